@@ -1,0 +1,51 @@
+//! The 29 message-size bins and the latency buckets.
+
+/// The number of size bins.
+pub const BINS: usize = 29;
+
+/// The base-2 logarithm of each inclusive upper edge, after the bin of empty messages. There is no 2K or 2M edge.
+const EDGE_POWERS: [u8; BINS - 2] =
+    [2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 13, 14, 15, 16, 17, 18, 19, 20, 22, 23, 24, 25, 26, 27, 28, 29, 30];
+
+/// The bin of a length, by the highest set bit of `2 * length - 1`; that is bit 63 for an empty message.
+const BIN_BY_POWER: [u8; 64] = {
+    let mut table = [0; 64];
+    let (mut power, mut bin) = (0, 0);
+    while power < 63 {
+        if bin < EDGE_POWERS.len() && power > EDGE_POWERS[bin] as usize {
+            bin += 1;
+        }
+        table[power] = bin as u8 + 1;
+        power += 1;
+    }
+    table
+};
+
+/// The bin of a message of `bytes`.
+#[inline(always)]
+pub fn bin_of(bytes: u64) -> usize {
+    let doubled = (bytes.min(1 << 31) * 2).wrapping_sub(1);
+    usize::from(BIN_BY_POWER[(doubled | 1).ilog2() as usize])
+}
+
+/// The inclusive upper edge of a bin in bytes; the last bin has none.
+pub fn upper_edge(bin: usize) -> Option<u64> {
+    match bin {
+        0 => Some(0),
+        _ => EDGE_POWERS.get(bin - 1).map(|power| 1 << power),
+    }
+}
+
+/// The number of latency buckets: eight for each power of two.
+pub const LATENCY_BUCKETS: usize = 512;
+
+/// The bucket of a duration. It is the exponent and the top three fraction bits of the duration as a float.
+#[inline(always)]
+pub fn latency_bucket(duration: u64) -> usize {
+    (((duration | 1) as i64 as f32).to_bits() as usize >> 20).wrapping_sub(127 << 3) % LATENCY_BUCKETS
+}
+
+/// The shortest duration that falls in a bucket, in the unit given to [`latency_bucket`].
+pub fn latency_floor(bucket: usize) -> f64 {
+    f64::from(f32::from_bits((bucket as u32 + (127 << 3)) << 20))
+}

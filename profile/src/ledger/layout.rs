@@ -1,0 +1,396 @@
+//! The bytes of a ledger, shared by the library that writes them and the code that reads them.
+//!
+//! A ledger is a [`Header`] and then records, up to `Header::used`. It holds no pointers, and all of it is 64-bit
+//! words in the byte order of the machine. Each record starts with a word made by [`record_word`]; a reader skips
+//! kinds that it does not know. Records are only appended, and `used` moves past one once its identity is filled in,
+//! so a record refers only to earlier ones. Counters change in place and have one writer each: every thread has its
+//! own records, and a reader adds up those with the same key. A process may stop between any two stores, so two
+//! counters can differ by the call in progress.
+
+use crate::bins::{BINS, LATENCY_BUCKETS};
+use crate::model::{Kind, Options};
+use serde::{Deserialize, Serialize};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use zerocopy::{FromBytes, IntoBytes, KnownLayout};
+
+/// The first word of a ledger.
+pub const MAGIC: u64 = u64::from_le_bytes(*b"fpmpiLDG");
+/// The version of this layout.
+pub const VERSION: u64 = 1;
+/// No ledger is larger.
+pub const MAX_BYTES: u64 = 1 << 30;
+
+/// One word of the ledger, which another thread or process may read at any moment.
+#[derive(Debug, Default, FromBytes, IntoBytes, KnownLayout)]
+#[repr(transparent)]
+pub struct Word(pub AtomicU64);
+
+impl Word {
+    #[inline(always)]
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn set(&self, value: u64) {
+        self.0.store(value, Relaxed);
+    }
+
+    /// Adds without a locked instruction, so only the word's one writer may call it.
+    #[inline(always)]
+    pub fn add(&self, amount: u64) {
+        self.set(self.get().wrapping_add(amount));
+    }
+}
+
+/// A peer in a word: a rank of `MPI_COMM_WORLD`, or one of these.
+pub mod peer {
+    /// There is none, or it is not known.
+    pub const NONE: u64 = u64::MAX;
+    /// `MPI_ANY_SOURCE`.
+    pub const ANY: u64 = u64::MAX - 1;
+    /// A process of another world.
+    pub const OUTSIDE: u64 = u64::MAX - 2;
+}
+
+/// A tag in a word: the tag, or one of these.
+pub mod tag {
+    pub const NONE: u64 = u64::MAX;
+    /// `MPI_ANY_TAG`.
+    pub const ANY: u64 = u64::MAX - 1;
+}
+
+/// Values of `Header::ending`: the last thing that made the rank save or close its ledger.
+pub mod ending {
+    /// Nothing did: the rank is running, or was killed.
+    pub const NONE: u64 = 0;
+    /// It reached `MPI_Finalize`, or finalized its last session.
+    pub const FINALIZE: u64 = 1;
+    /// `Header::ending_code` is the signal.
+    pub const SIGNAL: u64 = 2;
+    /// `Header::ending_code` is the error code given to `MPI_Abort`.
+    pub const ABORT: u64 = 3;
+    /// The process exited without `MPI_Finalize`.
+    pub const EXIT: u64 = 4;
+    /// `MPI_Pcontrol(2)`. Only the saved copy says so; the rank ran on.
+    pub const REQUEST: u64 = 5;
+    /// `FPMPI_STALL_SECONDS` passed. Only the saved copy says so; the rank ran on.
+    pub const STALL: u64 = 6;
+}
+
+/// Bits of `Header::flags`.
+pub mod flag {
+    /// The ranks agreed on `Header::job`. Without it, the id comes from the launcher's variables and may differ
+    /// between nodes.
+    pub const JOB_AGREED: u64 = 1;
+    /// The ledger reached its greatest size; some calls are not in it.
+    pub const FULL: u64 = 1 << 1;
+    /// The node-local file could not grow, so it ends before `Header::used`. A saved copy is whole.
+    pub const FILE_SHORT: u64 = 1 << 2;
+    /// Recording, or part of it, was switched off for some of the run.
+    pub const PAUSED: u64 = 1 << 3;
+    /// The table of regions or phases filled; later names share the one called `(other)`.
+    pub const REGIONS_FULL: u64 = 1 << 4;
+    /// The profiler failed, and the counts stop there.
+    pub const FAILED: u64 = 1 << 5;
+}
+
+macro_rules! words {
+    ($($(#[$doc:meta])* $name:ident $(= $kind:literal)? { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, FromBytes, IntoBytes, KnownLayout)]
+        #[repr(C)]
+        pub struct $name {
+            $($(#[$field_doc])* pub $field: $type,)*
+        }
+        $(impl Record for $name {
+            const KIND: u32 = $kind;
+        })?
+    )*};
+}
+
+/// A record of fixed size.
+pub trait Record: FromBytes + IntoBytes + KnownLayout + Sync + 'static {
+    const KIND: u32;
+}
+
+/// The kind of a record that only fills space.
+pub const PADDING: u32 = 1;
+/// The kind of a record that holds a [`Fact`] as JSON, padded with spaces.
+pub const FACT: u32 = 2;
+
+/// The word before a record's `payload_bytes`, which are a multiple of eight.
+pub const fn record_word(kind: u32, payload_bytes: u32) -> u64 {
+    (kind as u64) << 32 | payload_bytes as u64
+}
+
+/// The number of request handles that a [`Thread`] shows of a Wait or Test call.
+pub const AWAITED: usize = 8;
+/// The number of slices in a [`Thread`]'s timeline.
+pub const SLICES: usize = 128;
+/// `Cell::communicator` of the communicators that were made after the table filled.
+pub const OTHER_COMMUNICATORS: u64 = u32::MAX as u64;
+
+words! {
+    /// The tick counter and the monotonic clock, read together.
+    Instant {
+        ticks: Word,
+        monotonic_ns: Word,
+    }
+
+    /// The start of a ledger. Durations everywhere are in ticks, whose length follows from `start` and `seen`.
+    Header {
+        magic: Word,
+        version: Word,
+        /// Bytes in use, this header included.
+        used: Word,
+        job: Word,
+        rank: Word,
+        ranks: Word,
+        pid: Word,
+        /// Field 22 of `/proc/PID/stat`, which tells the process from a later one with its id.
+        process_start: Word,
+        flags: Word,
+        ending: Word,
+        ending_code: Word,
+        /// The entry of `MPI_Init`: the earliest reading, and so the base for the length of a tick.
+        origin: Instant,
+        /// The return of `MPI_Init`, where wall time and timelines begin.
+        start: Instant,
+        /// The time of day at `start`.
+        start_unix_ns: Word,
+        /// The last moment at which the rank was known to be alive is `seen[seen_count % 2]`. It is renewed four
+        /// times a second, and whenever the ledger is saved.
+        seen: [Instant; 2],
+        seen_count: Word,
+        /// The entry of `MPI_Finalize`, where wall time ends; 0 before.
+        finalize_ticks: Word,
+        /// Processor time and peak memory, as of `seen`.
+        user_ns: Word,
+        system_ns: Word,
+        max_rss_kb: Word,
+        /// What timing one call costs, in thousandths of a tick.
+        call_cost_milliticks: Word,
+        /// Time spent settling batches of sync times.
+        settling_ticks: Word,
+        /// Waiting of other ranks in the synchronizing calls that this rank reached last.
+        caused_wait_ns: Word,
+        /// Receives that the program freed before they completed; their bytes are unknown.
+        unseen_receives: Word,
+        /// Calls of `fpmpi_region_end` with no region open.
+        unmatched_region_ends: Word,
+    }
+
+    /// The state of one thread. When the thread ends, a later one takes over its records.
+    Thread = 3 {
+        id: Word,
+        /// When the call in progress began; 0 outside MPI.
+        entered_ticks: Word,
+        /// When the latest call returned.
+        left_ticks: Word,
+        /// The [`Cell`] of the call in progress, or else of the latest call; 0 if that is not recorded.
+        cell: Word,
+        /// The call's source if it has one, or else its destination or root. Set only by routines of the kinds
+        /// `Send`, `Receive`, `SendReceive`, `Probe`, `Rooted` and `OneSided`, and stale in others.
+        peer: Word,
+        tag: Word,
+        /// How many requests the call was given, and the first handles, each the key of a [`Request`] unless it is
+        /// null or unknown. Set only by routines of the kind `Completion`.
+        awaited_count: Word,
+        awaited: [Word; AWAITED],
+        /// The timeline: `marks[k]` is the thread's time in finished calls between `Header::start` and `k + 1`
+        /// slices later. Time in calls beyond the last of the `mark_count` marks lies in the slice after it.
+        slice_ticks: Word,
+        mark_count: Word,
+        marks: [Word; SLICES],
+    }
+
+    /// The messages of one size bin.
+    Bin {
+        messages: Word,
+        bytes: Word,
+    }
+
+    /// One thread's histograms of one routine, which a [`Fact::Routine`] names.
+    Histograms = 4 {
+        routine: Word,
+        /// Calls of `MPI_Comm_dup` or `MPI_Comm_split` on the world or a duplicate of it, and on `MPI_COMM_SELF`.
+        on_world: Word,
+        on_self: Word,
+        sizes: [Bin; BINS],
+        /// The sizes that `MPI_Irecv` posted.
+        posted: [Bin; BINS],
+        /// Calls by `latency_bucket` of their ticks.
+        latency: [Word; LATENCY_BUCKETS],
+    }
+
+    /// One thread's calls of one routine from one site, in one region, on one communicator.
+    Cell = 5 {
+        /// From 1.
+        id: Word,
+        thread: Word,
+        routine: Word,
+        /// A [`Fact::Module`]; 0 where the site is unknown or the table of sites was full.
+        module: Word,
+        /// The return address, as an address of the module's ELF file. The call is the instruction before it.
+        offset: Word,
+        /// The innermost open [`Region`], or 0.
+        region: Word,
+        /// A [`Communicator`], [`OTHER_COMMUNICATORS`], or 0 for none.
+        communicator: Word,
+        calls: Word,
+        ticks: Word,
+        bytes_sent: Word,
+        bytes_received: Word,
+        /// Of a polling routine: the calls that found something, and their time. The rest is waiting.
+        successes: Word,
+        success_ticks: Word,
+        /// Time of the Wait and Test calls that completed requests made here. It is already in those calls' cells,
+        /// and serves only to give that time to a communicator.
+        completion_ticks: Word,
+    }
+
+    /// Part of a cell's time that was waiting for one peer.
+    Waiting = 6 {
+        cell: Word,
+        /// `peer::NONE` where nobody can be named.
+        peer: Word,
+        /// Booked as each call ends.
+        estimated_ticks: Word,
+        /// Estimates that a measurement has replaced. Subtract their sum from the cell's sum of estimates.
+        withdrawn_ticks: Word,
+        measured_ns: Word,
+        /// The calls that `measured_ns` covers.
+        measured_calls: Word,
+    }
+
+    /// One thread's traffic with one peer.
+    Partner = 7 {
+        /// A world rank or `peer::OUTSIDE`.
+        peer: Word,
+        /// 0 for point-to-point sends, 1 for one-sided calls with this peer as the target.
+        one_sided: Word,
+        messages: Word,
+        bytes_sent: Word,
+        /// Fetched by one-sided calls.
+        bytes_received: Word,
+    }
+
+    /// The latest request that had one handle.
+    Request = 8 {
+        handle: Word,
+        /// Bits of [`request`].
+        state: Word,
+        /// The [`Cell`] of the call that made it; 0 if that was not recorded.
+        cell: Word,
+        peer: Word,
+        tag: Word,
+        /// For the library alone: what to book when the request starts or completes.
+        booking: [Word; 3],
+    }
+
+    /// One communicator, which a [`Fact::Communicator`] describes.
+    Communicator = 9 {
+        /// From 1, in this ledger.
+        id: Word,
+        /// The blocking collective calls that this rank has entered on it, recorded or not.
+        collectives: Word,
+        /// 1 plus the greatest distance that this rank sent over on its Cartesian topology; 0 if it sent nothing.
+        distance: Word,
+        /// The name from `MPI_Comm_set_name`: UTF-8 in little-endian words, padded with zeros.
+        name: [Word; 16],
+    }
+
+    /// One thread's visits to a region, or the rank's to a phase; a [`Fact::Region`] names it.
+    Region = 10 {
+        id: Word,
+        visits: Word,
+        /// Wall time of the visits that have ended.
+        ticks: Word,
+        /// When the open visit began; 0 if there is none.
+        entered_ticks: Word,
+    }
+
+    /// The calls of one routine during one phase. They are in cells too.
+    PhaseRow = 11 {
+        region: Word,
+        routine: Word,
+        calls: Word,
+        ticks: Word,
+        bytes_sent: Word,
+        bytes_received: Word,
+    }
+}
+
+/// Bits of `Request::state`; 0 once the request is gone.
+pub mod request {
+    /// Started and not yet completed.
+    pub const ACTIVE: u64 = 1;
+    /// It stays after completion.
+    pub const PERSISTENT: u64 = 1 << 1;
+    /// It receives from `peer`; otherwise `peer` is a destination or a root.
+    pub const RECEIVES: u64 = 1 << 2;
+    /// A Wait or Test call of a threaded program holds it, and may have completed it. Only the bit `RECEIVES`
+    /// remains beside this one, and the request is not counted as pending.
+    pub const CLAIMED: u64 = 1 << 3;
+    /// Bits from this one up are the library's own.
+    pub const PRIVATE: u64 = 1 << 8;
+}
+
+/// Something that is written once and never changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fact {
+    /// The first record of every ledger.
+    Process(Process),
+    Routine {
+        id: u32,
+        name: String,
+        kind: Kind,
+        /// It moves data, and so has sizes.
+        sized: bool,
+        /// It returns at once and says whether it found something.
+        polls: bool,
+    },
+    /// An executable or shared library; ids count from 1.
+    Module { id: u32, path: String, build_id: Option<String> },
+    Communicator {
+        id: u32,
+        /// The same in every member's ledger, and in no other communicator of the job.
+        key: u64,
+        /// `MPI_COMM_WORLD` or `MPI_COMM_SELF`, or else the routine that made it; empty if that was not seen.
+        origin: String,
+        /// The [`Cell`] of the call that made it, or 0.
+        origin_cell: u32,
+        /// The [`Communicator`] that it was made from, or 0.
+        parent: u32,
+        /// Processes in the local group, and in the remote group of an intercommunicator.
+        size: u32,
+        remote_size: Option<u32>,
+        /// Its Cartesian topology: the extent of each dimension, and whether it wraps around.
+        cartesian: Option<Vec<(u32, bool)>>,
+    },
+    /// Ids count from 1; `parent` is the enclosing region or 0.
+    Region { id: u32, parent: u32, name: String, phase: bool },
+}
+
+/// The process that keeps a ledger.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    /// fpmpi's version.
+    pub version: String,
+    /// With invalid UTF-8 replaced.
+    pub command: Vec<String>,
+    pub host: String,
+    /// The first line of the MPI library's version string.
+    pub mpi: String,
+    /// Where the text report goes: an absolute path, as bytes.
+    pub output: Vec<u8>,
+    /// The name of `output` is the default one, so an earlier profile moves aside.
+    pub keep_earlier: bool,
+    /// `FPMPI_RUN_ID`, by which `fpmpi run` knows the ledgers of the job that it started.
+    pub run_id: Option<String>,
+    /// The world was started by `MPI_Comm_spawn`.
+    pub spawned: bool,
+    pub options: Options,
+}

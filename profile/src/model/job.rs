@@ -1,0 +1,109 @@
+//! What was run, and with which settings.
+
+model! {
+    pub struct Job {
+        /// The program and its arguments on the lowest rank.
+        pub command: Vec<String>,
+        /// The size of MPI_COMM_WORLD.
+        pub ranks: u32,
+        /// The MPI library's name for itself.
+        pub mpi: String,
+        /// The version of fpmpi that recorded the job.
+        #[serde(default)]
+        pub fpmpi: String,
+        /// When MPI_Init returned, in seconds since 1970.
+        #[serde(default)]
+        pub start_unix_s: u64,
+        /// The same in every ledger of this job: 16 hexadecimal digits.
+        #[serde(default)]
+        pub id: String,
+        /// Set when `fpmpi run` started the job.
+        #[serde(default)]
+        pub run_id: Option<String>,
+        #[serde(default)]
+        pub options: Options,
+    }
+
+    /// How the wait in a synchronizing routine is measured.
+    #[derive(Copy, Eq)]
+    #[serde(rename_all = "snake_case")]
+    pub enum SyncMethod {
+        #[default]
+        Batch,
+        Barrier,
+    }
+
+    /// How the ranks' figures come together.
+    #[derive(Copy, Eq)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Gather {
+        #[default]
+        Mpi,
+        Files,
+    }
+
+    /// How the text report lists the volumes.
+    #[derive(Copy, Eq)]
+    #[serde(rename_all = "snake_case")]
+    pub enum VolumeLayout {
+        #[default]
+        Byrow,
+        Coo,
+    }
+}
+
+/// The settings at start-up.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Options {
+    /// FPMPI_PROF
+    pub recording: bool,
+    /// FPMPI_PROF_COLLSYNC
+    pub sync: bool,
+    /// FPMPI_SYNC_METHOD
+    pub sync_method: SyncMethod,
+    /// FPMPI_PROF_COLLSYNC_ALT
+    pub sync_rooted: bool,
+    /// FPMPI_PROF_DESTS
+    pub partners: bool,
+    /// FPMPI_PROF_DESTVOL
+    pub volumes: bool,
+    /// FPMPI_PROF_DESTVOL_OUTPUT
+    pub volume_layout: VolumeLayout,
+    /// FPMPI_PROF_WAITTIME
+    pub wait_estimates: bool,
+    /// FPMPI_PROF_WAITTIME_SIZE
+    pub wait_min_bytes: u64,
+    /// FPMPI_DETAILED_PARTNER
+    pub partner_list_ranks: u32,
+    /// The opposite of FPMPI_NO_HEADER
+    pub legend: bool,
+    /// FPMPI_EXCLUDE
+    pub excluded: Vec<String>,
+    /// FPMPI_GATHER
+    pub gather: Gather,
+    /// FPMPI_STACK_DEPTH
+    pub stack_depth: u32,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            recording: true,
+            sync: true,
+            sync_method: SyncMethod::Batch,
+            sync_rooted: false,
+            partners: true,
+            volumes: true,
+            volume_layout: VolumeLayout::Byrow,
+            wait_estimates: true,
+            wait_min_bytes: 0,
+            partner_list_ranks: 8,
+            legend: true,
+            excluded: Vec::new(),
+            gather: Gather::Mpi,
+            stack_depth: 0,
+        }
+    }
+}

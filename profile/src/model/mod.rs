@@ -1,0 +1,93 @@
+//! The profile of a whole job: what `fpmpi_profile.json` holds, and what every report is made from.
+//!
+//! Released fields keep their names and meanings. A field that is not in the first format's fixed core has a default.
+
+/// Declares types of the model with the derives that all of them share.
+macro_rules! model {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+        $item
+    )*};
+}
+
+mod calls;
+mod diagnosis;
+mod job;
+mod ranks;
+
+pub use calls::*;
+pub use diagnosis::*;
+pub use job::*;
+pub use ranks::*;
+
+use std::collections::BTreeMap;
+
+/// The version of the JSON format.
+pub const FORMAT: u32 = 1;
+
+model! {
+    /// The profile of one MPI job.
+    pub struct Profile {
+        /// The version of this format.
+        pub format: u32,
+        /// Every rank reached MPI_Finalize and is in the profile.
+        pub complete: bool,
+        pub job: Job,
+        /// By C name, for the routines that some rank called, and the extra row `MPI_Irecv(posted)`.
+        pub routines: BTreeMap<String, Routine>,
+        /// In rank order; missing ranks are left out.
+        pub ranks: Vec<Rank>,
+        /// Point-to-point sends, persistent ones included, ordered by `from` and `to`.
+        pub edges: Vec<Edge>,
+        /// Longest first.
+        pub sites: Vec<Site>,
+        /// 1, unless there were too many edges: then `from` and `to` are the first ranks of blocks of this many.
+        #[serde(default = "one")]
+        pub edge_block: u32,
+        /// One-sided calls, from origin to target, in blocks of `edge_block`.
+        #[serde(default)]
+        pub one_sided_edges: Vec<OneSidedEdge>,
+        /// Where the point-to-point sends went.
+        #[serde(default)]
+        pub locality: Locality,
+        /// Longest first.
+        #[serde(default)]
+        pub communicators: Vec<Communicator>,
+        /// Regions, each after the one that encloses it, and then phases.
+        #[serde(default)]
+        pub regions: Vec<Region>,
+        #[serde(default)]
+        pub timeline: Option<Timeline>,
+        /// Ranks that left no ledger.
+        #[serde(default)]
+        pub missing_ranks: Vec<RankRange>,
+        /// Limits that were reached, and other reasons why a figure is partial or coarse.
+        #[serde(default)]
+        pub notes: Vec<String>,
+        /// What follows from the figures above.
+        #[serde(default)]
+        pub analysis: Analysis,
+    }
+
+    /// One figure over the ranks' own totals. A rank that has none counts as 0, and ties go to the lowest rank.
+    #[derive(Copy)]
+    pub struct Spread<T> {
+        pub sum: T,
+        pub min: T,
+        pub max: T,
+        pub min_rank: u32,
+        pub max_rank: u32,
+    }
+
+    /// The ranks from `first` to `last`, both included.
+    #[derive(Copy, Eq)]
+    pub struct RankRange {
+        pub first: u32,
+        pub last: u32,
+    }
+}
+
+fn one() -> u32 {
+    1
+}

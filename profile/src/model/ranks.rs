@@ -1,0 +1,158 @@
+//! The ranks, and the traffic between them.
+
+use super::Location;
+
+model! {
+    pub struct Rank {
+        pub rank: u32,
+        pub host: String,
+        /// From the return of MPI_Init to the entry of MPI_Finalize, or to the rank's last sign of life.
+        pub wall_s: f64,
+        /// Time in wrapped calls, summed over threads.
+        pub mpi_s: f64,
+        /// The greatest 1-norm distance, on the assumed 2-d grid, to a rank that this one sent to.
+        pub distance: u32,
+        /// The sum of the other ranks' waits in the synchronizing calls that this rank reached last.
+        pub caused_wait_s: f64,
+        /// The longest-running call in progress when the ledger was last written.
+        pub in_call: Option<Box<Call>>,
+        /// The share of `wall_s` spent in MPI, from 0 to 1. With several threads, the busiest one counts in each
+        /// slice of the timeline.
+        #[serde(default)]
+        pub mpi_share: f64,
+        /// The part of `mpi_s` that was waiting, measured or estimated.
+        #[serde(default)]
+        pub wait_s: f64,
+        /// An estimate of other ranks' waiting for this one outside the settled synchronizing calls.
+        #[serde(default)]
+        pub caused_wait_estimated_s: f64,
+        /// The most threads that were alive at once after calling MPI.
+        #[serde(default)]
+        pub threads: u32,
+        /// How many ranks it sent to.
+        #[serde(default)]
+        pub partners: u32,
+        #[serde(default)]
+        pub init_s: f64,
+        #[serde(default)]
+        pub user_s: f64,
+        #[serde(default)]
+        pub system_s: f64,
+        #[serde(default)]
+        pub max_rss_kb: u64,
+        /// An estimate of what profiling cost this rank.
+        #[serde(default)]
+        pub profiler_s: f64,
+        /// Requests that were started and never completed or freed.
+        #[serde(default)]
+        pub pending_requests: u64,
+        /// Null when the rank reached MPI_Finalize.
+        #[serde(default)]
+        pub unfinished: Option<Box<Unfinished>>,
+    }
+
+    /// One call of one rank.
+    pub struct Call {
+        pub routine: String,
+        /// The world rank of the source, or else of the destination or root; for a Wait, of its first request that
+        /// has one. Null for none and for a wildcard.
+        pub peer: Option<u32>,
+        /// Null for none and for a wildcard.
+        pub tag: Option<u32>,
+        pub seconds: f64,
+        #[serde(default)]
+        pub any_source: bool,
+        #[serde(default)]
+        pub location: Option<Location>,
+        /// How many requests a Wait or Test was given, and the first of those that are active.
+        #[serde(default)]
+        pub request_count: u64,
+        #[serde(default)]
+        pub requests: Vec<AwaitedRequest>,
+        /// The key of its communicator in `Unfinished::collectives`.
+        #[serde(default)]
+        pub communicator: Option<String>,
+    }
+
+    pub struct AwaitedRequest {
+        /// The routine that made it.
+        pub routine: Option<String>,
+        pub receives: bool,
+        pub peer: Option<u32>,
+        pub any_source: bool,
+        pub tag: Option<u32>,
+        pub location: Option<Location>,
+    }
+
+    /// The state of a rank that did not reach MPI_Finalize.
+    pub struct Unfinished {
+        pub ending: Ending,
+        /// The signal, or the error code given to MPI_Abort.
+        pub code: Option<i32>,
+        /// For a rank outside MPI, its latest call; `seconds` is the time since that returned.
+        pub last_call: Option<Call>,
+        /// How many blocking collectives it had entered on each communicator that some rank is stuck on.
+        pub collectives: std::collections::BTreeMap<String, u64>,
+    }
+
+    #[derive(Copy, Eq)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Ending {
+        /// It was killed or crashed, and left only its node-local ledger.
+        #[default]
+        Killed,
+        /// It was still running.
+        Running,
+        Signal,
+        Abort,
+        /// It exited without MPI_Finalize.
+        Exit,
+        /// Its ledger dates from MPI_Pcontrol(2).
+        Saved,
+        /// Its ledger dates from a stall of FPMPI_STALL_SECONDS.
+        Stalled,
+    }
+
+    #[derive(Copy, Eq)]
+    pub struct Edge {
+        pub from: u32,
+        pub to: u32,
+        pub messages: u64,
+        pub bytes: u64,
+    }
+
+    #[derive(Copy, Eq)]
+    pub struct OneSidedEdge {
+        pub from: u32,
+        pub to: u32,
+        pub calls: u64,
+        pub bytes_sent: u64,
+        pub bytes_received: u64,
+    }
+
+    #[derive(Copy, Eq)]
+    pub struct Traffic {
+        pub messages: u64,
+        pub bytes: u64,
+    }
+
+    #[derive(Copy, Eq)]
+    pub struct Locality {
+        pub nodes: u32,
+        pub within_nodes: Traffic,
+        pub between_nodes: Traffic,
+        /// To processes of another MPI_COMM_WORLD; these are in no edge.
+        pub outside_world: Traffic,
+        /// To missing ranks, or between blocks whose ranks' nodes cannot be told apart.
+        pub unknown: Traffic,
+    }
+
+    /// The share of time in MPI along the run.
+    pub struct Timeline {
+        pub slice_s: f64,
+        /// Each row is the mean of this many consecutive ranks.
+        pub ranks_per_row: u32,
+        /// For each slice, the percentage of it spent in MPI. A row ends where its ranks did.
+        pub percent: Vec<Vec<u8>>,
+    }
+}

@@ -1,0 +1,1 @@
+//! The profiler that is loaded into MPI jobs.

@@ -1,0 +1,3 @@
+//! The `fpmpi` command.
+
+fn main() {}
