@@ -1,0 +1,65 @@
+//! Finds a profile and reads it. Whatever [`load`] returns is safe to render: its ranks, indices and sizes are checked.
+
+mod check;
+mod decode;
+mod derive;
+mod locate;
+pub mod progress;
+
+pub use locate::find;
+
+use anyhow::{Context, Result, bail};
+use fpmpi_profile::model::Profile;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+/// The largest file that is read. A profile of a million ranks takes about half of it.
+const MAX_BYTES: u64 = 1 << 30;
+
+/// How much is read to tell whether a file can be a profile at all.
+const HEAD_BYTES: u64 = 4096;
+
+/// Reads the JSON profile at `path`.
+pub fn load(path: &Path) -> Result<Profile> {
+    let _progress = progress::show(format!("reading {}", shown(path)));
+    read(path).and_then(|bytes| parse(&bytes)).with_context(|| format!("cannot read {}", shown(path)))
+}
+
+/// A path as messages print it.
+pub fn shown(path: &Path) -> String {
+    path.to_string_lossy().escape_debug().to_string()
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let too_large = || format!("it is larger than the limit of {} GiB", MAX_BYTES >> 30);
+    let mut file = File::open(path)?;
+    let length = file.metadata()?.len();
+    if length > MAX_BYTES {
+        bail!(too_large());
+    }
+    let mut bytes = Vec::new();
+    file.by_ref().take(HEAD_BYTES).read_to_end(&mut bytes)?;
+    decode::recognize(&bytes)?;
+    bytes.reserve(length as usize);
+    // A pipe has no length, so the limit applies to what arrives too.
+    file.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_BYTES {
+        bail!(too_large());
+    }
+    Ok(bytes)
+}
+
+fn parse(bytes: &[u8]) -> Result<Profile> {
+    let mut profile = decode::profile(bytes)?;
+    profile.ranks.sort_by_key(|rank| rank.rank);
+    profile.edges.sort_by_key(|edge| (edge.from, edge.to));
+    profile.one_sided_edges.sort_by_key(|edge| (edge.from, edge.to));
+    check::consistent(&profile).context("it is inconsistent")?;
+    derive::absent_fields(&mut profile);
+    Ok(profile)
+}
+
+fn shown_name(name: &str) -> String {
+    name.escape_debug().to_string()
+}
