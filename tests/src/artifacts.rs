@@ -1,0 +1,50 @@
+//! The library and the command under test, built when a test first asks for them.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+/// The top of the checkout.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("tests/ lies in the checkout")
+}
+
+/// Cargo's target directory.
+pub fn target_directory() -> PathBuf {
+    let test = env::current_exe().expect("the test's own path");
+    test.ancestors().nth(3).expect("a test lies in TARGET/PROFILE/deps").to_owned()
+}
+
+/// The release build of libfpmpi.so, or the file that `TEST_FPMPI_LIBRARY` names.
+pub fn library() -> &'static Path {
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| release("TEST_FPMPI_LIBRARY", "fpmpi", "libfpmpi.so"));
+    &PATH
+}
+
+/// The release build of the `fpmpi` command, or the file that `TEST_FPMPI_COMMAND` names.
+pub fn command() -> &'static Path {
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| release("TEST_FPMPI_COMMAND", "fpmpi-cli", "fpmpi"));
+    &PATH
+}
+
+fn release(variable: &str, package: &str, file: &str) -> PathBuf {
+    if let Some(path) = env::var_os(variable).filter(|path| !path.is_empty()) {
+        return root().join(&path).canonicalize().unwrap_or_else(|error| panic!("{variable}={path:?}: {error}"));
+    }
+    let target = target_directory();
+    succeed(
+        Command::new(env!("CARGO"))
+            .current_dir(root())
+            .args(["build", "--release", "--package", package, "--target-dir"])
+            .arg(&target),
+    );
+    target.join("release").join(file)
+}
+
+/// Runs a build tool, and shows what it said if it fails.
+pub(crate) fn succeed(tool: &mut Command) {
+    let output =
+        tool.output().unwrap_or_else(|error| panic!("{tool:?}: {error}; tools/setup installs what tests need"));
+    assert!(output.status.success(), "{tool:?}: {}\n{}", output.status, String::from_utf8_lossy(&output.stderr));
+}
