@@ -1,5 +1,13 @@
 //! Everything about a profile that needs no MPI. Data flows one way: ledger, merge, profile, analysis, report.
 
+pub mod analysis;
 pub mod bins;
 pub mod ledger;
+pub mod merge;
 pub mod model;
+pub mod store;
+#[cfg(feature = "synthetic")]
+pub mod synthetic;
+pub mod text;
+pub mod topology;
+pub mod words;

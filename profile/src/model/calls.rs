@@ -156,6 +156,9 @@ model! {
         pub bytes_sent: u64,
         pub bytes_received: u64,
         pub cartesian: Option<Cartesian>,
+        /// What `Call::communicator` calls it; null where rows were joined.
+        #[serde(default)]
+        pub key: Option<String>,
     }
 
     /// A topology that the program declared.
@@ -190,4 +193,16 @@ model! {
         /// The sum over ranks; null in a phase.
         pub wait_s: Option<f64>,
     }
+}
+
+impl Routine {
+    /// The bytes that give the routine's lengths: those sent, or those received if it has only received.
+    pub fn length(&self) -> &Spread<u64> {
+        if self.bytes_sent.sum == 0 { &self.bytes_received } else { &self.bytes_sent }
+    }
+}
+
+impl Location {
+    /// The `offset` of the row, without a module, that stands for all sites that came after the table was full.
+    pub const OTHER_SITES: u64 = 1;
 }

@@ -62,6 +62,9 @@ model! {
         /// Ranks that left no ledger.
         #[serde(default)]
         pub missing_ranks: Vec<RankRange>,
+        /// For each communicator that some rank is stuck on, by key: the members that went on to MPI_Finalize.
+        #[serde(default)]
+        pub finalized_members: BTreeMap<String, Vec<CollectiveCount>>,
         /// Limits that were reached, and other reasons why a figure is partial or coarse.
         #[serde(default)]
         pub notes: Vec<String>,
@@ -85,6 +88,36 @@ model! {
     pub struct RankRange {
         pub first: u32,
         pub last: u32,
+    }
+}
+
+impl Profile {
+    /// A sum over the ranks in the profile, as a mean.
+    pub fn mean(&self, sum: f64) -> f64 {
+        sum / self.ranks.len().max(1) as f64
+    }
+
+    /// The row of a rank, unless it is missing.
+    pub fn rank(&self, rank: u32) -> Option<&Rank> {
+        self.ranks.binary_search_by_key(&rank, |row| row.rank).ok().map(|index| &self.ranks[index])
+    }
+
+    /// The routines without the rows that repeat others.
+    pub fn called_routines(&self) -> impl Iterator<Item = (&str, &Routine)> {
+        self.routines.iter().filter(|(_, row)| row.kind != Kind::Extra).map(|(name, row)| (name.as_str(), row))
+    }
+
+    /// Every place in the program that the profile mentions.
+    pub fn locations_mut(&mut self) -> impl Iterator<Item = &mut Location> {
+        let calls = self.ranks.iter_mut().flat_map(|rank| {
+            let last_call = rank.unfinished.as_mut().and_then(|state| state.last_call.as_mut());
+            rank.in_call.as_deref_mut().into_iter().chain(last_call)
+        });
+        let of_calls = calls.flat_map(|call| {
+            call.location.iter_mut().chain(call.requests.iter_mut().filter_map(|request| request.location.as_mut()))
+        });
+        let origins = self.communicators.iter_mut().filter_map(|row| row.origin_location.as_mut());
+        self.sites.iter_mut().map(|site| &mut site.location).chain(origins).chain(of_calls)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The ranks, and the traffic between them.
 
-use super::Location;
+use super::{Kind, Location, RankRange};
 
 model! {
     pub struct Rank {
@@ -72,6 +72,8 @@ model! {
         /// The key of its communicator in `Unfinished::collectives`.
         #[serde(default)]
         pub communicator: Option<String>,
+        #[serde(default)]
+        pub kind: Kind,
     }
 
     pub struct AwaitedRequest {
@@ -93,6 +95,13 @@ model! {
         pub last_call: Option<Call>,
         /// How many blocking collectives it had entered on each communicator that some rank is stuck on.
         pub collectives: std::collections::BTreeMap<String, u64>,
+    }
+
+    /// Consecutive ranks that had each entered this many blocking collectives on one communicator.
+    #[derive(Copy, Eq)]
+    pub struct CollectiveCount {
+        pub ranks: RankRange,
+        pub collectives: u64,
     }
 
     #[derive(Copy, Eq)]
@@ -155,4 +164,9 @@ model! {
         /// For each slice, the percentage of it spent in MPI. A row ends where its ranks did.
         pub percent: Vec<Vec<u8>>,
     }
+}
+
+impl Call {
+    /// A rank whose latest call was a poll that returned within this time is taken to be polling.
+    pub const POLLING_WITHIN_S: f64 = 0.5;
 }

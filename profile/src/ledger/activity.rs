@@ -1,0 +1,82 @@
+//! When a rank was in MPI.
+
+use super::Ledger;
+use super::layout::{SLICES, Thread};
+use std::collections::BTreeMap;
+
+/// One thread's time in MPI along the run. All times are nanoseconds since the start.
+struct Curve {
+    /// Moments in rising order, each with the time in finished calls before it.
+    points: Vec<(f64, f64)>,
+    /// When the call in progress began.
+    entered: Option<f64>,
+}
+
+impl Curve {
+    /// The time in MPI before a moment, taken to be spread evenly between two points.
+    fn before(&self, moment: f64) -> f64 {
+        let next = self.points.partition_point(|point| point.0 <= moment);
+        let (from, busy) = next.checked_sub(1).map_or((0.0, 0.0), |previous| self.points[previous]);
+        let part = self.points.get(next).map_or(0.0, |&(to, later)| (later - busy) * (moment - from) / (to - from));
+        busy + part + self.entered.map_or(0.0, |entered| (moment - entered).max(0.0))
+    }
+}
+
+impl Ledger {
+    fn curves(&self) -> Vec<Curve> {
+        let mut ticks_by_thread = BTreeMap::<u64, u64>::new();
+        for cell in self.records.cells.values() {
+            let ticks = ticks_by_thread.entry(cell.thread.get()).or_default();
+            *ticks = ticks.saturating_add(cell.ticks.get());
+        }
+        let curve = |thread: &Thread| self.curve(thread, ticks_by_thread.get(&thread.id.get()).copied().unwrap_or(0));
+        self.records.threads.iter().map(curve).collect()
+    }
+
+    fn curve(&self, thread: &Thread, total_ticks: u64) -> Curve {
+        let ns = |ticks: u64| self.clock.ns(ticks) as f64;
+        let entered = Some(thread.entered_ticks.get()).filter(|&ticks| ticks != 0 && self.facts.ending.is_some());
+        let entered = entered.map(|ticks| ns(ticks.saturating_sub(self.clock.start_ticks)));
+        let (end, slice) = (entered.unwrap_or(self.clock.wall_ns() as f64), ns(thread.slice_ticks.get()));
+
+        let marks = &thread.marks[..thread.mark_count.get().min(SLICES as u64) as usize];
+        let totals = marks.iter().map(|mark| mark.get().min(total_ticks)).chain([total_ticks]);
+        let mut busy = 0.0;
+        let points = totals.enumerate().map(|(index, ticks)| {
+            // Marks that were read while the slices were being doubled need not rise.
+            busy = ns(ticks).max(busy);
+            (if slice > 0.0 { end.min(slice * (index + 1) as f64) } else { end }, busy)
+        });
+        Curve { points: points.collect(), entered }
+    }
+
+    /// For each slice of wall time, the busiest thread's nanoseconds in MPI. `slice_ns` must give few slices.
+    pub(crate) fn busy_by_slice(&self, slice_ns: u64) -> Vec<u64> {
+        let wall_ns = self.clock.wall_ns();
+        let mut busiest = vec![0; wall_ns.div_ceil(slice_ns) as usize];
+        for curve in self.curves() {
+            let (mut from, mut before) = (0u64, 0.0);
+            for busy in &mut busiest {
+                let to = from.saturating_add(slice_ns).min(wall_ns);
+                let until = curve.before(to as f64);
+                *busy = ((until - before) as u64).min(to - from).max(*busy);
+                (from, before) = (to, until);
+            }
+        }
+        busiest
+    }
+
+    /// The share of wall time in MPI, calls in progress included.
+    pub(crate) fn mpi_share(&self) -> f64 {
+        let wall_ns = self.clock.wall_ns();
+        if wall_ns == 0 {
+            return 0.0;
+        }
+        let curves = self.curves();
+        let mut busy_ns = curves.iter().map(|curve| curve.before(wall_ns as f64)).fold(0.0, f64::max);
+        if curves.len() > 1 {
+            busy_ns = busy_ns.max(self.busy_by_slice(wall_ns.div_ceil(SLICES as u64)).iter().sum::<u64>() as f64);
+        }
+        (busy_ns / wall_ns as f64).min(1.0)
+    }
+}

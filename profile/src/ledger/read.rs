@@ -1,0 +1,266 @@
+//! Reading a ledger from bytes that may be torn, damaged or something else altogether.
+
+use super::layout::{
+    Cell, Communicator, FACT, Fact, Header, Histograms, MAGIC, MAX_BYTES, OTHER_COMMUNICATORS, Partner, PhaseRow,
+    Process, Record, Region, Request, Thread, VERSION, Waiting, ending, flag, peer,
+};
+use super::{Clock, CommunicatorFact, Facts, Ledger, ModuleFact, Records, RegionFact, RoutineFact, clock};
+use crate::model::Ending;
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+use zerocopy::FromBytes;
+
+/// Each region repeats the names of those around it, so their memory needs a limit of its own.
+const MAX_REGION_PATH_BYTES: usize = 256 << 20;
+/// A histogram of Cartesian distances has an element for each distance up to the greatest.
+const MAX_DISTANCE: u64 = 1 << 22;
+
+/// Why a ledger cannot be read.
+#[derive(Debug)]
+pub enum Error {
+    Io(io::Error),
+    /// The file is something else.
+    Foreign,
+    /// It was written on a machine of the other byte order.
+    ByteOrder,
+    /// It has another version of the layout.
+    Version(u64),
+    TooLarge(u64),
+    CutShort {
+        bytes: u64,
+        expected: u64,
+    },
+    Damaged(&'static str),
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Io(error) => error.fmt(f),
+            Self::Foreign => write!(f, "not an fpmpi ledger"),
+            Self::ByteOrder => write!(f, "the ledger was written on a machine of the other byte order"),
+            Self::Version(version) if *version > VERSION => {
+                write!(f, "the ledger has layout {version}, from a newer fpmpi; this one reads layout {VERSION}")
+            }
+            Self::Version(version) => write!(f, "the ledger has layout {version}; this fpmpi reads layout {VERSION}"),
+            Self::TooLarge(bytes) => write!(f, "the ledger claims {bytes} bytes, past the limit of {MAX_BYTES}"),
+            Self::CutShort { bytes, expected } => write!(f, "the ledger is cut short: {bytes} of {expected} bytes"),
+            Self::Damaged(what) => write!(f, "the ledger is damaged: {what}"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+fn ensure(sound: bool, damage: &'static str) -> Result<(), Error> {
+    if sound { Ok(()) } else { Err(Error::Damaged(damage)) }
+}
+
+impl Ledger {
+    /// Reads a ledger's file, which its rank may still be writing.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        // Opening a pipe would wait for a writer.
+        if !fs::metadata(path)?.is_file() {
+            return Err(Error::Foreign);
+        }
+        let file = File::open(path)?;
+        let mut bytes = Vec::new();
+        (&file).take(size_of::<Header>() as u64).read_to_end(&mut bytes)?;
+        // Records that come after this copy of the header are left out, so all that are read are whole.
+        let rest = header_of(&bytes)?.used.get() - bytes.len() as u64;
+        bytes.reserve(rest.min(file.metadata()?.len()) as usize);
+        file.take(rest).read_to_end(&mut bytes)?;
+        Self::parse(&bytes)
+    }
+
+    /// Reads a ledger from bytes of any alignment. Bytes past its end are ignored.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        let header = header_of(bytes)?;
+        let mut facts = facts_of(&header)?;
+        let used = header.used.get() as usize;
+        let short = bytes.len() < used;
+        if !short {
+            // A saved copy is whole, whatever became of the node-local file.
+            facts.flags &= !flag::FILE_SHORT;
+        } else if facts.flags & flag::FILE_SHORT == 0 {
+            return Err(Error::CutShort { bytes: bytes.len() as u64, expected: used as u64 });
+        }
+
+        let mut reader = Reader::default();
+        let mut rest = &bytes[size_of::<Header>()..used.min(bytes.len())];
+        while let Some((kind, payload, after)) = split_record(rest) {
+            reader.record(kind, payload)?;
+            rest = after;
+        }
+        ensure(short || rest.is_empty(), "a record runs past its end")?;
+
+        let Reader { process, records, .. } = reader;
+        let process = process.ok_or(Error::Damaged("it does not describe its process"))?;
+        check_references(&records, facts.ranks)?;
+        let clock = Clock::of(&header, &records.threads).ok_or(Error::Damaged("its clock readings are impossible"))?;
+        Ok(Self { facts, process, header, clock, records })
+    }
+}
+
+fn header_of(bytes: &[u8]) -> Result<Header, Error> {
+    let word = |index: usize| Some(u64::read_from_prefix(bytes.get(index * 8..)?).ok()?.0);
+    match word(0) {
+        Some(MAGIC) => {}
+        Some(magic) if magic == MAGIC.swap_bytes() => return Err(Error::ByteOrder),
+        None if MAGIC.to_ne_bytes().starts_with(bytes) => {}
+        _ => return Err(Error::Foreign),
+    }
+    if let Some(version) = word(1).filter(|&version| version != VERSION) {
+        return Err(Error::Version(version));
+    }
+    let header_bytes = size_of::<Header>() as u64;
+    let cut_short = |_| Error::CutShort { bytes: bytes.len() as u64, expected: word(2).unwrap_or(0).max(header_bytes) };
+    let (header, _) = Header::read_from_prefix(bytes).map_err(cut_short)?;
+    let used = header.used.get();
+    if used > MAX_BYTES {
+        return Err(Error::TooLarge(used));
+    }
+    ensure(used >= header_bytes && used.is_multiple_of(8), "its length is impossible")?;
+    Ok(header)
+}
+
+fn facts_of(header: &Header) -> Result<Facts, Error> {
+    let (rank, ranks) = (header.rank.get(), header.ranks.get());
+    ensure(rank < ranks && ranks <= i32::MAX as u64, "its rank is not one of its job")?;
+    let ending = match header.ending.get() {
+        ending::FINALIZE => None,
+        ending::NONE => Some(Ending::Killed),
+        ending::SIGNAL => Some(Ending::Signal),
+        ending::ABORT => Some(Ending::Abort),
+        ending::EXIT => Some(Ending::Exit),
+        ending::REQUEST => Some(Ending::Saved),
+        ending::STALL => Some(Ending::Stalled),
+        _ => return Err(Error::Damaged("its ending is unknown")),
+    };
+    Ok(Facts {
+        job: header.job.get(),
+        job_agreed: header.flags.get() & flag::JOB_AGREED != 0,
+        rank: rank as u32,
+        ranks: ranks as u32,
+        pid: header.pid.get() as u32,
+        process_start: header.process_start.get(),
+        ending,
+        seen_monotonic_ns: clock::seen(header).monotonic_ns.get(),
+        start_unix_ns: header.start_unix_ns.get(),
+        flags: header.flags.get(),
+    })
+}
+
+/// The kind and payload of the first record, and the bytes after it.
+fn split_record(bytes: &[u8]) -> Option<(u32, &[u8], &[u8])> {
+    let (word, rest) = u64::read_from_prefix(bytes).ok()?;
+    let (payload, after) = rest.split_at_checked(word as u32 as usize)?;
+    Some(((word >> 32) as u32, payload, after))
+}
+
+/// A record may be longer than this reader knows: later versions add fields at the end.
+fn fixed<R: Record>(payload: &[u8]) -> Result<R, Error> {
+    R::read_from_prefix(payload).map(|(record, _)| record).map_err(|_| Error::Damaged("a record is too short"))
+}
+
+#[derive(Default)]
+struct Reader {
+    process: Option<Process>,
+    records: Records,
+    region_path_bytes: usize,
+}
+
+impl Reader {
+    fn record(&mut self, kind: u32, payload: &[u8]) -> Result<(), Error> {
+        ensure(kind != 0 && payload.len().is_multiple_of(8), "a record has no kind, or an impossible length")?;
+        let records = &mut self.records;
+        match kind {
+            FACT => self.fact(serde_json::from_slice(payload).map_err(|_| Error::Damaged("a name is unreadable"))?)?,
+            Thread::KIND => records.threads.push(fixed(payload)?),
+            Histograms::KIND => records.histograms.push(fixed(payload)?),
+            Cell::KIND => {
+                let cell: Cell = fixed(payload)?;
+                let id = cell.id.get();
+                ensure(id != 0 && records.cells.insert(id, cell).is_none(), "a call site has no id of its own")?;
+            }
+            Waiting::KIND => records.waitings.push(fixed(payload)?),
+            Partner::KIND => records.partners.push(fixed(payload)?),
+            Request::KIND => records.requests.push(fixed(payload)?),
+            Communicator::KIND => {
+                let communicator: Communicator = fixed(payload)?;
+                records.communicators.insert(communicator.id.get(), communicator);
+            }
+            Region::KIND => records.regions.push(fixed(payload)?),
+            PhaseRow::KIND => records.phase_rows.push(fixed(payload)?),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn fact(&mut self, fact: Fact) -> Result<(), Error> {
+        let records = &mut self.records;
+        match fact {
+            Fact::Process(process) => self.process = Some(process),
+            Fact::Routine { id, name, kind, sized, polls } => {
+                records.routines.insert(id.into(), RoutineFact { name, kind, sized, polls });
+            }
+            Fact::Module { id, path, build_id } => {
+                ensure(path.len() + build_id.as_ref().map_or(0, String::len) <= 1 << 14, "a path is too long")?;
+                records.modules.insert(id.into(), ModuleFact { path, build_id });
+            }
+            Fact::Communicator { id, key, origin, origin_cell, size, remote_size, cartesian, .. } => {
+                let origin_cell = origin_cell.into();
+                let fact = CommunicatorFact { key, origin, origin_cell, size, remote_size, cartesian };
+                records.communicator_facts.insert(id.into(), fact);
+            }
+            Fact::Region { id, parent, name, phase } => {
+                // A new id and an earlier parent: so no chain of parents is a loop.
+                ensure(id != 0 && !records.region_facts.contains_key(&id.into()), "a region has no id of its own")?;
+                let outer = records.region_facts.get(&parent.into());
+                ensure(parent == 0 || outer.is_some(), "a region lies in one that does not exist")?;
+                let mut path = outer.map(|outer| outer.path.clone()).unwrap_or_default();
+                path.push(name);
+                self.region_path_bytes += path.iter().map(|name| size_of::<String>() + name.len()).sum::<usize>();
+                ensure(self.region_path_bytes <= MAX_REGION_PATH_BYTES, "its regions nest too deeply")?;
+                records.region_facts.insert(id.into(), RegionFact { parent: parent.into(), path, phase });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_references(records: &Records, ranks: u32) -> Result<(), Error> {
+    let cells = || records.cells.values();
+    let mut routines = (cells().map(|cell| &cell.routine))
+        .chain(records.histograms.iter().map(|histograms| &histograms.routine))
+        .chain(records.phase_rows.iter().map(|row| &row.routine));
+    ensure(routines.all(|id| records.routines.contains_key(&id.get())), "a routine has no name")?;
+    ensure(records.routines.values().all(|routine| routine.name.len() <= 256), "a routine's name is too long")?;
+
+    let mut modules = cells().map(|cell| cell.module.get());
+    ensure(modules.all(|id| id == 0 || records.modules.contains_key(&id)), "a module has no name")?;
+
+    let mut regions = (cells().map(|cell| cell.region.get()).filter(|&id| id != 0))
+        .chain(records.regions.iter().map(|region| region.id.get()))
+        .chain(records.phase_rows.iter().map(|row| row.region.get()));
+    ensure(regions.all(|id| records.region_facts.contains_key(&id)), "a region has no name")?;
+
+    let described = |id| matches!(id, 0 | OTHER_COMMUNICATORS) || records.communicator_facts.contains_key(&id);
+    ensure(cells().all(|cell| described(cell.communicator.get())), "a communicator has no description")?;
+    let mut distances = records.communicators.values().map(|communicator| communicator.distance.get());
+    ensure(distances.all(|distance| distance <= MAX_DISTANCE), "a distance is impossible")?;
+
+    let mut waiting_cells = records.waitings.iter().map(|waiting| waiting.cell.get());
+    ensure(waiting_cells.all(|id| id == 0 || records.cells.contains_key(&id)), "a wait has no call site")?;
+
+    let mut peers = records.partners.iter().map(|partner| partner.peer.get());
+    ensure(peers.all(|rank| rank < ranks.into() || rank == peer::OUTSIDE), "a partner is no rank of its job")
+}

@@ -1,0 +1,129 @@
+//! What a rank has done in all, and where it was when its ledger was read.
+
+use super::layout::{AWAITED, Thread, Word, peer, request};
+use super::{Ledger, communicator_key};
+use crate::model::{AwaitedRequest, Call, Kind};
+
+/// The routine of a call that was in progress while recording was off.
+const UNRECORDED: &str = "(unrecorded call)";
+
+/// A rank's figures so far. Only `mpi_share` includes calls in progress.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Totals {
+    pub wall_s: f64,
+    pub mpi_s: f64,
+    pub mpi_share: f64,
+    pub calls: u64,
+    /// Point-to-point sends, and their bytes.
+    pub messages: u64,
+    pub message_bytes: u64,
+    /// Of all routines.
+    pub bytes_sent: u64,
+    pub bytes_received: u64,
+}
+
+fn total<'a>(words: impl Iterator<Item = &'a Word>) -> u64 {
+    words.map(Word::get).fold(0, u64::saturating_add)
+}
+
+fn tag_in(word: &Word) -> Option<u32> {
+    u32::try_from(word.get()).ok()
+}
+
+impl Ledger {
+    pub fn totals(&self) -> Totals {
+        let cells = || self.records.cells.values();
+        let sends = || self.records.partners.iter().filter(|partner| partner.one_sided.get() == 0);
+        Totals {
+            wall_s: self.clock.wall_ns() as f64 / 1e9,
+            mpi_s: self.clock.ns(total(cells().map(|cell| &cell.ticks))) as f64 / 1e9,
+            mpi_share: self.mpi_share(),
+            calls: total(cells().map(|cell| &cell.calls)),
+            messages: total(sends().map(|partner| &partner.messages)),
+            message_bytes: total(sends().map(|partner| &partner.bytes_sent)),
+            bytes_sent: total(cells().map(|cell| &cell.bytes_sent)),
+            bytes_received: total(cells().map(|cell| &cell.bytes_received)),
+        }
+    }
+
+    /// The longest-running call in progress.
+    pub fn in_call(&self) -> Option<Call> {
+        self.facts.ending?;
+        let inside = self.records.threads.iter().filter(|thread| thread.entered_ticks.get() != 0);
+        let thread = inside.min_by_key(|thread| thread.entered_ticks.get())?;
+        Some(self.call_of(thread, thread.entered_ticks.get()))
+    }
+
+    /// The latest recorded call of the threads that are outside MPI; `seconds` is the time since it returned.
+    pub fn last_call(&self) -> Option<Call> {
+        let outside =
+            self.records.threads.iter().filter(|thread| {
+                thread.entered_ticks.get() == 0 && self.records.cells.contains_key(&thread.cell.get())
+            });
+        let thread = outside.max_by_key(|thread| thread.left_ticks.get())?;
+        Some(self.call_of(thread, thread.left_ticks.get()))
+    }
+
+    /// Whether the rank is in a poll, or left one a moment ago.
+    pub fn is_polling(&self) -> bool {
+        let call = self.in_call().or_else(|| self.last_call().filter(|call| call.seconds < Call::POLLING_WITHIN_S));
+        call.is_some_and(|call| self.records.routines.values().any(|fact| fact.polls && fact.name == call.routine))
+    }
+
+    /// Requests that were started and never completed or freed.
+    pub(crate) fn pending_requests(&self) -> u64 {
+        let states = self.records.requests.iter().map(|request| request.state.get());
+        states.filter(|state| state & (request::ACTIVE | request::CLAIMED) == request::ACTIVE).count() as u64
+    }
+
+    fn call_of(&self, thread: &Thread, since_ticks: u64) -> Call {
+        let seconds = self.clock.seconds_since(since_ticks);
+        // A live thread may be at a cell that is newer than this copy.
+        let Some(cell) = self.records.cells.get(&thread.cell.get()) else {
+            return Call { routine: UNRECORDED.into(), seconds, ..Call::default() };
+        };
+        let routine = self.routine(&cell.routine);
+        let communicator = self.records.communicator_facts.get(&cell.communicator.get());
+        let mut call = Call {
+            routine: routine.name.clone(),
+            seconds,
+            location: Some(self.location(cell)),
+            communicator: communicator.map(|fact| communicator_key(fact.key)),
+            kind: routine.kind,
+            ..Call::default()
+        };
+        match routine.kind {
+            Kind::Send | Kind::Receive | Kind::SendReceive | Kind::Probe | Kind::Rooted | Kind::OneSided => {
+                call.peer = self.world_rank(&thread.peer);
+                call.any_source = thread.peer.get() == peer::ANY;
+                call.tag = tag_in(&thread.tag).filter(|_| !matches!(routine.kind, Kind::Rooted | Kind::OneSided));
+            }
+            Kind::Completion => {
+                call.request_count = thread.awaited_count.get();
+                let handles = &thread.awaited[..call.request_count.min(AWAITED as u64) as usize];
+                call.requests = handles.iter().filter_map(|handle| self.awaited(handle.get())).collect();
+                let with_peer = call.requests.iter().find(|request| request.peer.is_some());
+                if let Some(first) = with_peer.or(call.requests.first()) {
+                    (call.peer, call.tag, call.any_source) = (first.peer, first.tag, first.any_source);
+                }
+            }
+            _ => {}
+        }
+        call
+    }
+
+    fn awaited(&self, handle: u64) -> Option<AwaitedRequest> {
+        let found = self.records.requests.iter().rfind(|candidate| {
+            candidate.handle.get() == handle && candidate.state.get() & (request::ACTIVE | request::CLAIMED) != 0
+        })?;
+        let cell = self.records.cells.get(&found.cell.get());
+        Some(AwaitedRequest {
+            routine: cell.map(|cell| self.routine(&cell.routine).name.clone()),
+            receives: found.state.get() & request::RECEIVES != 0,
+            peer: self.world_rank(&found.peer),
+            any_source: found.peer.get() == peer::ANY,
+            tag: tag_in(&found.tag),
+            location: cell.map(|cell| self.location(cell)),
+        })
+    }
+}

@@ -1,0 +1,424 @@
+//! The rows of routines and call sites.
+
+use super::rows::{FromLowest, Least, Nanoseconds, Row, Sides, Tally, add, row, seconds};
+use crate::bins::{BINS, LATENCY_BUCKETS, latency_bucket, latency_floor};
+use crate::ledger::layout::{Bin, Cell, Histograms, Waiting};
+use crate::ledger::{Ledger, RoutineFact};
+use crate::model::{Kind, LateRank, Latency, LatencyBucket, Location, Options, Profile, Routine, Site};
+use crate::words;
+use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+/// While ranks are merged, a site keeps this many of the ranks that were waited for, and drops the least.
+pub const MAX_LATE_RANKS: usize = 256;
+/// How many of them the profile lists.
+const LISTED_LATE_RANKS: usize = 8;
+
+/// The routine whose posted sizes get a row of their own.
+const POSTING: &str = "MPI_Irecv";
+
+/// Some calls of one rank.
+#[derive(Clone, Copy, Default)]
+pub struct Sums {
+    pub calls: u64,
+    pub ns: u64,
+    pub bytes_sent: u64,
+    pub bytes_received: u64,
+    pub wait_ns: u64,
+    pub estimated_ns: u64,
+    pub successes: u64,
+}
+row!(Sums { calls, ns, bytes_sent, bytes_received, wait_ns, estimated_ns, successes });
+
+/// The wait for one rank.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Lateness {
+    measured: Nanoseconds,
+    estimated: Nanoseconds,
+}
+row!(Lateness { measured, estimated });
+
+impl Lateness {
+    fn total_ns(&self) -> u128 {
+        self.measured.0.saturating_add(self.estimated.0)
+    }
+}
+
+/// A cell in nanoseconds, with its waiting.
+pub struct CellFigures<'a> {
+    pub cell: &'a Cell,
+    pub routine: &'a RoutineFact,
+    pub sums: Sums,
+    late: Vec<(u32, Lateness)>,
+}
+
+impl<'a> CellFigures<'a> {
+    /// The cells that have counted something.
+    pub fn of(ledger: &'a Ledger) -> Vec<Self> {
+        let mut waitings: Vec<&Waiting> = ledger.records.waitings.iter().collect();
+        waitings.sort_by_key(|waiting| waiting.cell.get());
+        let counted = |cell: &&Cell| cell.calls.get() | cell.bytes_sent.get() | cell.bytes_received.get() != 0;
+        let figures = |cell: &'a Cell| {
+            let from = waitings.partition_point(|waiting| waiting.cell.get() < cell.id.get());
+            let to = waitings.partition_point(|waiting| waiting.cell.get() <= cell.id.get());
+            Self::new(ledger, cell, &waitings[from..to])
+        };
+        ledger.records.cells.values().filter(counted).map(figures).collect()
+    }
+
+    fn new(ledger: &'a Ledger, cell: &'a Cell, waitings: &[&Waiting]) -> Self {
+        let (routine, clock) = (ledger.routine(&cell.routine), &ledger.clock);
+        let total = |of: fn(&Waiting) -> u64| waitings.iter().map(|waiting| of(waiting)).fold(0, u64::saturating_add);
+        let ns = clock.ns(cell.ticks.get());
+        // Waiting is part of the time, also where the process stopped between two stores.
+        let failed_polls_ns = if routine.polls { ns.saturating_sub(clock.ns(cell.success_ticks.get())) } else { 0 };
+        let known_ns = total(|waiting| waiting.measured_ns.get()).saturating_add(failed_polls_ns).min(ns);
+        let standing_ticks = total(|waiting| waiting.estimated_ticks.get())
+            .saturating_sub(total(|waiting| waiting.withdrawn_ticks.get()));
+        let estimated_ns = clock.ns(standing_ticks).min(ns - known_ns);
+
+        let late = waitings.iter().filter_map(|waiting| {
+            let ticks = waiting.estimated_ticks.get().saturating_sub(waiting.withdrawn_ticks.get());
+            let lateness = Lateness {
+                measured: waiting.measured_ns.get().min(known_ns).into(),
+                estimated: clock.ns(ticks).min(estimated_ns).into(),
+            };
+            Some((ledger.world_rank(&waiting.peer)?, lateness)).filter(|_| lateness.total_ns() > 0)
+        });
+        let sums = Sums {
+            calls: cell.calls.get(),
+            ns,
+            bytes_sent: cell.bytes_sent.get(),
+            bytes_received: cell.bytes_received.get(),
+            wait_ns: known_ns + estimated_ns,
+            estimated_ns,
+            successes: cell.successes.get().min(cell.calls.get()),
+        };
+        Self { cell, routine, sums, late: late.collect() }
+    }
+}
+
+/// [`Sums`] over ranks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tallies {
+    pub calls: Tally,
+    pub ns: Tally,
+    pub bytes_sent: Tally,
+    pub bytes_received: Tally,
+    pub wait_ns: Tally,
+    pub estimated: Nanoseconds,
+}
+row!(Tallies { calls, ns, bytes_sent, bytes_received, wait_ns, estimated });
+
+impl Tallies {
+    pub fn of(rank: u32, sums: &Sums) -> Self {
+        Self {
+            calls: Tally::of(rank, sums.calls),
+            ns: Tally::of(rank, sums.ns),
+            bytes_sent: Tally::of(rank, sums.bytes_sent),
+            bytes_received: Tally::of(rank, sums.bytes_received),
+            wait_ns: Tally::of(rank, sums.wait_ns),
+            estimated: sums.estimated_ns.into(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Traits {
+    kind: Kind,
+    sized: bool,
+    polls: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct RoutineRow {
+    traits: FromLowest<Traits>,
+    tallies: Tallies,
+    successes: Tally,
+    messages_by_bin: [u64; BINS],
+    bytes_by_bin: [u64; BINS],
+    /// Calls by the latency bucket of their nanoseconds.
+    latency: BTreeMap<u16, u64>,
+    on_world: u64,
+    on_self: u64,
+}
+row!(RoutineRow { traits, tallies, successes, messages_by_bin, bytes_by_bin, latency, on_world, on_self });
+
+impl RoutineRow {
+    fn new(rank: u32, traits: Traits, sums: &Sums) -> Self {
+        Self {
+            traits: FromLowest::new(rank, Some(traits)),
+            tallies: Tallies::of(rank, sums),
+            successes: Tally::of(rank, sums.successes),
+            messages_by_bin: [0; BINS],
+            bytes_by_bin: [0; BINS],
+            latency: BTreeMap::new(),
+            on_world: 0,
+            on_self: 0,
+        }
+    }
+
+    fn add_sizes(&mut self, bins: &[Bin; BINS]) {
+        self.messages_by_bin.absorb(bins.each_ref().map(|bin| bin.messages.get()), Sides::NONE);
+        self.bytes_by_bin.absorb(bins.each_ref().map(|bin| bin.bytes.get()), Sides::NONE);
+    }
+
+    fn add_histograms(&mut self, histograms: &Histograms, tick_ns: f64) {
+        self.add_sizes(&histograms.sizes);
+        self.on_world = self.on_world.saturating_add(histograms.on_world.get());
+        self.on_self = self.on_self.saturating_add(histograms.on_self.get());
+        for (bucket, calls) in histograms.latency.iter().enumerate().filter(|(_, calls)| calls.get() > 0) {
+            self.add_latency(latency_floor(bucket) * tick_ns, latency_floor(bucket + 1) * tick_ns, calls.get());
+        }
+    }
+
+    /// Shares calls out among the buckets that their range overlaps: ranks need not have ticks of the same length.
+    fn add_latency(&mut self, from_ns: f64, to_ns: f64, calls: u64) {
+        let bucket_of = |ns: f64| latency_bucket(ns.min(1e18) as u64 & !1);
+        let mut bucket = bucket_of(from_ns);
+        let mut given = 0;
+        while given < calls {
+            let share = (latency_floor(bucket + 1) - from_ns) / (to_ns - from_ns);
+            let last = share >= 1.0 || bucket + 1 == LATENCY_BUCKETS;
+            let so_far = if last { calls } else { ((calls as f64 * share).round() as u64).clamp(given, calls) };
+            if so_far > given {
+                add(&mut self.latency, bucket as u16, so_far - given);
+            }
+            (given, bucket) = (so_far, bucket + 1);
+        }
+    }
+
+    fn finish(self, name: &str, options: &Options) -> Routine {
+        let Traits { kind, sized, polls } = self.traits.value().unwrap_or_default();
+        let has_sync = match kind {
+            Kind::Synchronizing => options.sync,
+            _ => options.sync_rooted && (kind == Kind::Rooted || matches!(name, "MPI_Scan" | "MPI_Exscan")),
+        };
+        let (time_s, wait_s) = (self.tallies.ns.seconds(), self.tallies.wait_ns.seconds());
+        Routine {
+            calls: self.tallies.calls.counts(),
+            time_s,
+            bytes_sent: self.tallies.bytes_sent.counts(),
+            bytes_received: self.tallies.bytes_received.counts(),
+            sync_s: has_sync.then_some(wait_s),
+            messages_by_bin: self.messages_by_bin,
+            bytes_by_bin: self.bytes_by_bin,
+            kind,
+            sized,
+            wait_s,
+            wait_estimated_s: seconds(self.tallies.estimated.0),
+            successful: polls.then(|| self.successes.counts()),
+            latency: latency(&self.latency, time_s.max),
+            calls_on_world: self.on_world,
+            calls_on_self: self.on_self,
+        }
+    }
+}
+
+/// No call is said to be longer than `limit_s`, which is the most that a rank spent in all of them.
+fn latency(calls_by_bucket: &BTreeMap<u16, u64>, limit_s: f64) -> Option<Latency> {
+    let edge_s = |bucket: usize| latency_floor(bucket.min(LATENCY_BUCKETS)) / 1e9;
+    let buckets: Vec<_> = (calls_by_bucket.iter())
+        .map(|(&bucket, &calls)| (usize::from(bucket), calls))
+        .map(|(bucket, calls)| LatencyBucket { from_s: edge_s(bucket), to_s: edge_s(bucket + 1), calls })
+        .collect();
+    let max_s = buckets.last()?.to_s.min(limit_s);
+    let total: u128 = buckets.iter().map(|bucket| u128::from(bucket.calls)).sum();
+    let percentile = |percent: u128| {
+        let mut so_far = 0;
+        let found = buckets.iter().find(|bucket| {
+            so_far += u128::from(bucket.calls);
+            so_far * 100 >= total * percent
+        });
+        found.map_or(max_s, |bucket| bucket.from_s.midpoint(bucket.to_s).min(max_s))
+    };
+    Some(Latency { p50_s: percentile(50), p90_s: percentile(90), p99_s: percentile(99), max_s, buckets })
+}
+
+/// What makes a module the same on every rank.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum ModuleKey {
+    Unknown,
+    BuildId(String),
+    Path(String),
+}
+
+impl ModuleKey {
+    pub fn of(location: &Location) -> Self {
+        match location {
+            Location { build_id: Some(id), .. } => Self::BuildId(id.clone()),
+            Location { module: Some(path), .. } => Self::Path(path.clone()),
+            _ => Self::Unknown,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct SiteRow {
+    tallies: Tallies,
+    late: BTreeMap<u32, Lateness>,
+}
+row!(SiteRow { tallies, late });
+
+impl SiteRow {
+    fn latest(&self, count: usize) -> Vec<(u32, Lateness)> {
+        let mut ranks: Vec<_> = self.late.iter().map(|(&rank, &lateness)| (rank, lateness)).collect();
+        ranks.sort_by_key(|(_, lateness)| Reverse(lateness.total_ns()));
+        ranks.truncate(count);
+        ranks
+    }
+
+    fn finish(self, routine: String, location: Location) -> Site {
+        let late_ranks = self.latest(LISTED_LATE_RANKS).into_iter().map(|(rank, lateness)| LateRank {
+            rank,
+            wait_s: seconds(lateness.total_ns()),
+            estimated: lateness.estimated > lateness.measured,
+        });
+        Site {
+            routine,
+            location,
+            calls: self.tallies.calls.counts(),
+            time_s: self.tallies.ns.seconds(),
+            bytes_sent: self.tallies.bytes_sent.counts().sum,
+            bytes_received: self.tallies.bytes_received.counts().sum,
+            wait_s: self.tallies.wait_ns.seconds(),
+            wait_estimated_s: seconds(self.tallies.estimated.0),
+            late_ranks: late_ranks.collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct ModuleRow {
+    path: Least<Option<String>>,
+    /// By offset and routine.
+    sites: BTreeMap<(u64, String), SiteRow>,
+}
+row!(ModuleRow { path, sites });
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Calls {
+    routines: BTreeMap<String, RoutineRow>,
+    modules: BTreeMap<ModuleKey, ModuleRow>,
+    /// The estimated wait for each rank, over all sites.
+    blamed: BTreeMap<u32, Nanoseconds>,
+}
+
+impl Calls {
+    pub fn of(ledger: &Ledger, cells: &[CellFigures]) -> Self {
+        let mut calls = Self::default();
+        calls.add_routines(ledger, cells);
+        calls.add_sites(ledger, cells);
+        for (rank, lateness) in cells.iter().flat_map(|cell| &cell.late).filter(|(_, late)| late.estimated.0 > 0) {
+            add(&mut calls.blamed, *rank, lateness.estimated);
+        }
+        calls.drop_least_late();
+        calls
+    }
+
+    fn add_routines(&mut self, ledger: &Ledger, cells: &[CellFigures]) {
+        let rank = ledger.facts.rank;
+        let mut by_name = BTreeMap::<&str, (&RoutineFact, Sums)>::new();
+        for cell in cells {
+            by_name
+                .entry(&cell.routine.name)
+                .or_insert((cell.routine, Sums::default()))
+                .1
+                .absorb(cell.sums, Sides::NONE);
+        }
+        for (&name, &(&RoutineFact { kind, sized, polls, .. }, ref sums)) in &by_name {
+            self.routines.insert(name.into(), RoutineRow::new(rank, Traits { kind, sized, polls }, sums));
+        }
+        let named = || ledger.records.histograms.iter().map(|record| (&ledger.routine(&record.routine).name, record));
+        for (name, histograms) in named() {
+            if let Some(row) = self.routines.get_mut(name) {
+                row.add_histograms(histograms, ledger.clock.tick_ns);
+            }
+        }
+
+        if let Some((_, sums)) = by_name.get(POSTING) {
+            let traits = Traits { kind: Kind::Extra, sized: true, polls: false };
+            let mut row = RoutineRow::new(rank, traits, &Sums { calls: sums.calls, ..Sums::default() });
+            named().filter(|(name, _)| *name == POSTING).for_each(|(_, histograms)| row.add_sizes(&histograms.posted));
+            row.tallies.bytes_received = Tally::of(rank, row.bytes_by_bin.into_iter().fold(0, u64::saturating_add));
+            self.routines.insert(format!("{POSTING}(posted)"), row);
+        }
+    }
+
+    fn add_sites(&mut self, ledger: &Ledger, cells: &[CellFigures]) {
+        // A module that was loaded twice has two ids and one key.
+        let mut keys = BTreeMap::new();
+        for CellFigures { cell, .. } in cells {
+            keys.entry(cell.module.get()).or_insert_with(|| {
+                let location = ledger.location(cell);
+                let key = ModuleKey::of(&location);
+                let row = ModuleRow { path: Least(location.module), sites: BTreeMap::new() };
+                self.modules.entry(key.clone()).or_insert(row);
+                key
+            });
+        }
+        let mut sites = BTreeMap::<_, (Sums, BTreeMap<u32, Lateness>)>::new();
+        for CellFigures { cell, routine, sums, late } in cells {
+            let site = sites.entry((&keys[&cell.module.get()], cell.offset.get(), &routine.name)).or_default();
+            site.0.absorb(*sums, Sides::NONE);
+            late.iter().for_each(|&(rank, lateness)| add(&mut site.1, rank, lateness));
+        }
+        for ((key, offset, routine), (sums, late)) in sites {
+            if let Some(module) = self.modules.get_mut(key) {
+                let row = SiteRow { tallies: Tallies::of(ledger.facts.rank, &sums), late };
+                module.sites.insert((offset, routine.clone()), row);
+            }
+        }
+    }
+
+    fn drop_least_late(&mut self) {
+        let sites = self.modules.values_mut().flat_map(|module| module.sites.values_mut());
+        for site in sites.filter(|site| site.late.len() > MAX_LATE_RANKS) {
+            site.late = site.latest(MAX_LATE_RANKS).into_iter().collect();
+        }
+    }
+
+    pub fn merge(&mut self, other: Self, sides: Sides) {
+        self.routines.absorb(other.routines, sides);
+        self.modules.absorb(other.modules, sides);
+        self.blamed.absorb(other.blamed, sides);
+        self.drop_least_late();
+    }
+
+    pub fn finish(self, profile: &mut Profile) {
+        for (name, row) in self.routines {
+            let routine = row.finish(&name, &profile.job.options);
+            profile.routines.insert(name, routine);
+        }
+        for (key, ModuleRow { path, sites }) in self.modules {
+            let build_id = if let ModuleKey::BuildId(id) = key { Some(id) } else { None };
+            let module = Location { module: path.0, build_id, ..Location::default() };
+            for ((offset, routine), row) in sites {
+                profile.sites.push(row.finish(routine, Location { offset, ..module.clone() }));
+            }
+        }
+        profile.sites.sort_by(|a, b| b.time_s.sum.total_cmp(&a.time_s.sum));
+        for rank in &mut profile.ranks {
+            rank.caused_wait_estimated_s = self.blamed.get(&rank.rank).map_or(0.0, |wait| seconds(wait.0));
+        }
+        profile.notes.extend(full_table_note(profile));
+        profile.notes.extend(unsettled_note(profile));
+    }
+}
+
+fn full_table_note(profile: &Profile) -> Option<String> {
+    let past_table = |site: &&Site| site.location.module.is_none() && site.location.offset == Location::OTHER_SITES;
+    let calls = profile.sites.iter().filter(past_table).map(|site| site.calls.sum).reduce(u64::saturating_add)?;
+    let calls = words::counted(calls, "call");
+    Some(format!("The table of call sites was full, so (other sites) stands for {calls}. Routines' totals are exact."))
+}
+
+fn unsettled_note(profile: &Profile) -> Option<String> {
+    let synced = profile.routines.values().filter_map(|row| Some((row.sync_s?.sum, row.wait_estimated_s)));
+    let (sync_s, estimated_s) = synced.fold((0.0, 0.0), |sums, row| (sums.0 + row.0, sums.1 + row.1));
+    (estimated_s > 0.01 * sync_s).then(|| {
+        let share = words::percent(estimated_s / sync_s);
+        format!("{share} of the sync time is an estimate, because the ranks did not compare the times of those calls.")
+    })
+}

@@ -1,0 +1,48 @@
+//! Columns that line up.
+
+use std::io::{self, Write};
+
+pub struct Table {
+    /// Whether each column is aligned to the left.
+    left: Vec<bool>,
+    rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    /// A heading that starts with `<` is that of a column of words; the others are of figures.
+    pub fn new(headings: &[&str]) -> Self {
+        let left = headings.iter().map(|heading| heading.starts_with('<')).collect();
+        Self { left, rows: vec![headings.iter().map(|heading| heading.trim_start_matches('<').into()).collect()] }
+    }
+
+    /// A row may end before the last column.
+    pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
+        self.rows.push(cells.into_iter().collect());
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.len() == 1
+    }
+
+    pub fn write(&self, indent: &str, out: &mut dyn Write) -> io::Result<()> {
+        // One very long name is left to stick out, and does not widen every row.
+        let width = |column: usize| {
+            let cells = self.rows.iter().filter_map(|row| row.get(column));
+            cells.map(|cell| cell.chars().count()).filter(|&width| width <= 72).max().unwrap_or(0)
+        };
+        let widths: Vec<usize> = (0..self.left.len()).map(width).collect();
+        for row in &self.rows {
+            let mut line = String::from(indent);
+            for ((cell, &width), &left) in row.iter().zip(&widths).zip(&self.left) {
+                line += &if left { format!("{cell:<width$}  ") } else { format!("{cell:>width$}  ") };
+            }
+            writeln!(out, "{}", line.trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+/// Starts one of the sections that FPMPI-2 did not have.
+pub fn section(title: &str, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "\n{title}\n{}", "-".repeat(title.len()))
+}
