@@ -1,0 +1,71 @@
+//! Looks addresses up in one executable or library, provided that it is still the one that ran.
+
+use super::elf::Elf;
+use super::{debug_files, demangle};
+use addr2line::Loader;
+use fpmpi_profile::model::{Frame, Location};
+use std::path::Path;
+
+pub struct Module {
+    /// The module and its separate debug file, as far as they exist and match.
+    files: Vec<Elf>,
+    dwarf: Option<Loader>,
+    rebuilt: bool,
+}
+
+impl Module {
+    pub fn open(path: &Path, build_id: Option<&str>, job_start_unix_s: u64) -> Self {
+        let found = Elf::open(path);
+        // Without a build id, only the file's age can show that it is the same.
+        let rebuilt = found.as_ref().is_some_and(|elf| match build_id {
+            Some(_) => elf.build_id.as_deref() != build_id,
+            None => elf.modified_unix_s > job_start_unix_s,
+        });
+        let module = found.filter(|_| !rebuilt);
+        let debug = match &module {
+            Some(elf) if elf.has_dwarf => None,
+            _ => build_id.and_then(debug_files::by_build_id).or_else(|| debug_files::by_debug_link(module.as_ref()?)),
+        };
+        let files: Vec<_> = module.into_iter().chain(debug).collect();
+        let dwarf = (files.iter().find(|elf| elf.has_dwarf))
+            .and_then(|elf| Loader::new_with_sup(&elf.path, debug_files::supplement_of(elf)).ok());
+        Self { files, dwarf, rebuilt }
+    }
+
+    /// Another file has taken its path, and no debug file makes up for that.
+    pub fn is_lost_to_rebuild(&self) -> bool {
+        self.rebuilt && self.files.is_empty()
+    }
+
+    pub fn describe(&self, location: &mut Location) {
+        // The return address may already belong to the next line, or even the next function.
+        let Some(call) = location.offset.checked_sub(1) else { return };
+        let mut frames = self.frames(call);
+        if frames.is_empty() {
+            frames.push(Frame::default());
+        }
+        if let Some(outermost @ Frame { function: None, .. }) = frames.last_mut() {
+            let symbol = self.files.iter().find_map(|elf| elf.function_at(call));
+            outermost.function = symbol.map(|name| demangle::readable(name, None)).or(location.function.take());
+        }
+        Frame { function: location.function, file: location.file, line: location.line } = frames.remove(0);
+        location.inlined_in = frames;
+    }
+
+    /// Innermost first.
+    fn frames(&self, address: u64) -> Vec<Frame> {
+        let mut frames = Vec::new();
+        let Some(mut found) = self.dwarf.as_ref().and_then(|dwarf| dwarf.find_frames(address).ok()) else {
+            return frames;
+        };
+        while let Ok(Some(frame)) = found.next() {
+            let (file, line) = frame.location.map_or((None, None), |place| (place.file, place.line));
+            let function = frame
+                .function
+                .as_ref()
+                .and_then(|function| Some(demangle::readable(&function.raw_name().ok()?, function.language)));
+            frames.push(Frame { function, file: file.map(String::from), line: line.filter(|&line| line > 0) });
+        }
+        frames
+    }
+}

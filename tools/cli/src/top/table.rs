@@ -1,0 +1,71 @@
+//! A snapshot as lines of text, with colour codes.
+
+use super::watch::{JobState, RankState};
+use clap::builder::styling::{AnsiColor, Style};
+use fpmpi_profile::words;
+
+const BOLD: Style = Style::new().bold();
+const ALARM: Style = AnsiColor::Red.on_default().bold();
+
+pub fn lines(jobs: &[JobState], by_share: bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    for job in jobs {
+        if !lines.is_empty() {
+            lines.push(String::new());
+        }
+        let stalled = match job.ranks.iter().filter(|rank| rank.stalled).count() {
+            0 => String::new(),
+            count => format!(", {ALARM}{count} stalled{ALARM:#}"),
+        };
+        let (here, wall, command) = (job.ranks.len(), words::seconds(job.wall_s), words::command(&job.command));
+        lines.push(format!("{here} of {} ranks here, for {wall}{stalled}: {BOLD}{command}{BOLD:#}", job.size));
+        let heading = row(["rank", "pid", "MPI", "MPI now", "calls/s", "sends/s", "sent/s"].map(String::from), "where");
+        lines.push(format!("{BOLD}{heading}{BOLD:#}"));
+
+        let mut ranks: Vec<_> = job.ranks.iter().collect();
+        if by_share {
+            let share = |rank: &RankState| rank.recent.map_or(rank.mpi_share, |recent| recent.mpi_share);
+            ranks.sort_by(|left, right| share(right).total_cmp(&share(left)));
+        }
+        lines.extend(ranks.into_iter().map(rank_line));
+        lines.extend(job.causes.iter().map(|cause| words::safe(cause).into()));
+    }
+    lines
+}
+
+fn row([rank, pid, share, recent, calls, sends, bytes]: [String; 7], place: &str) -> String {
+    format!("{rank:>5} {pid:>7} {share:>5} {recent:>7} {calls:>7} {sends:>7} {bytes:>9}  {place}")
+}
+
+fn rank_line(rank: &RankState) -> String {
+    let [recent, calls, sends, bytes] = match rank.recent {
+        Some(rates) => [
+            words::percent(rates.mpi_share),
+            rate(rates.calls_per_s),
+            rate(rates.messages_per_s),
+            words::bytes(rates.bytes_sent_per_s.round() as u64),
+        ],
+        None => ["-"; 4].map(String::from),
+    };
+    let (number, pid, share) = (rank.rank.to_string(), rank.pid.to_string(), words::percent(rank.mpi_share));
+    row([number, pid, share, recent, calls, sends, bytes], &place(rank))
+}
+
+/// In at most seven columns.
+fn rate(per_s: f64) -> String {
+    if per_s < 99_999.5 { words::count(per_s.round() as u64) } else { format!("{:.2}M", per_s / 1e6) }
+}
+
+/// The time comes first, since a narrow terminal cuts the end.
+fn place(rank: &RankState) -> String {
+    match (&rank.in_call, &rank.last_call) {
+        _ if rank.finalizing => "in MPI_Finalize".into(),
+        (Some(call), _) | (_, Some(call)) if rank.polling => format!("polling with {}", words::call(call)),
+        (Some(call), _) => {
+            let mark = if rank.stalled { format!("{ALARM}STALLED{ALARM:#} ") } else { String::new() };
+            format!("{mark}{} in {}", words::seconds(call.seconds), words::call(call))
+        }
+        (_, Some(call)) => format!("{} outside MPI, after {}", words::seconds(call.seconds), words::call(call)),
+        (None, None) => "outside MPI".into(),
+    }
+}
