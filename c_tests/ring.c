@@ -8,7 +8,7 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     int rank = rank_in(MPI_COMM_WORLD), size = size_of(MPI_COMM_WORLD);
     int next = (rank + 1) % size, previous = (rank + size - 1) % size;
-    int rounds = argc > 1 ? atoi(argv[1]) : 1;
+    int rounds = number_argument(argc, argv, 1, 1);
 
     for (int round = 0; round < rounds; round++) {
         int out[ITEMS] = {rank}, in[ITEMS], sum;
