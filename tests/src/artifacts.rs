@@ -18,28 +18,41 @@ pub fn target_directory() -> PathBuf {
 
 /// The release build of libfpmpi.so, or the file that `TEST_FPMPI_LIBRARY` names.
 pub fn library() -> &'static Path {
-    static PATH: LazyLock<PathBuf> = LazyLock::new(|| release("TEST_FPMPI_LIBRARY", "fpmpi", "libfpmpi.so"));
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
+        chosen("TEST_FPMPI_LIBRARY").unwrap_or_else(|| release(&mut cargo_build("fpmpi"), "libfpmpi.so"))
+    });
     &PATH
 }
 
 /// The release build of the `fpmpi` command, or the file that `TEST_FPMPI_COMMAND` names.
 pub fn command() -> &'static Path {
-    static PATH: LazyLock<PathBuf> = LazyLock::new(|| release("TEST_FPMPI_COMMAND", "fpmpi-cli", "fpmpi"));
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
+        chosen("TEST_FPMPI_COMMAND").unwrap_or_else(|| {
+            // The command carries the library under test, and not a second build of it.
+            let libraries = library().parent().expect("a file lies in a directory");
+            release(cargo_build("fpmpi-cli").env("LIBFPMPI_DIR", libraries), "fpmpi")
+        })
+    });
     &PATH
 }
 
-fn release(variable: &str, package: &str, file: &str) -> PathBuf {
-    if let Some(path) = env::var_os(variable).filter(|path| !path.is_empty()) {
-        return root().join(&path).canonicalize().unwrap_or_else(|error| panic!("{variable}={path:?}: {error}"));
-    }
-    let target = target_directory();
-    succeed(
-        Command::new(env!("CARGO"))
-            .current_dir(root())
-            .args(["build", "--release", "--package", package, "--target-dir"])
-            .arg(&target),
-    );
-    target.join("release").join(file)
+fn chosen(variable: &str) -> Option<PathBuf> {
+    let path = env::var_os(variable).filter(|path| !path.is_empty())?;
+    Some(root().join(&path).canonicalize().unwrap_or_else(|error| panic!("{variable}={path:?}: {error}")))
+}
+
+fn cargo_build(package: &str) -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .current_dir(root())
+        .args(["build", "--release", "--package", package, "--target-dir"])
+        .arg(target_directory());
+    cargo
+}
+
+fn release(cargo: &mut Command, file: &str) -> PathBuf {
+    succeed(cargo);
+    target_directory().join("release").join(file)
 }
 
 /// Runs a build tool, and shows what it said if it fails.

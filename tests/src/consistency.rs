@@ -1,7 +1,7 @@
 //! What must hold of every profile, whatever the program did.
 
-use crate::Profile;
 use crate::model::{Kind, Routine, Spread};
+use crate::{Profile, Report};
 use fpmpi_profile::bins::upper_edge;
 
 /// Checks that a profile's tables agree with each other.
@@ -159,5 +159,33 @@ fn check_totals(profile: &Profile) {
     assert!(on_communicators <= calls, "{on_communicators} calls on communicators, {calls} in all");
     for site in &profile.sites {
         assert!(profile.routines.contains_key(&site.routine), "a site of {}, which has no row", site.routine);
+    }
+}
+
+/// Checks that the text report shows the figures of the JSON.
+pub fn assert_same_figures(report: &Report, profile: &Profile) {
+    assert_eq!(report.field("Processes:\t"), profile.job.ranks.to_string());
+    let routines = report.rows.keys().filter(|name| !name.contains("(MPI_COMM_"));
+    assert!(routines.eq(profile.routines.keys()), "rows {:?} of {:?}", report.rows.keys(), profile.routines.keys());
+    assert!(report.details.keys().eq(profile.routines.keys()), "blocks {:?}", report.details.keys());
+
+    for (name, routine) in &profile.routines {
+        let row = report.row(name);
+        let assert_shows = |shown: Option<[f64; 3]>, spread: &Spread<f64>| {
+            let exact = [spread.sum / profile.ranks.len() as f64, spread.min, spread.max];
+            let near = |(shown, exact): (f64, f64)| (shown - exact).abs() <= 1e-6 + exact * 1e-15;
+            assert!(shown.is_none_or(|shown| shown.into_iter().zip(exact).all(near)), "{name}: {row:?}, not {exact:?}");
+        };
+        let length = if routine.bytes_sent.sum > 0 { &routine.bytes_sent } else { &routine.bytes_received };
+        assert_eq!(row.calls, routine.calls.sum, "{name}");
+        assert_shows(row.time_s, &routine.time_s);
+        assert_shows(row.length_bytes, &as_floats(length));
+        assert_shows(row.sync_s, &routine.sync_s.unwrap_or_default());
+        let (_, most_calls, rank) = report.detail(name, "Calls");
+        assert_eq!((most_calls, rank), (routine.calls.max.to_string().as_str(), routine.calls.max_rank), "{name}");
+    }
+    if let Some(volumes) = &report.volumes {
+        let edges: Vec<_> = profile.edges.iter().map(|edge| (edge.from, edge.to, edge.bytes)).collect();
+        assert_eq!(*volumes, edges, "volumes and edges");
     }
 }

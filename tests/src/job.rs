@@ -1,44 +1,13 @@
 //! What to launch, where, and with which environment.
 
-use crate::{Mpi, Outcome, Running, library};
+use crate::{Mpi, Outcome, Running, Scratch, library};
 use std::collections::BTreeMap;
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::Duration;
-use std::{env, fs};
-
-/// A job's temporary directories, removed when the last clone is dropped.
-#[derive(Clone, Debug)]
-pub struct Scratch(Arc<tempfile::TempDir>);
-
-impl Default for Scratch {
-    fn default() -> Self {
-        let scratch = Self(Arc::new(tempfile::tempdir().expect("a temporary directory")));
-        for directory in [scratch.work(), scratch.ledgers(), scratch.temporary()] {
-            fs::create_dir(directory).expect("a directory in the temporary one");
-        }
-        scratch
-    }
-}
-
-impl Scratch {
-    /// Where the job starts; empty at first.
-    pub fn work(&self) -> PathBuf {
-        self.0.path().join("work")
-    }
-
-    /// The job's `FPMPI_LEDGER_DIR`.
-    pub fn ledgers(&self) -> PathBuf {
-        self.0.path().join("ledgers")
-    }
-
-    /// The job's `TMPDIR`.
-    pub fn temporary(&self) -> PathBuf {
-        self.0.path().join("tmp")
-    }
-}
 
 /// Consecutive ranks that run the same command.
 #[derive(Clone, Debug)]

@@ -14,20 +14,25 @@ mod compile;
 mod consistency;
 mod figures;
 mod job;
+pub mod known;
 mod mpi;
 mod outcome;
+pub mod report;
 mod running;
+mod scratch;
 
 pub use artifacts::{command, library, root, target_directory};
 pub use compile::Build;
-pub use consistency::assert_consistent;
+pub use consistency::{assert_consistent, assert_same_figures};
 pub use figures::Figures;
 pub use fpmpi_profile::model::{self, Profile};
-pub use job::{Job, Scratch};
+pub use job::Job;
 pub use mpi::{Family, Mpi};
 pub use outcome::{Outcome, read_profile};
+pub use report::Report;
 pub use running::{Running, wait_until};
 pub use rustix::process::Signal;
+pub use scratch::Scratch;
 
 /// Makes the tests `NAME::openmpi` and `NAME::mpich` of each `fn NAME(mpi) { .. }`, where `mpi` is an [`&Mpi`](Mpi).
 #[macro_export]

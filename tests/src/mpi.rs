@@ -88,4 +88,9 @@ impl Mpi {
     pub fn job(&self, program: impl AsRef<OsStr>, ranks: u32) -> Job {
         Job::launched(self, program.as_ref(), ranks)
     }
+
+    /// A profiled job that takes the steps of c_tests/script.c, such as `repeat 5 [ on 1 sleep 20 barrier ]`.
+    pub fn script(&self, ranks: u32, steps: &str) -> Job {
+        self.job(self.compile("script.c"), ranks).args(steps.split_whitespace())
+    }
 }

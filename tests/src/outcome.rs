@@ -1,6 +1,6 @@
 //! What a job left behind.
 
-use crate::{Profile, Scratch, assert_consistent};
+use crate::{Profile, Report, Scratch, assert_consistent, assert_same_figures};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::{fmt, fs};
@@ -21,14 +21,14 @@ impl Outcome {
         self.scratch.work().join(name)
     }
 
-    /// The sorted names of the files in and below the directory where the job started, and of its empty directories.
+    /// See [`Scratch::files`].
     pub fn files(&self) -> Vec<String> {
-        names_below(&self.scratch.work())
+        self.scratch.files()
     }
 
     /// The node-local ledgers that remain.
     pub fn ledgers(&self) -> Vec<String> {
-        names_below(&self.scratch.ledgers()).into_iter().filter(|name| name.contains('/')).collect()
+        self.scratch.ledger_files()
     }
 
     /// The lines that the library printed.
@@ -58,6 +58,24 @@ impl Outcome {
         read_profile(path)
     }
 
+    /// The profile that the ledgers saved beside the output add up to.
+    #[track_caller]
+    pub fn merged_ledgers(&self) -> Profile {
+        assert!(!self.files().is_empty(), "nothing was saved: {self}");
+        self.scratch.merged_ledgers()
+    }
+
+    /// The numbers that follow `label` on lines of stderr, where programs print what differs from run to run.
+    pub fn measurements(&self, label: &str) -> Vec<f64> {
+        self.stderr.lines().filter_map(|line| line.strip_prefix(label)?.trim().parse().ok()).collect()
+    }
+
+    /// The text report under the default name, parsed.
+    #[track_caller]
+    pub fn report(&self) -> Report {
+        Report::parse(&self.text())
+    }
+
     /// The text report under the default name.
     #[track_caller]
     pub fn text(&self) -> String {
@@ -71,25 +89,15 @@ impl fmt::Display for Outcome {
     }
 }
 
-/// Reads a JSON profile, and checks that its tables agree with each other.
+/// Reads a JSON profile, and checks that its tables agree with each other and with the text report beside it, if any.
 #[track_caller]
 pub fn read_profile(path: impl AsRef<Path>) -> Profile {
     let path = path.as_ref();
     let json = fs::read(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     let profile = serde_json::from_slice(&json).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     assert_consistent(&profile);
-    profile
-}
-
-fn names_below(directory: &Path) -> Vec<String> {
-    let mut names = Vec::new();
-    for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        match names_below(&entry.path()).as_slice() {
-            [] => names.push(name),
-            inner => names.extend(inner.iter().map(|inner| format!("{name}/{inner}"))),
-        }
+    if let Ok(text) = fs::read_to_string(path.with_extension("txt")) {
+        assert_same_figures(&Report::parse(&text), &profile);
     }
-    names.sort();
-    names
+    profile
 }

@@ -1,0 +1,53 @@
+//! Calls that fail, and a profiler that fails.
+
+use fpmpi_tests::{Figures, Mpi, Profile, each_mpi};
+
+/// Checks that each rank's handler ran `handled` times, and that recording went on afterwards.
+#[track_caller]
+fn after_errors(mpi: &Mpi, scenario: &str, handled: u32) -> Profile {
+    let run = mpi.job(mpi.compile("faults/errors.cpp"), 2).arg(scenario).run_unharmed();
+    assert_eq!(run.stdout.matches(&format!("handled {handled}\n")).count(), 2, "{run}");
+    let profile = run.profile();
+    assert_eq!((profile.calls("MPI_Barrier"), profile.totals("MPI_Sendrecv_replace")), (6, (2, 80, 80)));
+    assert_eq!(profile.edge_list(), [(0, 1, 1, 40), (1, 0, 1, 40)]);
+    assert!(profile.ranks.iter().all(|rank| rank.in_call.is_none() && rank.pending_requests == 0));
+    profile
+}
+
+each_mpi! {
+    fn a_returned_error_counts_as_a_call_without_bytes(mpi) {
+        assert_eq!(after_errors(mpi, "returned", 0).totals("MPI_Send"), (2, 0, 0));
+    }
+
+    fn a_handler_runs_once_for_each_bad_argument(mpi) {
+        let profile = after_errors(mpi, "counted", 8);
+        assert_eq!(profile.totals("MPI_Send"), (6, 0, 0));
+        for name in ["MPI_Isend", "MPI_Irecv", "MPI_Bcast", "MPI_Allreduce", "MPI_Wait"] {
+            assert_eq!(profile.totals(name), (2, 0, 0), "{name}");
+        }
+    }
+
+    fn a_handler_may_throw_an_exception(mpi) {
+        after_errors(mpi, "thrown", 1);
+    }
+
+    fn a_handler_may_call_longjmp(mpi) {
+        after_errors(mpi, "jumped", 1);
+    }
+
+    fn a_panic_costs_one_line_and_the_profile(mpi) {
+        let run = mpi.job(mpi.compile("ring.c"), 1).arg("3").env("FPMPI_PROF_DEBUG", "panic").compare();
+        assert!(run.status.success() && run.stderr == format!("{}\n", run.only_warning()), "{run}");
+        assert_eq!((run.files(), run.ledgers()), (vec![], vec![]));
+    }
+
+    fn a_panic_on_some_ranks_leaves_no_other_waiting(mpi) {
+        for method in ["batch", "barrier"] {
+            // Rank 1 records nothing, and so never panics.
+            let job = mpi.script(3, "on 1 pcontrol 0 repeat 1100 allreduce say done").env("FPMPI_SYNC_METHOD", method);
+            let run = job.env("FPMPI_PROF_DEBUG", "panic").compare();
+            assert!(run.status.success() && run.warnings().len() == run.stderr.lines().count(), "{run}");
+            assert!((1..=3).contains(&run.warnings().len()), "{run}");
+        }
+    }
+}
