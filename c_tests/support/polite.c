@@ -1,10 +1,12 @@
-/* Preloaded into test jobs, so that a rank with nothing to do leaves its core to one that has.
+/* Preloaded into test jobs, so that a rank with nothing to do leaves its core to one that has, and
+ * ranks do not print into each other's lines.
  *
  * MPICH spins, and Open MPI yields a whole time slice. With more ranks than cores, either way costs
  * milliseconds a message. A short sleep now and then costs microseconds. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <stdio.h>
 #include <time.h>
 
 enum { POLLS_PER_SLEEP = 128 };
@@ -36,4 +38,10 @@ unsigned ucp_worker_progress(void *worker)
     if (events == 0)
         idle();
     return events;
+}
+
+/* MPICH makes stdout unbuffered, and then puts writes a line and its end apart. */
+void setbuf(FILE *stream, char *buffer)
+{
+    setvbuf(stream, buffer, buffer != NULL ? _IOFBF : stream == stdout ? _IOLBF : _IONBF, BUFSIZ);
 }
