@@ -1,28 +1,28 @@
 //! `fpmpi diff` and `fpmpi scaling`: several profiles side by side.
 
+mod changes;
+mod diff;
+mod gate;
+mod growth;
+mod plot;
+mod scaling;
+mod sites;
+#[cfg(test)]
+mod tests;
+
+pub use diff::{DiffArgs, diff};
+pub use scaling::{ScalingArgs, scaling};
+
 use crate::input;
+use crate::render::output::Destination;
 use anyhow::Result;
-use std::path::PathBuf;
-use std::process::ExitCode;
+use fpmpi_profile::model::Profile;
+use std::path::Path;
 
-#[derive(clap::Args)]
-pub struct DiffArgs {
-    before: PathBuf,
-    after: PathBuf,
-}
-
-#[derive(clap::Args)]
-pub struct ScalingArgs {
-    profiles: Vec<PathBuf>,
-}
-
-pub fn diff(args: DiffArgs) -> Result<ExitCode> {
-    scaling(ScalingArgs { profiles: vec![args.before, args.after] })
-}
-
-pub fn scaling(args: ScalingArgs) -> Result<ExitCode> {
-    for path in &args.profiles {
-        crate::render::print_summary(&input::load(&input::find(Some(path))?)?, &mut anstream::stdout())?;
-    }
-    Ok(ExitCode::SUCCESS)
+/// Reads the profile that `given` means, and gives its file's name for messages.
+fn open(given: &Path, output: &Destination) -> Result<(String, Profile)> {
+    let path = input::find(Some(given))?;
+    output.spare(&path)?;
+    output.spare(&path.with_extension("txt"))?;
+    Ok((input::shown(&path), input::load(&path)?))
 }

@@ -3,7 +3,7 @@
 //! Figures of different tables are not held against each other: a rank that is killed between two updates of its
 //! ledger leaves them one call apart, and its profile must still open.
 
-use super::shown_name;
+use super::quoted;
 use anyhow::{Context, Result, bail, ensure};
 use fpmpi_profile::model::*;
 
@@ -24,7 +24,7 @@ pub fn consistent(profile: &Profile) -> Result<()> {
     world.ranks(profile)?;
     world.edges(profile)?;
     for (name, routine) in &profile.routines {
-        world.routine(routine).with_context(|| format!("routines.{}", shown_name(name)))?;
+        world.routine(routine).with_context(|| format!("routines.{}", quoted(name)))?;
     }
     each("sites", &profile.sites, |site| world.site(site))?;
     each("regions", &profile.regions, |region| world.region(region))?;
@@ -182,7 +182,7 @@ impl World {
             self.counts("calls", &routine.calls)
                 .and_then(|()| self.times("time_s", &routine.time_s))
                 .and_then(|()| seconds("wait_s", routine.wait_s.unwrap_or_default()))
-                .with_context(|| shown_name(name))
+                .with_context(|| quoted(name))
         })
     }
 

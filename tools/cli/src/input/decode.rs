@@ -1,5 +1,6 @@
 //! From a file's bytes to a profile, however an editor or a script has saved it again.
 
+use super::quoted;
 use anyhow::{Result, anyhow, bail};
 use fpmpi_profile::model::{FORMAT, Profile};
 use std::borrow::Cow;
@@ -62,11 +63,6 @@ fn carefully(text: &str) -> Result<Profile> {
     }
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
         .map_err(|error| anyhow!("it is not a valid profile: {}", quoted(&error.to_string())))
-}
-
-/// A parser's message, which can repeat any amount of the file's own text.
-fn quoted(message: &str) -> String {
-    message.escape_debug().to_string()
 }
 
 fn unicode(bytes: &[u8]) -> Result<Cow<'_, str>> {

@@ -1,5 +1,6 @@
 //! Fills in what a profile with only the format's fixed fields implies.
 
+use fpmpi_profile::analysis;
 use fpmpi_profile::model::{Analysis, Kind, Profile, RankRange, Routine};
 use std::collections::HashSet;
 
@@ -12,7 +13,7 @@ pub fn absent_fields(profile: &mut Profile) {
         locality(profile);
     }
     if profile.analysis == Analysis::default() {
-        // ANALYZE
+        analysis::analyze(profile);
     }
 }
 

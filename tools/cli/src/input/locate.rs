@@ -3,6 +3,7 @@
 use super::shown;
 use anyhow::{Context, Result, bail};
 use fpmpi_profile::ledger::places::SAVED_PREFIX;
+use fpmpi_profile::store::json_path;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -22,7 +23,7 @@ pub fn find(given: Option<&Path>) -> Result<PathBuf> {
     if is_json(path) {
         return Ok(path.to_owned());
     }
-    let json = path.with_extension("json");
+    let json = json_path(path);
     if json.is_file() {
         return Ok(json);
     }

@@ -5,11 +5,14 @@ mod decode;
 mod derive;
 mod locate;
 pub mod progress;
+#[cfg(test)]
+mod tests;
 
 pub use locate::find;
 
 use anyhow::{Context, Result, bail};
 use fpmpi_profile::model::Profile;
+use fpmpi_profile::words;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -28,7 +31,7 @@ pub fn load(path: &Path) -> Result<Profile> {
 
 /// A path as messages print it.
 pub fn shown(path: &Path) -> String {
-    path.to_string_lossy().escape_debug().to_string()
+    words::safe(&path.to_string_lossy()).into_owned()
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
@@ -60,6 +63,14 @@ fn parse(bytes: &[u8]) -> Result<Profile> {
     Ok(profile)
 }
 
-fn shown_name(name: &str) -> String {
-    name.escape_debug().to_string()
+/// Text from the file as messages print it: safe, and with the middle left out if it is long.
+fn quoted(text: &str) -> String {
+    const KEPT: usize = 120;
+    let (head_end, tail_start) = (text.char_indices().nth(KEPT), text.char_indices().nth_back(KEPT));
+    match head_end.zip(tail_start) {
+        Some(((head, _), (tail, _))) if head < tail => {
+            format!("{}...{}", words::safe(&text[..head]), words::safe(&text[tail..]))
+        }
+        _ => words::safe(text).into_owned(),
+    }
 }

@@ -1,8 +1,28 @@
 //! `fpmpi report` and `fpmpi schema`: a profile in each of its forms.
+//!
+//! `figures` and `tables` decide what is shown; `summary` and `html` only lay it out.
 
-use crate::input;
-use anyhow::Result;
+pub mod csv;
+pub mod figures;
+pub mod html;
+pub mod output;
+#[cfg(test)]
+pub mod samples;
+mod schema;
+mod summary;
+pub mod table;
+mod tables;
+pub mod terminal;
+#[cfg(test)]
+mod tests;
+
+pub use schema::schema;
+
+use crate::input::{self, progress};
+use anyhow::{Result, ensure};
 use fpmpi_profile::model::Profile;
+use fpmpi_profile::{store, text};
+use output::Destination;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -11,21 +31,68 @@ use std::process::ExitCode;
 pub struct ReportArgs {
     /// The profile: its .json or .txt file, or its directory [default: fpmpi_profile.json]
     profile: Option<PathBuf>,
+    /// What to make [default: summary, unless --output ends in .html, .csv or .json]
+    #[arg(short, long, ignore_case = true)]
+    format: Option<Format>,
+    /// Which table to give as CSV [default: routines]
+    #[arg(short, long, ignore_case = true)]
+    table: Option<csv::Subject>,
+    #[command(flatten)]
+    output: Destination,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// One screen for the terminal
+    Summary,
+    /// The job's own text report
+    #[value(alias = "txt")]
+    Text,
+    /// The profile, with call sites named
+    Json,
+    /// One table for a spreadsheet; see --table
+    Csv,
+    /// One web page that works offline
+    #[value(alias = "htm")]
+    Html,
 }
 
 pub fn report(args: ReportArgs) -> Result<ExitCode> {
-    let profile = input::load(&input::find(args.profile.as_deref())?)?;
-    print_summary(&profile, &mut anstream::stdout())?;
+    let usual = if args.table.is_some() { Format::Csv } else { Format::Summary };
+    let format = args.format.or(args.output.implied_format()).unwrap_or(usual);
+    ensure!(args.table.is_none() || format == Format::Csv, "--table applies only to --format csv");
+    let path = input::find(args.profile.as_deref())?;
+    if format != Format::Json {
+        args.output.spare(&path)?;
+    }
+    if format != Format::Text {
+        args.output.spare(&path.with_extension("txt"))?;
+    }
+    let mut profile = input::load(&path)?;
+    // The text must stay what the job wrote.
+    if format != Format::Text {
+        crate::symbols::resolve(&mut profile);
+    }
+    let progress = progress::show("making the report".into());
+    let bytes = render(&profile, format, args.table.unwrap_or_default())?;
+    drop(progress);
+    if format == Format::Summary { args.output.write_styled(&bytes) } else { args.output.write(&bytes) }?;
     Ok(ExitCode::SUCCESS)
+}
+
+pub fn render(profile: &Profile, format: Format, table: csv::Subject) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match format {
+        Format::Summary => print_summary(profile, &mut bytes)?,
+        Format::Text => text::write(profile, &mut bytes)?,
+        Format::Json => store::write_json(profile, &mut bytes)?,
+        Format::Csv => csv::write(profile, table, &mut bytes)?,
+        Format::Html => bytes = html::report(profile).into_bytes(),
+    }
+    Ok(bytes)
 }
 
 /// Writes the one-screen summary with colour codes, which an `anstream` stream removes where they are unwanted.
 pub fn print_summary(profile: &Profile, writer: &mut impl Write) -> io::Result<()> {
-    writeln!(writer, "{} ranks, {:.0}% in MPI", profile.job.ranks, profile.analysis.mpi_share * 100.0)
-}
-
-/// Prints the JSON Schema of a profile.
-pub fn schema() -> Result<ExitCode> {
-    serde_json::to_writer_pretty(io::stdout(), &schemars::schema_for!(Profile))?;
-    Ok(ExitCode::SUCCESS)
+    writer.write_all(summary::summary(profile, terminal::width()).as_bytes())
 }

@@ -1,0 +1,182 @@
+//! What differs between two profiles. Times are means over the ranks; calls and bytes are sums.
+
+use super::sites;
+use crate::render::figures;
+use fpmpi_profile::model::{Location, Profile, Routine, Site};
+use serde::Serialize;
+use std::collections::BTreeSet;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Pair<T> {
+    pub before: T,
+    pub after: T,
+}
+
+impl<T> Pair<T> {
+    pub fn map<U>(self, convert: impl Fn(T) -> U) -> Pair<U> {
+        Pair { before: convert(self.before), after: convert(self.after) }
+    }
+
+    pub fn zip<U>(self, other: Pair<U>) -> Pair<(T, U)> {
+        Pair { before: (self.before, other.before), after: (self.after, other.after) }
+    }
+
+    pub fn as_ref(&self) -> Pair<&T> {
+        Pair { before: &self.before, after: &self.after }
+    }
+}
+
+impl Pair<f64> {
+    pub fn change(self) -> f64 {
+        self.after - self.before
+    }
+
+    /// The change as a share of the earlier figure; infinite for a figure that is new.
+    pub fn growth(self) -> f64 {
+        if self.before == self.after { 0.0 } else { self.change() / self.before }
+    }
+}
+
+/// The figures of a routine, a call site or a whole job.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Figures {
+    pub time_s: Pair<f64>,
+    pub wait_s: Pair<f64>,
+    pub calls: Pair<u64>,
+    pub bytes_sent: Pair<u64>,
+    pub bytes_received: Pair<u64>,
+}
+
+/// Sums over ranks: time and waiting, then calls, bytes sent and bytes received.
+type Sums = ([f64; 2], [u64; 3]);
+
+fn routine_sums(routine: &Routine) -> Sums {
+    ([routine.time_s.sum, routine.wait_s.sum], [routine.calls.sum, routine.bytes_sent.sum, routine.bytes_received.sum])
+}
+
+fn site_sums(site: &Site) -> Sums {
+    ([site.time_s.sum, site.wait_s.sum], [site.calls.sum, site.bytes_sent, site.bytes_received])
+}
+
+impl Figures {
+    fn new(profiles: Pair<&Profile>, rows: Pair<Vec<Sums>>) -> Self {
+        let time = |index: usize| {
+            let sums = rows.as_ref().map(|rows| rows.iter().fold(0.0, |sum, row| sum + row.0[index]));
+            profiles.zip(sums).map(|(profile, sum)| profile.mean(sum))
+        };
+        let count = |index: usize| rows.as_ref().map(|rows| rows.iter().map(|row| row.1[index]).sum());
+        Self { time_s: time(0), wait_s: time(1), calls: count(0), bytes_sent: count(1), bytes_received: count(2) }
+    }
+
+    fn changed(&self) -> bool {
+        let counts = [self.calls, self.bytes_sent, self.bytes_received];
+        self.time_s.change() != 0.0 || counts.iter().any(|count| count.before != count.after)
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct RoutineChange {
+    pub routine: String,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SiteChange {
+    pub routine: String,
+    /// Null in the profile that lacks the site.
+    pub location: Pair<Option<Location>>,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RankChange {
+    pub rank: u32,
+    pub mpi_s: Pair<f64>,
+    pub outside_mpi_s: Pair<f64>,
+    pub caused_wait_s: Pair<f64>,
+}
+
+impl RankChange {
+    /// A rank that computes longer makes the others wait, so a change on either side of MPI counts.
+    fn size(&self) -> f64 {
+        self.mpi_s.change().abs().max(self.outside_mpi_s.change().abs())
+    }
+}
+
+/// The lists hold only what changed, with the largest change of time first.
+#[derive(Debug, Serialize)]
+pub struct Changes {
+    pub rank_count: Pair<u32>,
+    pub complete: Pair<bool>,
+    pub wall_s: Pair<f64>,
+    pub mpi: Figures,
+    pub routines: Vec<RoutineChange>,
+    pub sites: Vec<SiteChange>,
+    /// Empty unless both jobs had the same number of ranks.
+    pub ranks: Vec<RankChange>,
+}
+
+impl Changes {
+    pub fn between(profiles: Pair<&Profile>) -> Self {
+        let all = profiles.map(|profile| profile.called_routines().map(|(_, routine)| routine_sums(routine)).collect());
+        Self {
+            rank_count: profiles.map(|profile| profile.job.ranks),
+            complete: profiles.map(|profile| profile.complete),
+            wall_s: profiles.map(figures::wall_s),
+            mpi: Figures::new(profiles, all),
+            routines: largest_first(routines(profiles), |row| &row.figures),
+            sites: largest_first(call_sites(profiles), |row| &row.figures),
+            ranks: ranks(profiles),
+        }
+    }
+}
+
+fn largest_first<T>(mut rows: Vec<T>, figures: fn(&T) -> &Figures) -> Vec<T> {
+    rows.retain(|row| figures(row).changed());
+    rows.sort_by(|a, b| figures(b).time_s.change().abs().total_cmp(&figures(a).time_s.change().abs()));
+    rows
+}
+
+fn routines(profiles: Pair<&Profile>) -> Vec<RoutineChange> {
+    let called = profiles.before.called_routines().chain(profiles.after.called_routines());
+    let names: BTreeSet<_> = called.map(|(name, _)| name).collect();
+    let change = |name: &str| {
+        let rows = profiles.map(|profile| profile.routines.get(name).map(routine_sums).into_iter().collect());
+        RoutineChange { routine: name.into(), figures: Figures::new(profiles, rows) }
+    };
+    names.into_iter().map(change).collect()
+}
+
+fn call_sites(profiles: Pair<&Profile>) -> Vec<SiteChange> {
+    let change = |matched: sites::Match| {
+        let first = matched.as_ref().map(|sites| sites.first().copied());
+        Some(SiteChange {
+            routine: first.after.or(first.before)?.routine.clone(),
+            location: first.map(|site| site.map(|site| site.location.clone())),
+            figures: Figures::new(profiles, matched.map(|sites| sites.into_iter().map(site_sums).collect())),
+        })
+    };
+    sites::matches(profiles.map(|profile| &profile.sites[..])).into_iter().filter_map(change).collect()
+}
+
+fn ranks(profiles: Pair<&Profile>) -> Vec<RankChange> {
+    if profiles.before.job.ranks != profiles.after.job.ranks {
+        return Vec::new();
+    }
+    let both = profiles
+        .before
+        .ranks
+        .iter()
+        .filter_map(|before| Some(Pair { before, after: profiles.after.rank(before.rank)? }));
+    let changes = both.map(|rank| RankChange {
+        rank: rank.before.rank,
+        mpi_s: rank.map(|rank| rank.mpi_s),
+        outside_mpi_s: rank.map(|rank| figures::Split::of_rank(rank).outside),
+        caused_wait_s: rank.map(figures::caused_wait_s),
+    });
+    let mut changes: Vec<_> = changes.filter(|change| change.size() > 0.0).collect();
+    changes.sort_by(|a, b| b.size().total_cmp(&a.size()));
+    changes
+}

@@ -1,0 +1,116 @@
+//! How a program's times move with its rank count.
+
+use crate::render::figures::{self, mean};
+use fpmpi_profile::model::Profile;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// All that a study needs of one profile, so that large ones need not be in memory together.
+pub struct Run {
+    pub ranks: u32,
+    pub wall_s: f64,
+    mpi_share: f64,
+    wait_share: f64,
+    load_balance: Option<f64>,
+    /// Means over the ranks.
+    routine_s: BTreeMap<String, f64>,
+}
+
+impl Run {
+    pub fn of(profile: &Profile) -> Self {
+        let routines = profile.called_routines().map(|(name, routine)| (name.into(), profile.mean(routine.time_s.sum)));
+        Self {
+            ranks: profile.job.ranks,
+            wall_s: figures::wall_s(profile),
+            mpi_share: profile.analysis.mpi_share,
+            wait_share: profile.analysis.mpi_share * profile.analysis.wait_share,
+            load_balance: profile.analysis.efficiency.map(|efficiency| efficiency.load_balance),
+            routine_s: routines.collect(),
+        }
+    }
+}
+
+/// The means of the runs of one rank count.
+#[derive(Debug, Default, serde::Serialize)]
+pub struct Point {
+    pub ranks: u32,
+    pub runs: usize,
+    pub wall_s: f64,
+    /// The work done in a second, over that of the fewest ranks.
+    pub speedup: f64,
+    pub ideal_speedup: f64,
+    pub efficiency: f64,
+    /// Shares of the wall time.
+    pub mpi_share: f64,
+    pub wait_share: f64,
+    pub load_balance: Option<f64>,
+}
+
+#[derive(Debug, serde::Serialize)]
+pub struct RoutineGrowth {
+    pub routine: String,
+    /// The mean over the ranks, at each point.
+    pub time_s: Vec<f64>,
+    /// The k for which the time best fits ranks^k; none unless the routine took time at two points.
+    pub exponent: Option<f64>,
+}
+
+impl RoutineGrowth {
+    /// From the fewest ranks to the most.
+    pub fn gain_s(&self) -> f64 {
+        self.time_s.last().zip(self.time_s.first()).map_or(0.0, |(last, first)| last - first)
+    }
+}
+
+#[derive(Debug, serde::Serialize)]
+pub struct Study {
+    /// The problem grew in proportion to the ranks.
+    pub weak: bool,
+    /// Fewest ranks first.
+    pub points: Vec<Point>,
+    /// The greatest gain first.
+    pub routines: Vec<RoutineGrowth>,
+}
+
+impl Study {
+    /// Every run's wall time must be above 0.
+    pub fn of(mut runs: Vec<Run>, weak: bool) -> Self {
+        runs.sort_by_key(|run| run.ranks);
+        let groups: Vec<_> = runs.chunk_by(|a, b| a.ranks == b.ranks).collect();
+        let average = |group: &[Run], figure: &dyn Fn(&Run) -> f64| mean(group.iter().map(figure)).unwrap_or(0.0);
+        let point = |group: &&[Run]| {
+            let wall_s = average(group, &|run| run.wall_s);
+            let ideal_speedup = f64::from(group[0].ranks) / f64::from(runs[0].ranks);
+            let speedup = average(groups[0], &|run| run.wall_s) / wall_s * if weak { ideal_speedup } else { 1.0 };
+            Point {
+                ranks: group[0].ranks,
+                runs: group.len(),
+                wall_s,
+                speedup,
+                ideal_speedup,
+                efficiency: speedup / ideal_speedup,
+                mpi_share: average(group, &|run| run.mpi_share),
+                wait_share: average(group, &|run| run.wait_share),
+                load_balance: mean(group.iter().filter_map(|run| run.load_balance)),
+            }
+        };
+        let points: Vec<_> = groups.iter().map(point).collect();
+        let growth = |name: &String| {
+            let time_of = |run: &Run| run.routine_s.get(name).copied().unwrap_or(0.0);
+            let time_s: Vec<_> = groups.iter().map(|group| average(group, &time_of)).collect();
+            RoutineGrowth { routine: name.clone(), exponent: exponent(&points, &time_s), time_s }
+        };
+        let names: BTreeSet<_> = runs.iter().flat_map(|run| run.routine_s.keys()).collect();
+        let mut routines: Vec<_> = names.into_iter().map(growth).collect();
+        routines.sort_by(|a, b| b.gain_s().total_cmp(&a.gain_s()));
+        Self { weak, points, routines }
+    }
+}
+
+/// The slope of the least-squares line through the logarithms.
+fn exponent(points: &[Point], time_s: &[f64]) -> Option<f64> {
+    let timed = points.iter().zip(time_s).filter(|&(_, &time_s)| time_s > 0.0);
+    let logs: Vec<_> = timed.map(|(point, time_s)| (f64::from(point.ranks).ln(), time_s.ln())).collect();
+    let (mean_x, mean_y) = (mean(logs.iter().map(|log| log.0))?, mean(logs.iter().map(|log| log.1))?);
+    let covariance: f64 = logs.iter().map(|(x, y)| (x - mean_x) * (y - mean_y)).sum();
+    (logs.len() > 1).then(|| covariance / logs.iter().map(|(x, _)| (x - mean_x).powi(2)).sum::<f64>())
+}

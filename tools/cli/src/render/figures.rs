@@ -1,0 +1,210 @@
+//! Figures and sentences that more than one report shows.
+
+use fpmpi_profile::bins::BINS;
+use fpmpi_profile::model::{Cartesian, Kind, Profile, Rank, RankRange, Routine, Timeline};
+use fpmpi_profile::words;
+
+/// A part of a whole, from 0 to 1 whatever the figures.
+pub fn share(part: f64, whole: f64) -> f64 {
+    if part > 0.0 && whole > 0.0 { (part / whole).min(1.0) } else { 0.0 }
+}
+
+/// The mean of a figure over the ranks in the profile.
+pub fn rank_mean(profile: &Profile, figure: impl Fn(&Rank) -> f64) -> f64 {
+    profile.mean(profile.ranks.iter().map(figure).sum())
+}
+
+/// The job's wall time, which is that of its longest rank.
+pub fn wall_s(profile: &Profile) -> f64 {
+    profile.ranks.iter().map(|rank| rank.wall_s).fold(0.0, f64::max)
+}
+
+/// The sum of a figure over the routines.
+pub fn routine_sum(profile: &Profile, figure: impl Fn(&Routine) -> f64) -> f64 {
+    profile.called_routines().map(|(_, routine)| figure(routine)).fold(0.0, |sum, figure| sum + figure)
+}
+
+pub fn routines_by_time(profile: &Profile) -> Vec<(&str, &Routine)> {
+    let mut routines: Vec<_> = profile.called_routines().collect();
+    routines.sort_by(|a, b| b.1.time_s.sum.total_cmp(&a.1.time_s.sum));
+    routines
+}
+
+/// How long the other ranks, added together, waited for this one: measured and estimated.
+pub fn caused_wait_s(rank: &Rank) -> f64 {
+    rank.caused_wait_s + rank.caused_wait_estimated_s
+}
+
+/// Such as `4 ranks on 1 node, 1.25 s, Open MPI v4.1.4`.
+pub fn job_line(profile: &Profile) -> String {
+    let ranks = words::counted(profile.job.ranks.into(), "rank");
+    let nodes = match profile.locality.nodes {
+        0 => String::new(),
+        nodes => format!(" on {}", words::counted(nodes.into(), "node")),
+    };
+    // The rest of a library's name for itself tells how it was built.
+    let mpi = profile.job.mpi.split([',', '\n']).next().unwrap_or_default().split_whitespace().collect::<Vec<_>>();
+    let parts = [ranks + &nodes, words::seconds(wall_s(profile)), words::safe(&mpi.join(" ")).into()];
+    parts.join(", ").trim_end_matches(", ").into()
+}
+
+pub fn verdict(profile: &Profile) -> String {
+    let (in_mpi, waiting) = (words::percent(profile.analysis.mpi_share), words::percent(profile.analysis.wait_share));
+    let unreturned = Split::of_job(profile).unreturned;
+    if unreturned >= 0.01 {
+        format!("{in_mpi} of the run was in MPI: {} in calls that had not returned.", words::percent(unreturned))
+    } else if profile.called_routines().next().is_none() {
+        "No completed MPI call was recorded.".into()
+    } else {
+        format!("{in_mpi} of the run was in MPI, and {waiting} of that was waiting.")
+    }
+}
+
+/// Why the profile is partial, unless it is complete.
+pub fn incompleteness(profile: &Profile) -> Option<String> {
+    (!profile.complete).then(|| match &profile.missing_ranks[..] {
+        [] => "The job had not finished, so the figures cover only the run up to then.".into(),
+        missing => format!("The figures leave out {}, which left no ledger.", words::ranks(missing)),
+    })
+}
+
+/// Such as `3 x 3, periodic: the farthest destination is at distance 1 for 9 ranks`.
+pub fn topology(cartesian: &Cartesian) -> String {
+    const LISTED: usize = 5;
+    let dims: Vec<_> = cartesian.dims.iter().map(u32::to_string).collect();
+    let wraps = match cartesian.periodic.iter().filter(|&&wraps| wraps).count() {
+        0 => "",
+        count if count == cartesian.periodic.len() => ", periodic",
+        _ => ", partly periodic",
+    };
+    let used = cartesian.ranks_by_distance.iter().enumerate().filter(|&(_, &ranks)| ranks > 0);
+    let mut distances: Vec<_> =
+        used.map(|(distance, &ranks)| format!("{distance} for {}", words::counted(ranks.into(), "rank"))).collect();
+    if distances.len() > LISTED {
+        distances.splice(LISTED - 2..distances.len() - 1, ["…".into()]);
+    }
+    let grid = format!("{}{wraps}", dims.join(" × "));
+    if distances.is_empty() { grid } else { format!("{grid}; farthest send at distance {}", distances.join(", ")) }
+}
+
+/// Where wall time went. The parts do not overlap.
+#[derive(Clone, Copy, Default)]
+pub struct Split {
+    pub outside: f64,
+    /// In completed MPI calls, and not known to be waiting.
+    pub transfer: f64,
+    pub waiting: f64,
+    /// In the calls that were in progress when an unfinished job ended.
+    pub unreturned: f64,
+}
+
+impl Split {
+    pub const NAMES: [&str; 4] = ["outside MPI", "transfer", "waiting", "in a call at the end"];
+
+    fn new(wall: f64, mpi_share: f64, unreturned: f64, wait_share: f64) -> Self {
+        let in_mpi = wall * mpi_share.min(1.0);
+        let unreturned = unreturned.min(in_mpi);
+        let waiting = (in_mpi - unreturned) * wait_share.min(1.0);
+        Self { outside: wall - in_mpi, transfer: in_mpi - unreturned - waiting, waiting, unreturned }
+    }
+
+    /// In shares of the run.
+    pub fn of_job(profile: &Profile) -> Self {
+        let unreturned = share(rank_mean(profile, unreturned_s), rank_mean(profile, |rank| rank.wall_s));
+        Self::new(1.0, profile.analysis.mpi_share, unreturned, profile.analysis.wait_share)
+    }
+
+    /// In seconds.
+    pub fn of_rank(rank: &Rank) -> Self {
+        Self::new(rank.wall_s, rank.mpi_share, unreturned_s(rank), share(rank.wait_s, rank.mpi_s))
+    }
+
+    /// In the order of [`Self::NAMES`].
+    pub fn parts(self) -> [f64; 4] {
+        [self.outside, self.transfer, self.waiting, self.unreturned]
+    }
+}
+
+fn unreturned_s(rank: &Rank) -> f64 {
+    rank.in_call.as_ref().map_or(0.0, |call| call.seconds)
+}
+
+/// Messages and bytes by size bin.
+#[derive(Default)]
+pub struct Sizes {
+    pub messages: [u64; BINS],
+    pub bytes: [u64; BINS],
+}
+
+impl Sizes {
+    pub fn of_routine(routine: &Routine) -> Self {
+        Self { messages: routine.messages_by_bin, bytes: routine.bytes_by_bin }
+    }
+
+    /// Of all that ranks gave each other. A receive would count its message again, and files and packing are no messages.
+    pub fn of_job(profile: &Profile) -> Self {
+        let mut sizes = Self::default();
+        let sends =
+            |routine: &&Routine| !matches!(routine.kind, Kind::Receive | Kind::Probe | Kind::File | Kind::Other);
+        for routine in profile.called_routines().map(|(_, routine)| routine).filter(sends) {
+            for bin in 0..BINS {
+                sizes.messages[bin] += routine.messages_by_bin[bin];
+                sizes.bytes[bin] += routine.bytes_by_bin[bin];
+            }
+        }
+        sizes
+    }
+}
+
+/// Consecutive items, such as ranks, in few enough equal blocks to draw.
+#[derive(Clone, Copy)]
+pub struct Blocks {
+    pub items: usize,
+    pub size: usize,
+}
+
+impl Blocks {
+    /// At most `most` blocks, each a power of two of `unit` items so that blocks tend to follow nodes.
+    pub fn new(items: usize, unit: usize, most: usize) -> Self {
+        Self { items, size: unit * items.div_ceil(unit).div_ceil(most).next_power_of_two() }
+    }
+
+    pub fn of_ranks(profile: &Profile, unit: u32, most: usize) -> Self {
+        Self::new(profile.job.ranks as usize, unit as usize, most)
+    }
+
+    pub fn count(self) -> usize {
+        self.items.div_ceil(self.size)
+    }
+
+    pub fn index_of(self, item: u32) -> usize {
+        item as usize / self.size
+    }
+
+    pub fn range(self, block: usize) -> RankRange {
+        RankRange { first: (block * self.size) as u32, last: (((block + 1) * self.size).min(self.items) - 1) as u32 }
+    }
+
+    /// The ranks of the profile that lie in each block.
+    pub fn members(self, profile: &Profile) -> impl Iterator<Item = &[Rank]> {
+        let start = move |block| profile.ranks.partition_point(|rank| self.index_of(rank.rank) < block);
+        (0..self.count()).map(move |block| &profile.ranks[start(block)..start(block + 1)])
+    }
+}
+
+/// The mean of some figures, unless there are none.
+pub fn mean(figures: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = figures.fold((0.0, 0_usize), |(sum, count), figure| (sum + figure, count + 1));
+    (count > 0).then(|| sum / count as f64)
+}
+
+/// The slices of a timeline in at most `most` blocks.
+pub fn timeline_columns(timeline: &Timeline, most: usize) -> Blocks {
+    Blocks::new(timeline.percent.iter().map(Vec::len).max().unwrap_or(0), 1, most)
+}
+
+/// The share of time in MPI of some rows of a timeline in one of its columns; none after their ranks had ended.
+pub fn timeline_share(rows: &[Vec<u8>], columns: Blocks, column: usize) -> Option<f64> {
+    let slices = rows.iter().flat_map(|row| row.iter().skip(column * columns.size).take(columns.size));
+    mean(slices.map(|&percent| f64::from(percent) / 100.0))
+}

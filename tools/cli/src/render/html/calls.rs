@@ -1,0 +1,147 @@
+//! The sections on calls: routines, their histograms, call sites and regions.
+
+use super::axis::Axis;
+use super::bars::{self, Bar};
+use super::table;
+use crate::render::figures::{self, Sizes, share};
+use crate::render::tables;
+use fpmpi_profile::bins::BINS;
+use fpmpi_profile::model::{LatencyBucket, Profile, Routine};
+use fpmpi_profile::words::{self, percent, seconds};
+use maud::{Markup, html};
+use std::collections::BTreeMap;
+
+/// How many rows and panels the page has at most.
+const ROUTINES: usize = 600;
+const HISTOGRAMS: usize = 60;
+const SITES: usize = 200;
+const REGIONS: usize = 200;
+const REGION_ROUTINES: usize = 30;
+
+/// Latency bars lie between 2 to these powers of seconds: from under a nanosecond to weeks.
+const OCTAVES: (i32, i32) = (-31, 21);
+
+pub fn routines(profile: &Profile) -> Option<Markup> {
+    let rows = tables::routines(profile, ROUTINES);
+    (!rows.rows.is_empty()).then(|| {
+        html! {
+            p.faint {
+                "Times are means over the ranks, and include the waiting; calls and bytes are sums. ~ marks an estimate. "
+                span.screen { "Click a heading to sort, and point at a figure for details." }
+            }
+            (table(&rows))
+        }
+    })
+}
+
+pub fn sites(profile: &Profile) -> Option<Markup> {
+    (!profile.sites.is_empty()).then(|| table(&tables::sites(profile, SITES)))
+}
+
+pub fn regions(profile: &Profile) -> Option<Markup> {
+    (!profile.regions.is_empty()).then(|| {
+        html! {
+            p.faint { "Times are means over the ranks that entered. A region includes those inside it." }
+            (table(&tables::regions(profile, REGIONS)))
+            @for region in profile.regions.iter().take(REGIONS).filter(|region| !region.routines.is_empty()) {
+                details {
+                    summary { "Routines in " (tables::region_name(region)) }
+                    (table(&tables::region_routines(region, REGION_ROUTINES)))
+                }
+            }
+        }
+    })
+}
+
+pub fn histograms(profile: &Profile) -> Option<Markup> {
+    let routines = figures::routines_by_time(profile);
+    let all = panel(&Sizes::of_job(profile), routines.iter().map(|&(_, routine)| routine));
+    let each =
+        routines.iter().take(HISTOGRAMS).map(|&(name, routine)| (name, panel(&Sizes::of_routine(routine), [routine])));
+    let panels = [("all routines", all)].into_iter().chain(each);
+    let panels: Vec<_> = panels.filter_map(|(name, panel)| Some((words::safe(name), panel?))).collect();
+    (!panels.is_empty()).then(|| {
+        html! {
+            label {
+                "Of "
+                select data-panels="histograms" autocomplete="off" { @for (name, _) in &panels { option { (name) } } }
+            }
+            div #histograms { @for (index, (_, panel)) in panels.iter().enumerate() { div.charts hidden[index > 0] { (panel) } } }
+        }
+    })
+}
+
+fn panel<'a>(sizes: &Sizes, routines: impl IntoIterator<Item = &'a Routine>) -> Option<Markup> {
+    let buckets = routines.into_iter().flat_map(|routine| &routine.latency).flat_map(|latency| &latency.buckets);
+    let charts = [
+        ("Messages by size", by_size(sizes, &sizes.messages)),
+        ("Bytes by message size", by_size(sizes, &sizes.bytes)),
+        ("Calls by duration", by_duration(buckets)),
+    ];
+    charts.iter().any(|(_, chart)| chart.is_some()).then(|| {
+        html! { @for (title, chart) in &charts { @if let Some(chart) = chart { figure { h3 { (title) } (chart) } } } }
+    })
+}
+
+fn by_size(sizes: &Sizes, amounts: &[u64; BINS]) -> Option<Markup> {
+    let first = sizes.messages.iter().position(|&messages| messages > 0)?.saturating_sub(1);
+    let last = (sizes.messages.iter().rposition(|&messages| messages > 0)? + 1).min(BINS - 1);
+    let total = Some(amounts.iter().sum::<u64>()).filter(|&total| total > 0)?;
+    let bar = |bin: usize| {
+        let (messages, bytes) =
+            (words::counted(sizes.messages[bin], "message"), words::counted(sizes.bytes[bin], "byte"));
+        let part = share(amounts[bin] as f64, total as f64);
+        Bar {
+            parts: vec![("transfer", part)],
+            tip: format!("{}: {}\n{messages}\n{bytes}", words::bin(bin), percent(part)),
+        }
+    };
+    let bars: Vec<_> = (first..=last).map(bar).collect();
+    let upper_edge = |index| words::bin(first + index).rsplit('-').next().unwrap_or_default().to_owned();
+    Some(bars::chart(&bars, &Axis::of_cells("size, up to", bars.len(), 6, upper_edge), percent))
+}
+
+/// A bar for each doubling of the duration.
+fn by_duration<'a>(buckets: impl Iterator<Item = &'a LatencyBucket>) -> Option<Markup> {
+    let mut octaves = BTreeMap::new();
+    for bucket in buckets.filter(|bucket| bucket.calls > 0) {
+        let octave = (bucket.from_s.log2().floor() as i32).clamp(OCTAVES.0, OCTAVES.1);
+        let joined = octaves.entry(octave).or_insert(LatencyBucket { calls: 0, ..*bucket });
+        joined.from_s = joined.from_s.min(bucket.from_s);
+        joined.to_s = joined.to_s.max(bucket.to_s);
+        joined.calls += bucket.calls;
+    }
+    let (first, last) = (octaves.first_key_value()?.0 - 1, octaves.last_key_value()?.0 + 1);
+    let total: u64 = octaves.values().map(|octave| octave.calls).sum();
+    let bar = |octave| match octaves.get(&octave) {
+        Some(&LatencyBucket { from_s, to_s, calls }) => {
+            let part = share(calls as f64, total as f64);
+            let tip = format!(
+                "{} to {}: {}\n{}",
+                seconds(from_s),
+                seconds(to_s),
+                percent(part),
+                words::counted(calls, "call")
+            );
+            Bar { parts: vec![("transfer", part)], tip }
+        }
+        None => Bar { parts: Vec::new(), tip: String::new() },
+    };
+    let bars: Vec<_> = (first..=last).map(bar).collect();
+    let decades = (-9..7).map(|power| 10_f64.powi(power));
+    let ticks = decades.map(|time_s| ((time_s.log2() - f64::from(first)) / bars.len() as f64, time_s));
+    let ticks = ticks.filter(|(place, _)| (0.0..=1.0).contains(place)).step_by(bars.len().div_ceil(18));
+    let ticks = ticks.map(|(place, time_s)| (place, round_seconds(time_s))).collect();
+    Some(bars::chart(&bars, &Axis { title: "duration of one call".into(), ticks }, percent))
+}
+
+/// A duration on a scale, without the zeros of a measurement: `10 ms`.
+pub fn round_seconds(time_s: f64) -> String {
+    let text = seconds(time_s);
+    match text.split_once(' ') {
+        Some((number, unit)) if number.contains('.') => {
+            format!("{} {unit}", number.trim_end_matches('0').trim_end_matches('.'))
+        }
+        _ => text,
+    }
+}

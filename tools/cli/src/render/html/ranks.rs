@@ -1,0 +1,133 @@
+//! The sections on ranks: where the time of each went, whom the others waited for, and the timeline.
+
+use super::axis::Axis;
+use super::bars::{self, Bar};
+use super::heat_map::{HeatMap, MOST_CELLS, Shade};
+use super::{SPLIT_CLASSES, key, round_seconds, round_up, table};
+use crate::render::figures::{self, Blocks, Split};
+use crate::render::tables;
+use fpmpi_profile::model::{Profile, Rank};
+use fpmpi_profile::words::{self, percent, seconds};
+use maud::{Markup, html};
+
+const TABLE_ROWS: usize = 128;
+
+pub fn ranks(profile: &Profile) -> Markup {
+    let blocks = Blocks::of_ranks(profile, 1, MOST_CELLS);
+    let rows = tables::ranks(profile, TABLE_ROWS);
+    html! {
+        div.charts {
+            (time_by_rank(profile, blocks))
+            @if profile.ranks.iter().any(|rank| figures::caused_wait_s(rank) > 0.0) { (late_ranks(profile, blocks)) }
+        }
+        @if rows.omitted > 0 {
+            p.faint { "The ranks that were waited for most, were in MPI most and least, and ran longest:" }
+        }
+        (table(&rows))
+    }
+}
+
+/// A bar for each block. `describe` gets its ranks, of which there is at least one.
+fn by_block(profile: &Profile, blocks: Blocks, describe: impl Fn(&[Rank]) -> Bar) -> Markup {
+    let bar = |(block, ranks): (usize, &[Rank])| {
+        let name = words::ranks(&[blocks.range(block)]);
+        match ranks {
+            [] => Bar { parts: Vec::new(), tip: format!("{name}\nmissing") },
+            _ => {
+                let Bar { parts, tip } = describe(ranks);
+                let host =
+                    if blocks.size == 1 { format!(" on {}", words::safe(&ranks[0].host)) } else { String::new() };
+                Bar { parts, tip: format!("{name}{host}\n{tip}") }
+            }
+        }
+    };
+    let bars: Vec<_> = blocks.members(profile).enumerate().map(bar).collect();
+    bars::chart(&bars, &Axis::of_blocks("rank", blocks, 8), round_seconds)
+}
+
+fn time_by_rank(profile: &Profile, blocks: Blocks) -> Markup {
+    let mut names = Split::NAMES;
+    if profile.ranks.iter().all(|rank| rank.wait_s == 0.0) {
+        names[1] = "in MPI";
+    }
+    let mean = |ranks: &[Rank], part: usize| {
+        figures::mean(ranks.iter().map(|rank| Split::of_rank(rank).parts()[part])).unwrap_or(0.0)
+    };
+    let used: Vec<_> = (0..names.len()).filter(|&part| mean(&profile.ranks, part) > 0.0).collect();
+    let chart = by_block(profile, blocks, |ranks| {
+        let lines: Vec<_> =
+            used.iter().map(|&part| format!("{}: {}", names[part], seconds(mean(ranks, part)))).collect();
+        Bar {
+            parts: used.iter().map(|&part| (SPLIT_CLASSES[part], mean(ranks, part))).collect(),
+            tip: lines.join("\n"),
+        }
+    });
+    html! {
+        figure #time-by-rank {
+            h3 { "Time by rank" }
+            (chart)
+            (key(used.iter().map(|&part| (SPLIT_CLASSES[part], names[part]))))
+            @if blocks.size > 1 { figcaption { "A bar is the mean of " (words::count(blocks.size as u64)) " ranks." } }
+        }
+    }
+}
+
+fn late_ranks(profile: &Profile, blocks: Blocks) -> Markup {
+    let chart = by_block(profile, blocks, |ranks| {
+        let later = |a: &&Rank, b: &&Rank| figures::caused_wait_s(a).total_cmp(&figures::caused_wait_s(b));
+        let rank = ranks.iter().rev().max_by(later).unwrap_or(&ranks[0]);
+        let which = if blocks.size > 1 { format!("most for rank {}\n", rank.rank) } else { String::new() };
+        let (measured_s, estimated_s) = (rank.caused_wait_s, rank.caused_wait_estimated_s);
+        Bar {
+            parts: vec![("waiting", measured_s), ("estimate", estimated_s)],
+            tip: format!("{which}measured: {}\nestimated: {}", seconds(measured_s), seconds(estimated_s)),
+        }
+    });
+    html! {
+        figure #late-ranks {
+            h3 { "How long the others together waited for each rank" }
+            (chart)
+            (key([("waiting", "measured"), ("estimate", "estimated")]))
+            @if blocks.size > 1 { figcaption { "A bar is the greatest of " (words::count(blocks.size as u64)) " ranks." } }
+        }
+    }
+}
+
+pub fn timeline(profile: &Profile) -> Option<Markup> {
+    let timeline = profile.timeline.as_ref()?;
+    let columns = figures::timeline_columns(timeline, MOST_CELLS);
+    let rows = Blocks::of_ranks(profile, timeline.ranks_per_row, MOST_CELLS);
+    let column_s = timeline.slice_s * columns.size as f64;
+    let length_s = Some(column_s * columns.count() as f64).filter(|&length_s| length_s > 0.0)?;
+    let stored_rows = timeline.percent.chunks(rows.size / timeline.ranks_per_row as usize);
+    let cells = stored_rows.chain(std::iter::repeat(&[][..])).take(rows.count()).flat_map(|stored| {
+        (0..columns.count()).map(move |column| {
+            let level = (figures::timeline_share(stored, columns, column)? * 100.0).round() / 100.0;
+            Some(Shade { level, tip: format!("{:.0}% in MPI", level * 100.0), label: None })
+        })
+    });
+    let span = |column: usize| [column, column + 1].map(|edge| seconds(edge as f64 * column_s)).join(" to ");
+    let unit_s = [3600.0, 60.0].into_iter().find(|unit_s| length_s >= 2.0 * unit_s).unwrap_or(1.0);
+    let step_s = unit_s * round_up(length_s / unit_s / 8.0);
+    let times = (0..=8).map(|step| f64::from(step) * step_s).filter(|&time_s| time_s <= length_s);
+    let map = HeatMap {
+        description: "The share of time in MPI, by rank and along the run",
+        row_names: (0..rows.count()).map(|row| words::ranks(&[rows.range(row)])).collect(),
+        column_names: (0..columns.count()).map(|column| format!(", {}", span(column))).collect(),
+        down: Axis::of_blocks("rank", rows, 8),
+        across: Axis {
+            title: String::new(),
+            ticks: times.map(|time_s| (time_s / length_s, round_seconds(time_s))).collect(),
+        },
+        cells: cells.collect(),
+        empty_tip: "not running",
+        scale: [percent(0.0), format!("{} in MPI", percent(1.0))],
+        shape: format!("height:{}px", (24 * rows.count()).clamp(48, 256)),
+    };
+    Some(html! {
+        figure {
+            (map.markup())
+            @if rows.size > 1 { figcaption { "A row is the mean of " (words::count(rows.size as u64)) " ranks." } }
+        }
+    })
+}
