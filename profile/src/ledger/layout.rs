@@ -274,6 +274,8 @@ words! {
         bytes_sent: Word,
         /// Fetched by one-sided calls.
         bytes_received: Word,
+        /// The latest point-to-point send: its [`Cell`] in the upper half, and its tag in the lower.
+        last_send: Word,
     }
 
     /// The latest request that had one handle.

@@ -1,0 +1,81 @@
+//! The C wrappers, which the build writes from the table of routines with these macros.
+//!
+//! Every argument is taken and passed on as a word, so one wrapper serves every ABI.
+// The code is generated for all routines alike, under MPI's names.
+#![allow(non_snake_case, unused_variables, unused_unsafe, clippy::too_many_arguments, clippy::missing_safety_doc)]
+
+use super::missing::{self, Narrowing, unsupported};
+use super::{Entry, Export, callbacks, lifecycle};
+use crate::abi::arguments::{Buffer, Counts, Datatype, FileHandle, Handles, Ints, Operation, Requests, Scope};
+use crate::abi::status::Statuses;
+use crate::record;
+use crate::semantics::rules::*;
+use std::ffi::c_int;
+
+/// Calls the next definition of an export.
+macro_rules! next {
+    ($index:literal, ($($parameter:ident)*)) => {
+        // SAFETY: the next definition takes the same arguments.
+        unsafe {
+            type Function = unsafe extern "C-unwind" fn($($parameter: usize),*) -> c_int;
+            std::mem::transmute::<*mut (), Function>(ENTRIES[$index].next())($($parameter),*)
+        }
+    };
+}
+
+/// A row's meaning, for the arguments of the call in progress.
+macro_rules! meaning {
+    ($meaning:block) => {
+        // SAFETY: each view is made from the parameter that the table says it is.
+        unsafe { $meaning }
+    };
+}
+
+macro_rules! general {
+    ($name:ident, $index:literal, $routine:literal, ($($parameter:ident)*), $replaced:ident, $meaning:block) => {
+        #[inline(never)]
+        unsafe extern "C-unwind" fn $name($($parameter: usize,)* caller: f64) -> c_int {
+            let forward = move |$replaced: usize| next!($index, ($($parameter)*));
+            record::general($routine, caller.to_bits() as usize, meaning!($meaning), &forward)
+        }
+    };
+}
+
+macro_rules! hot {
+    ($name:ident, $general:ident, $index:literal, $routine:literal, ($($parameter:ident)*), $replaced:ident, $meaning:block) => {
+        unsafe extern "C-unwind" fn $name($($parameter: usize,)* caller: f64) -> c_int {
+            let rule = meaning!($meaning);
+            match record::warm($routine, caller.to_bits() as usize, &rule) {
+                Some(call) => record::run::<_, true>(call, rule, move |$replaced: usize| next!($index, ($($parameter)*))),
+                // SAFETY: these are the arguments of the call in progress.
+                None => unsafe { $general($($parameter,)* caller) },
+            }
+        }
+    };
+}
+
+macro_rules! watched {
+    ($name:ident, $index:literal, ($($parameter:ident)*), $forward:ident($replaced:ident), $meaning:block) => {
+        unsafe extern "C-unwind" fn $name($($parameter: usize),*) -> c_int {
+            crate::failure::shield(super::link);
+            let $forward = &move |$replaced: usize| next!($index, ($($parameter)*));
+            meaning!($meaning)
+        }
+    };
+}
+
+/// Serves a large-count call with the int form, which is export `$index`.
+macro_rules! narrowed {
+    ($name:ident, $index:literal, ($($parameter:ident: $narrowing:ident),*)) => {
+        unsafe extern "C-unwind" fn $name($($parameter: usize),*) -> c_int {
+            let forward = |arguments: &[usize]| match *arguments {
+                [$($parameter),*] => next!($index, ($($parameter)*)),
+                _ => unsupported(),
+            };
+            // SAFETY: these are the arguments of the call in progress.
+            unsafe { missing::narrow(&EXPORTS[$index], &mut [$($parameter),*], &[$(Narrowing::$narrowing),*], &forward) }
+        }
+    };
+}
+
+include!(concat!(env!("OUT_DIR"), "/wrappers.rs"));

@@ -1,0 +1,139 @@
+//! Where the profile goes.
+
+use super::settings::Settings;
+use fpmpi_profile::{store, words};
+use std::ffi::{OsStr, OsString};
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+/// What a name may be made from.
+pub struct Facts<'a> {
+    pub program: &'a str,
+    /// The batch system's id of the job.
+    pub batch_job: Option<String>,
+    pub job: u64,
+    pub pid: u32,
+    pub ranks: u32,
+    pub unix_s: u64,
+    pub spawned: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Output {
+    /// Of the text report; absolute, so that the program may change directory.
+    pub path: Vec<u8>,
+    pub keep_earlier: bool,
+}
+
+/// A path as a user gave it. A shell leaves `~` alone inside quotes, and so does a batch system.
+pub fn user_path(bytes: &[u8]) -> PathBuf {
+    let path = Path::new(OsStr::from_bytes(bytes));
+    let path = match (path.strip_prefix("~"), std::env::var_os("HOME")) {
+        (Ok(rest), Some(home)) => Path::new(&home).join(rest),
+        _ => path.to_owned(),
+    };
+    std::path::absolute(&path).unwrap_or(path)
+}
+
+fn expand(pattern: &[u8], facts: &Facts<'_>) -> Vec<u8> {
+    let (mut name, mut rest) = (Vec::new(), pattern);
+    while let Some((byte, after)) = rest.split_first() {
+        let value = match (byte, after.first()) {
+            (b'%', Some(b'E')) => words::file_name(facts.program).to_owned(),
+            (b'%', Some(b'j')) => facts.batch_job.clone().unwrap_or_else(|| format!("{:016x}", facts.job)),
+            (b'%', Some(b'p')) => facts.pid.to_string(),
+            (b'%', Some(b'n')) => facts.ranks.to_string(),
+            (b'%', Some(b't')) => {
+                words::date(facts.unix_s).replace(" UTC", "").replace(['-', ':'], "").replace(' ', "-")
+            }
+            (b'%', Some(b'%')) => "%".to_owned(),
+            _ => {
+                name.push(*byte);
+                rest = after;
+                continue;
+            }
+        };
+        name.extend(value.replace('/', "_").bytes());
+        rest = &after[1..];
+    }
+    name
+}
+
+impl Output {
+    pub fn choose(settings: &Settings, facts: &Facts<'_>) -> Self {
+        let named = settings.filename.clone().or_else(|| settings.mpi_filename.clone());
+        let named = named.or_else(|| Some(expand(settings.pattern.as_ref()?, facts))).map(|name| user_path(&name));
+        let chosen = named.or_else(|| Some(user_path(settings.directory.as_ref()?).join("fpmpi_output.txt")));
+        let (mut path, keep_earlier) = match chosen {
+            Some(directory) if directory.is_dir() => (directory.join(store::DEFAULT_NAME), true),
+            Some(path) => (path, false),
+            None => (user_path(store::DEFAULT_NAME.as_bytes()), true),
+        };
+        // A spawned world inherits its parent's settings, and must not take its name.
+        if facts.spawned && !path.starts_with("/dev") {
+            let mut name = path.file_stem().unwrap_or_default().to_owned();
+            name.push(format!(".spawn-{:016x}.txt", facts.job));
+            path.set_file_name(name);
+        }
+        Self { path: OsString::from(path).into_vec(), keep_earlier }
+    }
+
+    pub fn path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(&self.path))
+    }
+
+    /// The directory for ledgers that are saved: that of the profile, unless that is a device.
+    pub fn directory(&self) -> PathBuf {
+        let is_device = self.path().parent() == Some(Path::new("/dev")) || self.path().starts_with("/proc");
+        self.path().parent().filter(|_| !is_device).map_or_else(|| user_path(b"."), Path::to_owned)
+    }
+}
+
+/// Tells `fpmpi run`, through the file that it made for this, where a report is.
+pub fn log_for_run(settings: &Settings, report: &Path) {
+    let open = |log: &Vec<u8>| {
+        OpenOptions::new().append(true).custom_flags(libc::O_NOFOLLOW).open(OsStr::from_bytes(log)).ok()
+    };
+    if let Some(mut log) = settings.run_log.as_ref().and_then(open) {
+        let entry = [report.as_os_str().as_bytes(), b"\0"].concat();
+        let _ = crate::os::signals::without_write_signals(|| log.write_all(&entry));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn facts() -> Facts<'static> {
+        let batch_job = Some("77/1".to_owned());
+        Facts { program: "/opt/bin/solver", batch_job, job: 0xab, pid: 42, ranks: 8, unix_s: 86_461, spawned: false }
+    }
+
+    #[test]
+    fn a_pattern_expands_its_fields_and_keeps_the_rest() {
+        assert_eq!(expand(b"out/%E.%j.%p.%n.%t.%%.%x%", &facts()), b"out/solver.77_1.42.8.19700102-000101.%.%x%");
+    }
+
+    #[test]
+    fn the_first_name_that_is_set_wins() {
+        let mut settings = Settings::default();
+        let chosen = |settings: &Settings| {
+            let output = Output::choose(settings, &facts());
+            (output.path().to_owned(), output.keep_earlier)
+        };
+        assert_eq!(chosen(&settings), (std::env::current_dir().unwrap().join("fpmpi_profile.txt"), true));
+        settings.directory = Some(b"/d".to_vec());
+        assert_eq!(chosen(&settings), ("/d/fpmpi_output.txt".into(), false));
+        settings.pattern = Some(b"/p/%n.txt".to_vec());
+        assert_eq!(chosen(&settings), ("/p/8.txt".into(), false));
+        settings.mpi_filename = Some(b"/m.txt".to_vec());
+        assert_eq!(chosen(&settings), ("/m.txt".into(), false));
+        settings.filename = Some(b"/f.txt".to_vec());
+        assert_eq!(chosen(&settings), ("/f.txt".into(), false));
+        let spawned = Output::choose(&settings, &Facts { spawned: true, ..facts() });
+        assert_eq!(spawned.path(), Path::new("/f.spawn-00000000000000ab.txt"));
+    }
+}

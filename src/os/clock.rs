@@ -1,0 +1,81 @@
+//! The tick counter. Ticks are kept raw; their length follows from readings of the monotonic clock along the run.
+
+use std::sync::OnceLock;
+
+/// Reads the processor's counter, which is the tick counter if [`has_counter`].
+#[inline(always)]
+pub fn counter() -> u64 {
+    #[cfg(assembly = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(assembly = "aarch64")]
+    // SAFETY: Linux lets programs read the virtual counter.
+    return unsafe {
+        let ticks;
+        std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nostack, preserves_flags));
+        ticks
+    };
+    #[cfg(not(assembly))]
+    return monotonic_ns();
+}
+
+/// Whether the counter runs at one rate and agrees between cores. The kernel withdraws it as a clock source if not.
+pub fn has_counter() -> bool {
+    static TRUSTED: OnceLock<bool> = OnceLock::new();
+    *TRUSTED.get_or_init(|| {
+        let sources = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
+        cfg!(not(assembly = "x86_64"))
+            || std::fs::read_to_string(sources).is_ok_and(|names| names.split_whitespace().any(|name| name == "tsc"))
+    })
+}
+
+pub fn ticks() -> u64 {
+    if has_counter() { counter() } else { monotonic_ns() }
+}
+
+pub fn monotonic_ns() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a timespec.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// Both clocks at one moment.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    pub ticks: u64,
+    pub monotonic_ns: u64,
+}
+
+impl Reading {
+    /// The tightest of three tries, since the process may be descheduled between the two clocks.
+    pub fn now() -> Self {
+        let try_once = |_| {
+            let (before, monotonic_ns, after) = (ticks(), monotonic_ns(), ticks());
+            (after.wrapping_sub(before), Self { ticks: before.midpoint(after), monotonic_ns })
+        };
+        let [first, second, third] = [(); 3].map(try_once);
+        [second, third].into_iter().fold(first, |best, next| if next.0 < best.0 { next } else { best }).1
+    }
+}
+
+/// The length of a tick, as nanoseconds in 32.32 fixed point: a program may trap floating-point exceptions.
+#[derive(Clone, Copy, Debug)]
+pub struct Rate(u64);
+
+impl Rate {
+    pub fn between(earlier: Reading, later: Reading) -> Self {
+        let ns = u128::from(later.monotonic_ns.saturating_sub(earlier.monotonic_ns).max(1));
+        let ticks = u128::from(later.ticks.saturating_sub(earlier.ticks).max(1));
+        Self((((ns << 32) / ticks) as u64).max(1))
+    }
+
+    #[inline(always)]
+    pub fn ns(self, ticks: u64) -> u64 {
+        ((u128::from(ticks) * u128::from(self.0)) >> 32) as u64
+    }
+
+    pub fn ticks(self, ns: u64) -> u64 {
+        ((u128::from(ns) << 32) / u128::from(self.0)) as u64
+    }
+}

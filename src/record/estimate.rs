@@ -1,0 +1,124 @@
+//! Estimates the waiting in a call as its time beyond the shortest seen for its site and size.
+//!
+//! The idea is that of Mao et al., "Catching Idlers with Ease" (EuroMPI 2014). A site whose partner is always late
+//! never shows a short call, so the baseline is also capped by what the transfer could plausibly take.
+
+use super::Done;
+use super::call::Call;
+use crate::os::clock::Rate;
+use crate::routines::{Class, ROUTINES};
+use fpmpi_profile::bins::{BINS, bin_of};
+use std::cell::Cell;
+
+/// No transfer is taken to need longer than this, and a nanosecond for each byte.
+const LATENCY_CAP_NS: u64 = 20_000;
+
+/// The shortest call in one size bin.
+#[derive(Clone, Copy)]
+struct Floor {
+    ticks: u64,
+    bytes: u64,
+}
+
+pub struct Floors([Cell<Floor>; BINS]);
+
+impl Floors {
+    pub fn new() -> Self {
+        Self([const { Cell::new(Floor { ticks: u64::MAX / 2, bytes: 0 }) }; BINS])
+    }
+
+    /// Whether the call is within `slack` above the floor. One below it wraps around, and so is unusual too.
+    #[inline(always)]
+    fn is_usual(&self, ticks: u64, bytes: u64, slack: u64) -> bool {
+        self.0.get(bin_of(bytes)).is_none_or(|floor| ticks.wrapping_sub(floor.get().ticks) <= slack)
+    }
+
+    /// The waiting in an unusual call.
+    fn excess(&self, ticks: u64, bytes: u64, rate: Rate) -> u64 {
+        let (floor, cap) = (&self.0[bin_of(bytes)], rate.ticks(LATENCY_CAP_NS.saturating_add(bytes)));
+        if ticks.min(cap) < floor.get().ticks {
+            floor.set(Floor { ticks: ticks.min(cap), bytes });
+        }
+        // A bin holds messages up to four times the size of its shortest one.
+        let Floor { ticks: shortest, bytes: shortest_bytes } = floor.get();
+        let scaled =
+            u128::from(shortest) * u128::from(bytes.max(shortest_bytes).max(1)) / u128::from(shortest_bytes.max(1));
+        ticks.saturating_sub(scaled.min(cap.into()) as u64)
+    }
+}
+
+impl Done<'_> {
+    /// The ticks that this call spent waiting, if it moved `bytes`; 0 where no estimate is wanted.
+    #[inline(always)]
+    pub fn waited(self, bytes: u64) -> u64 {
+        let is_usual = self.call.site.floors.is_usual(self.ticks, bytes, self.call.bound().slack_ticks);
+        if is_usual { 0 } else { self.call.excess(self.ticks, bytes) }
+    }
+
+    /// Estimates the waiting and books it to `peer`, which is looked up only if there was some.
+    #[inline(always)]
+    pub fn book_waiting(self, bytes: u64, peer: impl FnOnce() -> u64) -> u64 {
+        let ticks = self.waited(bytes);
+        if ticks != 0 {
+            self.call.blame(ticks, peer());
+        }
+        ticks
+    }
+}
+
+impl Call<'_> {
+    #[cold]
+    fn excess(self, ticks: u64, bytes: u64) -> u64 {
+        let is_point_to_point = matches!(
+            ROUTINES[self.site.key.routine].class,
+            Class::Send | Class::Receive | Class::SendReceive | Class::Probe | Class::Completion
+        );
+        let excess = self.site.floors.excess(ticks, bytes, self.shard.rate.get());
+        let is_too_small = is_point_to_point && bytes < self.shard.recorder.wait_min_bytes();
+        if is_too_small || excess <= self.bound().slack_ticks { 0 } else { excess }
+    }
+
+    pub fn books_waiting(self) -> bool {
+        self.bound().slack_ticks != u64::MAX
+    }
+
+    #[cold]
+    pub fn blame(self, ticks: u64, peer: u64) {
+        self.shard.waiting(self.bound().cell, peer, self.shard.rate.get().ns(ticks)).estimated_ticks.add(ticks);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::os::clock::Reading;
+
+    fn nanoseconds() -> Rate {
+        Rate::between(Reading { ticks: 0, monotonic_ns: 0 }, Reading { ticks: 1000, monotonic_ns: 1000 })
+    }
+
+    #[test]
+    fn waiting_is_time_beyond_the_shortest_call() {
+        let floors = Floors::new();
+        assert_eq!(floors.excess(700, 8, nanoseconds()), 0);
+        assert!(floors.is_usual(1500, 8, 1000));
+        assert!(!floors.is_usual(600, 8, 1000), "a shorter call must lower the floor");
+        assert_eq!(floors.excess(5_000_700, 8, nanoseconds()), 5_000_000);
+    }
+
+    #[test]
+    fn a_partner_that_is_always_late_is_still_seen() {
+        let floors = Floors::new();
+        for _ in 0..3 {
+            assert!(!floors.is_usual(10_000_000, 8, 1000));
+            assert_eq!(floors.excess(10_000_000, 8, nanoseconds()), 10_000_000 - LATENCY_CAP_NS - 8);
+        }
+    }
+
+    #[test]
+    fn a_larger_message_in_the_same_bin_is_not_waiting() {
+        let floors = Floors::new();
+        assert_eq!(floors.excess(200_000, 2 << 20, nanoseconds()), 0);
+        assert_eq!(floors.excess(400_000, 4 << 20, nanoseconds()), 0);
+    }
+}

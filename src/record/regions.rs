@@ -1,0 +1,183 @@
+//! Regions, which a thread opens and closes, and phases, which a rank names as they end.
+
+use super::ledger::add_shared;
+use super::{Recorder, Shard, recorder, tally};
+use crate::failure::say;
+use crate::os::clock;
+use crate::routines::RoutineId;
+use fpmpi_profile::ledger::layout::{Fact, PhaseRow, Region, flag};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+const MAX_NAMES: usize = 1024;
+const MAX_NAME_BYTES: usize = 256;
+const MAX_DEPTH: usize = 64;
+
+/// Ids by enclosing region, name, and whether it is a phase.
+static NAMES: Mutex<BTreeMap<(u32, String, bool), u32>> = Mutex::new(BTreeMap::new());
+/// The regions that were opened before `MPI_Init` and are still open.
+static EARLY: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
+
+#[derive(Default)]
+pub struct OpenRegions {
+    stack: Vec<&'static Region>,
+    /// Regions that are open above the stack and have no record: too deep, or past the table's end.
+    hidden: u64,
+    by_id: FxHashMap<u32, &'static Region>,
+    by_name: FxHashMap<u32, FxHashMap<Box<[u8]>, &'static Region>>,
+}
+
+/// The id of a name, and whether it is its own; once the table is full, new names share one.
+fn id_of(recorder: &Recorder, parent: u32, name: &[u8], phase: bool) -> (u32, bool) {
+    let name = String::from_utf8_lossy(name);
+    let mut key = (parent, if name.is_empty() { "(unnamed)" } else { &name }.to_owned(), phase);
+    let mut names = NAMES.lock();
+    let has_room = names.len() < MAX_NAMES || names.contains_key(&key);
+    if !has_room {
+        recorder.ledger.set_flag(flag::REGIONS_FULL);
+        key = (if phase { 0 } else { parent }, "(other)".to_owned(), phase);
+    }
+    let id = names.len() as u32 + 1;
+    let id = *names.entry(key).or_insert_with_key(|(parent, name, _)| {
+        recorder.ledger.state(&Fact::Region { id, parent: *parent, name: name.clone(), phase });
+        id
+    });
+    (id, has_room)
+}
+
+fn shortened(name: &[u8]) -> &[u8] {
+    let name = name.trim_ascii();
+    &name[..name.len().min(MAX_NAME_BYTES)]
+}
+
+fn new_record(recorder: &Recorder, id: u32) -> &'static Region {
+    recorder.ledger.append(|region: &Region| region.id.set(id.into()))
+}
+
+impl Shard {
+    /// The id of the innermost open region, or 0.
+    pub fn region(&self) -> u32 {
+        (self.region_salt.get() >> 40) as u32
+    }
+
+    fn enter(&self, innermost: Option<&&Region>) {
+        self.region_salt.set(innermost.map_or(0, |region| region.id.get() << 40));
+    }
+
+    fn begin_region(&self, name: &[u8]) {
+        let (open, parent) = (&mut *self.regions.borrow_mut(), self.region());
+        if open.hidden > 0 || open.stack.len() == MAX_DEPTH || parent as usize > MAX_NAMES {
+            self.recorder.ledger.set_flag(flag::REGIONS_FULL);
+            open.hidden += 1;
+            return;
+        }
+        let siblings = open.by_name.entry(parent).or_default();
+        let region = siblings.get(name).copied().unwrap_or_else(|| {
+            let (id, is_own) = id_of(self.recorder, parent, name, false);
+            let region = *open.by_id.entry(id).or_insert_with(|| new_record(self.recorder, id));
+            siblings.extend(is_own.then(|| (name.into(), region)));
+            region
+        });
+        region.visits.add(1);
+        region.entered_ticks.set(clock::ticks());
+        open.stack.push(region);
+        self.enter(open.stack.last());
+    }
+
+    /// Closes the innermost region; false if none is open.
+    pub(super) fn end_region(&self) -> bool {
+        let open = &mut *self.regions.borrow_mut();
+        if open.hidden > 0 {
+            open.hidden -= 1;
+            return true;
+        }
+        let Some(region) = open.stack.pop() else { return false };
+        let ticks = clock::ticks().saturating_sub(region.entered_ticks.get());
+        region.entered_ticks.set(0);
+        region.ticks.add(ticks);
+        self.enter(open.stack.last());
+        true
+    }
+}
+
+pub fn begin(name: &[u8]) {
+    match recorder() {
+        Some(recorder) => Shard::current(recorder).begin_region(shortened(name)),
+        None => {
+            let mut early = EARLY.lock();
+            if early.len() < MAX_DEPTH {
+                early.push(shortened(name).to_owned());
+            }
+        }
+    }
+}
+
+pub fn end() {
+    let Some(recorder) = recorder() else {
+        EARLY.lock().pop();
+        return;
+    };
+    let header = recorder.ledger.header;
+    if !Shard::current(recorder).end_region() && add_shared(&header.unmatched_region_ends, 1) == 0 {
+        say(&format!("rank {} called fpmpi_region_end with no region open; the call is ignored", header.rank.get()));
+    }
+}
+
+/// Opens, in the thread that called `MPI_Init`, the regions that were opened before it.
+pub fn begin_early_ones() {
+    let early = std::mem::take(&mut *EARLY.lock());
+    early.iter().for_each(|name| begin(name));
+}
+
+/// Calls, ticks, bytes sent and bytes received.
+type Totals = [u64; 4];
+
+/// A phase is the difference between the rank's totals at its two ends, so it costs a call nothing.
+#[derive(Default)]
+struct Phases {
+    last_end: Option<u64>,
+    last_totals: FxHashMap<RoutineId, Totals>,
+    records: FxHashMap<u32, &'static Region>,
+    rows: FxHashMap<(u32, RoutineId), &'static PhaseRow>,
+}
+
+pub fn end_phase(name: &[u8]) {
+    static PHASES: Mutex<Option<Phases>> = Mutex::new(None);
+    let Some(recorder) = recorder() else { return };
+    let mut phases = PHASES.lock();
+    let (phases, now) = (phases.get_or_insert_default(), clock::ticks());
+    let (id, _) = id_of(recorder, 0, shortened(name), true);
+    let phase = *phases.records.entry(id).or_insert_with(|| new_record(recorder, id));
+    phase.visits.add(1);
+    phase
+        .ticks
+        .add(now.saturating_sub(phases.last_end.replace(now).unwrap_or(recorder.ledger.header.start.ticks.get())));
+
+    let mut totals = FxHashMap::<RoutineId, Totals>::default();
+    for entry in tally::all() {
+        let cell = entry.tally.cell;
+        let words = [&cell.calls, &cell.ticks, &cell.bytes_sent, &cell.bytes_received];
+        totals
+            .entry(entry.key.routine)
+            .or_default()
+            .iter_mut()
+            .zip(words)
+            .for_each(|(total, word)| *total += word.get());
+    }
+    for (routine, after) in totals {
+        let before = phases.last_totals.insert(routine, after).unwrap_or_default();
+        if before != after {
+            let row = *phases.rows.entry((id, routine)).or_insert_with(|| {
+                recorder.ledger.append(|row: &PhaseRow| {
+                    row.region.set(id.into());
+                    row.routine.set(routine as u64);
+                })
+            });
+            for (index, word) in [&row.calls, &row.ticks, &row.bytes_sent, &row.bytes_received].into_iter().enumerate()
+            {
+                word.add(after[index] - before[index]);
+            }
+        }
+    }
+}

@@ -1,0 +1,362 @@
+//! Sends, receives and probes.
+
+use super::completion::Spare;
+use super::requests::{self, FILLED, MESSAGE, Pending, REPLY, SENDS, TO_PARTNER};
+use super::{Data, Posting};
+use crate::abi::Handle;
+use crate::abi::arguments::{Handles, Ints, Scope};
+use crate::abi::status::Statuses;
+use crate::record::{Call, Done, Rule, Shard, Volume};
+use fpmpi_profile::ledger::layout::request::RECEIVES;
+use fpmpi_profile::ledger::layout::{peer, tag};
+use std::cell::Cell;
+
+#[inline(always)]
+fn is_null(call: Call<'_>, rank: i32) -> bool {
+    rank == call.mpi().constants.proc_null
+}
+
+/// The request of a call that has announced its peer and tag.
+#[inline(always)]
+fn announced(call: Call<'_>, state: u64, bytes: u64) -> Pending {
+    let bound = call.bound();
+    let extra = [bound.scope.handle() as u64, bound.peer_base];
+    Pending { state, cell: 0, peer: call.thread.peer.get(), tag: call.thread.tag.get(), bytes, extra }
+}
+
+/// The bytes and the sender of a message that a blocking call received.
+#[inline(always)]
+fn arrived(done: Done<'_>, source: i32) -> (u64, impl FnOnce() -> u64) {
+    let (call, status) = (done.call, done.statuses.get(done.call.mpi(), 0));
+    let sender = move || if is_null(call, source) { peer::NONE } else { call.world_rank(status.source()) };
+    (if is_null(call, source) { 0 } else { status.bytes() }, sender)
+}
+
+#[derive(Clone, Copy)]
+pub struct Send {
+    comm: Scope,
+    dest: i32,
+    tag: i32,
+    data: Data,
+    posting: Posting,
+}
+
+#[inline(always)]
+pub fn send(comm: Scope, dest: i32, tag: i32, data: Data, posting: Posting) -> Send {
+    Send { comm, dest, tag, data, posting }
+}
+
+impl Send {
+    #[inline(always)]
+    fn bytes(self, done: Done<'_>) -> u64 {
+        if is_null(done.call, self.dest) { 0 } else { self.data.bytes(done) }
+    }
+
+    #[inline(always)]
+    fn book(self, done: Done<'_>, sent: u64, received: u64) {
+        done.book(Volume::sending(sent, received));
+        if !is_null(done.call, self.dest) {
+            done.call.book_send(self.dest, self.tag, sent);
+        }
+    }
+}
+
+impl Rule for Send {
+    #[inline(always)]
+    fn scope(&self, _: &Shard) -> Scope {
+        self.comm
+    }
+
+    #[inline(always)]
+    fn before(&self, call: Call<'_>) -> Option<&'static mut Spare> {
+        call.announce(self.dest, Some(self.tag));
+        None
+    }
+
+    #[inline(always)]
+    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+        if !done.succeeded() {
+            return;
+        }
+        let (call, bytes) = (done.call, self.bytes(done));
+        match self.posting {
+            Posting::Blocking => {
+                self.book(done, bytes, 0);
+                done.book_waiting(bytes, || call.thread.peer.get());
+            }
+            Posting::Started(request) => {
+                self.book(done, bytes, 0);
+                requests::begin(call, request, announced(call, 0, bytes));
+            }
+            Posting::Persistent(request) => {
+                let to_partner = if call.thread.peer.get() == peer::NONE { 0 } else { TO_PARTNER };
+                call.comm().iter().for_each(|comm| comm.note_distance(self.dest));
+                requests::persist(call, request, announced(call, SENDS | to_partner, bytes));
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Receive {
+    comm: Scope,
+    source: i32,
+    tag: i32,
+    status: Statuses,
+}
+
+#[inline(always)]
+pub fn receive(comm: Scope, source: i32, tag: i32, status: Statuses) -> Receive {
+    Receive { comm, source, tag, status }
+}
+
+impl Rule for Receive {
+    #[inline(always)]
+    fn scope(&self, _: &Shard) -> Scope {
+        self.comm
+    }
+
+    #[inline(always)]
+    fn statuses(&self) -> Statuses {
+        self.status
+    }
+
+    #[inline(always)]
+    fn before(&self, call: Call<'_>) -> Option<&'static mut Spare> {
+        call.announce(self.source, Some(self.tag));
+        None
+    }
+
+    #[inline(always)]
+    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+        if done.succeeded() {
+            let (bytes, sender) = arrived(done, self.source);
+            done.book(Volume::receiving(bytes));
+            done.book_waiting(bytes, sender);
+        }
+    }
+}
+
+/// A rule that is a receive up to the moment when the call returns.
+macro_rules! begins_as_receive {
+    () => {
+        #[inline(always)]
+        fn scope(&self, shard: &Shard) -> Scope {
+            self.receive.scope(shard)
+        }
+
+        #[inline(always)]
+        fn statuses(&self) -> Statuses {
+            self.receive.status
+        }
+
+        #[inline(always)]
+        fn before(&self, call: Call<'_>) -> Option<&'static mut Spare> {
+            self.receive.before(call)
+        }
+    };
+}
+
+#[derive(Clone, Copy)]
+pub struct PostReceive {
+    receive: Receive,
+    room: Data,
+    posting: Posting,
+    arrival: u64,
+}
+
+#[inline(always)]
+pub fn post_receive(comm: Scope, source: i32, tag: i32, room: Data, posting: Posting) -> PostReceive {
+    PostReceive { receive: receive(comm, source, tag, Statuses::NONE), room, posting, arrival: MESSAGE }
+}
+
+impl PostReceive {
+    /// The message is always as large as the room for it.
+    pub fn filled(self) -> Self {
+        Self { arrival: FILLED, ..self }
+    }
+}
+
+impl Rule for PostReceive {
+    begins_as_receive!();
+
+    #[inline(always)]
+    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+        if !done.succeeded() {
+            return;
+        }
+        // The status of a receive from nobody cannot be trusted, and its handle may be shared.
+        let (call, is_null) = (done.call, is_null(done.call, self.receive.source));
+        let bytes = if is_null { 0 } else { self.room.bytes(done) };
+        match self.posting {
+            Posting::Blocking => {}
+            Posting::Started(request) => {
+                call.bound().tally.book_posted(bytes);
+                if is_null {
+                    done.book(Volume::receiving(0));
+                }
+                requests::begin(call, request, announced(call, if is_null { 0 } else { RECEIVES | MESSAGE }, bytes));
+            }
+            Posting::Persistent(request) => {
+                let arrival = if is_null { FILLED } else { self.arrival };
+                requests::persist(call, request, announced(call, RECEIVES | arrival, bytes));
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Exchange {
+    send: Send,
+    receive: Receive,
+    room: Data,
+}
+
+#[inline(always)]
+pub fn exchange(send: Send, source: i32, tag: i32, room: Data, status: Statuses) -> Exchange {
+    Exchange { send, receive: receive(send.comm, source, tag, status), room }
+}
+
+impl Rule for Exchange {
+    #[inline(always)]
+    fn scope(&self, _: &Shard) -> Scope {
+        self.send.comm
+    }
+
+    #[inline(always)]
+    fn statuses(&self) -> Statuses {
+        self.receive.status
+    }
+
+    #[inline(always)]
+    fn before(&self, call: Call<'_>) -> Option<&'static mut Spare> {
+        if is_null(call, self.receive.source) { self.send.before(call) } else { self.receive.before(call) }
+    }
+
+    #[inline(always)]
+    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+        if !done.succeeded() {
+            return;
+        }
+        let (call, sent) = (done.call, self.send.bytes(done));
+        let only_sends = is_null(call, self.receive.source);
+        if let Posting::Started(request) = self.send.posting {
+            self.send.book(done, sent, 0);
+            let (state, bytes) = if only_sends { (0, sent) } else { (RECEIVES | REPLY, self.room.bytes(done)) };
+            requests::begin(call, request, announced(call, state, bytes));
+        } else {
+            let (received, sender) = arrived(done, self.receive.source);
+            self.send.book(done, sent, received);
+            done.book_waiting(sent.max(received), || if only_sends { call.thread.peer.get() } else { sender() });
+        }
+    }
+}
+
+/// A message that a probe of this thread has matched, which tells its receive the communicator and the sender.
+#[derive(Clone, Copy)]
+struct Match {
+    message: Handle,
+    comm: Scope,
+    source: i32,
+}
+
+/// The latest few matches.
+#[derive(Default)]
+pub struct Matched([Cell<Option<Match>>; 8]);
+
+impl Matched {
+    fn slot(&self, message: Handle) -> Option<&Cell<Option<Match>>> {
+        self.0.iter().find(|slot| slot.get().is_some_and(|known| known.message == message))
+    }
+
+    fn note(&self, new: Match) {
+        let free = || self.0.iter().find(|slot| slot.get().is_none());
+        self.slot(new.message).or_else(free).unwrap_or(&self.0[0]).set(Some(new));
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Probe {
+    receive: Receive,
+    found: Option<Ints>,
+    message: Option<Handles>,
+}
+
+#[inline(always)]
+pub fn probe(
+    comm: Scope,
+    source: i32,
+    tag: i32,
+    found: Option<Ints>,
+    message: Option<Handles>,
+    status: Statuses,
+) -> Probe {
+    Probe { receive: receive(comm, source, tag, status), found, message }
+}
+
+impl Rule for Probe {
+    begins_as_receive!();
+
+    #[inline(always)]
+    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+        if !done.succeeded() || !self.found.is_none_or(Ints::is_set) {
+            return;
+        }
+        let (call, Receive { comm, source, .. }) = (done.call, self.receive);
+        if self.found.is_some() {
+            done.book_success();
+        } else {
+            done.book_waiting(0, arrived(done, source).1);
+        }
+        if let Some(message) = self.message {
+            let source = if is_null(call, source) { source } else { done.statuses.get(call.mpi(), 0).source() };
+            call.shard.matched.note(Match { message: message.get(call.mpi(), 0), comm, source });
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct ReceiveMatched {
+    message: Handles,
+    status: Statuses,
+    posting: Posting,
+}
+
+pub fn receive_matched(message: Handles, status: Statuses, posting: Posting) -> ReceiveMatched {
+    ReceiveMatched { message, status, posting }
+}
+
+impl ReceiveMatched {
+    fn slot<'a>(&self, shard: &'a Shard) -> Option<&'a Cell<Option<Match>>> {
+        shard.matched.slot(self.message.get(shard.mpi, 0))
+    }
+}
+
+impl Rule for ReceiveMatched {
+    /// The communicator may have been freed since the probe, so one that is not known is not asked about.
+    fn scope(&self, shard: &Shard) -> Scope {
+        let comm = self.slot(shard).and_then(Cell::get).map(|known| known.comm);
+        comm.filter(|comm| shard.known_comm(*comm).is_some()).unwrap_or(Scope::None)
+    }
+
+    fn statuses(&self) -> Statuses {
+        self.status
+    }
+
+    fn before(&self, call: Call<'_>) -> Option<&'static mut Spare> {
+        let known = self.slot(call.shard).and_then(Cell::take);
+        call.thread.peer.set(known.map_or(peer::NONE, |known| call.world_rank(known.source)));
+        call.thread.tag.set(tag::NONE);
+        None
+    }
+
+    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+        match self.posting {
+            _ if !done.succeeded() => {}
+            Posting::Started(request) => {
+                requests::begin(done.call, request, announced(done.call, RECEIVES | MESSAGE, 0))
+            }
+            _ => done.book(Volume::receiving(done.statuses.get(done.call.mpi(), 0).bytes())),
+        }
+    }
+}

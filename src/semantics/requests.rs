@@ -1,0 +1,276 @@
+//! The table of requests, from the call that makes one to the call that completes or frees it.
+//!
+//! A handle gets a record when it is first seen and keeps it, because MPI reuses handles; so lookups take no lock and
+//! the table is as large as the most requests that were live at once. MPI's rules give each record one user at a time.
+//! Requests that are complete at birth may share a handle, and for that reason nothing is booked when a send completes.
+
+use super::completion::Spare;
+use crate::abi::Handle;
+use crate::abi::arguments::{Handles, Requests, Scope};
+use crate::abi::status::{Room, Status};
+use crate::os::static_ref::StaticRef;
+use crate::record::ledger::{Ledger, add_shared};
+use crate::record::{Call, Done, Rule, Shard, Volume};
+use fpmpi_profile::ledger::layout::request::{ACTIVE, CLAIMED, PERSISTENT, PRIVATE, RECEIVES};
+use fpmpi_profile::ledger::layout::{Request, peer, tag};
+use parking_lot::Mutex;
+
+/// The arrival is still to be booked.
+pub const ARMED: u64 = PRIVATE;
+// How to book an arrival. With none of these, there is nothing to book.
+/// As the status says.
+pub const MESSAGE: u64 = PRIVATE << 1;
+/// As the status says, and in no bin: the send side of the exchange has entered one.
+pub const REPLY: u64 = PRIVATE << 2;
+/// As posted.
+pub const FILLED: u64 = PRIVATE << 3;
+/// As the status says, up to what was posted.
+pub const READ: u64 = PRIVATE << 4;
+const ARRIVES: u64 = MESSAGE | REPLY | FILLED | READ;
+// What each start of a persistent request books.
+/// `bytes` as sent, in their bin.
+pub const SENDS: u64 = PRIVATE << 5;
+/// `extra` as received.
+pub const COLLECTS: u64 = PRIVATE << 6;
+/// A message to `peer`.
+pub const TO_PARTNER: u64 = PRIVATE << 7;
+
+/// A copy of a request's record.
+#[derive(Clone, Copy)]
+pub struct Pending {
+    pub state: u64,
+    pub cell: u64,
+    pub peer: u64,
+    pub tag: u64,
+    /// The size that was sent or posted.
+    pub bytes: u64,
+    /// A collective's bytes received; or, of a wildcard receive, its communicator's handle and `peer_base`.
+    pub extra: [u64; 2],
+}
+
+impl Pending {
+    /// A request with nothing to book.
+    pub const PLAIN: Self = Self { state: 0, cell: 0, peer: peer::NONE, tag: tag::NONE, bytes: 0, extra: [0; 2] };
+
+    #[inline(always)]
+    pub fn read(record: &Request) -> Option<Self> {
+        let state = record.state.get();
+        (state & (ACTIVE | PERSISTENT) != 0).then(|| Self {
+            state,
+            cell: record.cell.get(),
+            peer: record.peer.get(),
+            tag: record.tag.get(),
+            bytes: record.booking[0].get(),
+            extra: [record.booking[1].get(), record.booking[2].get()],
+        })
+    }
+
+    #[inline(always)]
+    pub fn has(self, bits: u64) -> bool {
+        self.state & bits != 0
+    }
+
+    /// Takes the request out of the table, before a call that may free its handle for another thread.
+    #[inline(always)]
+    pub fn claim(self, record: &Request) {
+        record.state.set(CLAIMED | self.state & RECEIVES);
+    }
+
+    /// Its state once a Wait or Test has completed it.
+    #[inline(always)]
+    pub fn retired(self) -> u64 {
+        if self.has(PERSISTENT) { self.state & !(ACTIVE | ARMED) } else { 0 }
+    }
+
+    /// What arrived for a completed request.
+    #[inline(always)]
+    pub fn arrival(self, status: Status<'_>) -> Option<Volume> {
+        if !self.has(ARMED) {
+            None
+        } else if self.has(MESSAGE) {
+            (!status.is_cancelled()).then(|| Volume::receiving(status.bytes()))
+        } else if self.has(FILLED) {
+            Some(Volume::receiving(self.bytes))
+        } else if self.has(READ) {
+            Some(Volume::receiving(status.bytes().min(self.bytes)))
+        } else {
+            Some(Volume::unbinned(status.bytes().min(self.bytes)))
+        }
+    }
+
+    /// Whom a completed request was with. A wildcard's sender is unknown once its communicator is freed.
+    pub fn partner(self, shard: &Shard, status: Status<'_>) -> u64 {
+        if self.peer != peer::ANY {
+            return self.peer;
+        }
+        let comm = shard.known_comm(Scope::Comm(self.extra[0] as Handle));
+        comm.filter(|comm| comm.peer_base == self.extra[1]).map_or(peer::NONE, |comm| comm.world_rank(status.source()))
+    }
+}
+
+/// Open addressing over a power of two of slots, at most half of them in use.
+struct Table(Box<[StaticRef<Request>]>);
+
+static TABLE: StaticRef<Table> = StaticRef::empty();
+/// The number of records; the lock of whoever adds one.
+static RECORDS: Mutex<usize> = Mutex::new(0);
+
+impl Table {
+    /// The record of a handle, or else the empty slot where it belongs.
+    #[inline(always)]
+    fn probe(&self, handle: Handle) -> Result<&'static Request, Option<&StaticRef<Request>>> {
+        let mut index = handle.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        loop {
+            let slot = self.0.get(index & self.0.len().wrapping_sub(1));
+            match slot.and_then(StaticRef::get) {
+                Some(record) if record.handle.get() == handle as u64 => return Ok(record),
+                Some(_) => index += 1,
+                None => return Err(slot),
+            }
+        }
+    }
+
+    fn insert(&self, record: &'static Request) {
+        if let Err(Some(slot)) = self.probe(record.handle.get() as Handle) {
+            slot.set(record);
+        }
+    }
+
+    fn records(&self) -> impl Iterator<Item = &'static Request> {
+        self.0.iter().filter_map(StaticRef::get)
+    }
+}
+
+#[inline(always)]
+pub fn find(handle: Handle) -> Option<&'static Request> {
+    TABLE.get()?.probe(handle).ok()
+}
+
+#[cold]
+fn add(ledger: &Ledger, handle: Handle) -> &'static Request {
+    let mut records = RECORDS.lock();
+    if let Some(record) = find(handle) {
+        return record;
+    }
+    *records += 1;
+    // A table that is outgrown stays, since another thread may be reading it. Together they are smaller than the last.
+    let table = TABLE.get().filter(|table| table.0.len() >= 2 * *records).unwrap_or_else(|| {
+        let slots = (2 * *records).next_power_of_two().max(256);
+        let larger = &*Box::leak(Box::new(Table((0..slots).map(|_| StaticRef::empty()).collect())));
+        TABLE.get().into_iter().flat_map(Table::records).for_each(|record| larger.insert(record));
+        TABLE.set(larger);
+        larger
+    });
+    let record = ledger.append(|record: &Request| record.handle.set(handle as u64));
+    table.insert(record);
+    record
+}
+
+/// Whether no request is active, where that is cheap to tell.
+pub fn are_idle() -> bool {
+    TABLE
+        .get()
+        .is_none_or(|table| table.0.len() <= 4096 && table.records().all(|record| record.state.get() & ACTIVE == 0))
+}
+
+#[inline(always)]
+fn store(call: Call<'_>, request: Handles, pending: Pending) {
+    let handle = request.get(call.mpi(), 0);
+    let record = find(handle).unwrap_or_else(|| add(&call.shard.recorder.ledger, handle));
+    record.cell.set(pending.cell);
+    record.peer.set(pending.peer);
+    record.tag.set(pending.tag);
+    record.booking[0].set(pending.bytes);
+    record.booking[1].set(pending.extra[0]);
+    record.booking[2].set(pending.extra[1]);
+    record.state.set(pending.state);
+}
+
+#[inline(always)]
+fn started(state: u64) -> u64 {
+    state | ACTIVE | if state & ARRIVES != 0 { ARMED } else { 0 }
+}
+
+/// Enters a request that has just begun. One that is not recorded has nothing to book, and needs no entry.
+#[inline(always)]
+pub fn begin(call: Call<'_>, request: Handles, pending: Pending) {
+    let cell = call.bound().cell;
+    if cell != 0 {
+        store(call, request, Pending { state: started(pending.state), cell, ..pending });
+    }
+}
+
+pub fn persist(call: Call<'_>, request: Handles, pending: Pending) {
+    store(call, request, Pending { state: pending.state | PERSISTENT, cell: call.lasting_cell(), ..pending });
+}
+
+#[derive(Clone, Copy)]
+pub struct Start(Requests);
+
+#[inline(always)]
+pub fn start(requests: Requests) -> Start {
+    Start(requests)
+}
+
+impl Rule for Start {
+    const HAS_SCOPE: bool = false;
+
+    #[inline(always)]
+    fn scope(&self, _: &Shard) -> Scope {
+        Scope::None
+    }
+
+    #[inline(always)]
+    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+        if done.succeeded() && done.call.bound().live {
+            (0..self.0.len()).for_each(|index| start_one(done.call, self.0.get(done.call.mpi(), index)));
+        }
+    }
+}
+
+fn start_one(call: Call<'_>, handle: Handle) {
+    let Some((record, pending)) = find(handle).and_then(|record| Some((record, Pending::read(record)?))) else {
+        return;
+    };
+    let Some(tally) = call.shard.own_tally(pending.cell) else { return };
+    record.state.set(started(pending.state));
+    let sent = pending.has(SENDS).then_some(pending.bytes);
+    let received = if pending.has(COLLECTS) { pending.extra[0] } else { 0 };
+    let volume = Volume { sent: sent.unwrap_or(0), received, length: sent };
+    tally.book(volume);
+    if pending.has(TO_PARTNER) {
+        call.book_started_send(pending);
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct FreeRequest(Handles);
+
+pub fn free_request(request: Handles) -> FreeRequest {
+    FreeRequest(request)
+}
+
+impl Rule for FreeRequest {
+    const HAS_SCOPE: bool = false;
+
+    fn scope(&self, _: &Shard) -> Scope {
+        Scope::None
+    }
+
+    fn before(&self, call: Call<'_>) -> Option<&'static mut Spare> {
+        let handle = self.0.get(call.mpi(), 0);
+        let record = find(handle)?;
+        let pending = Pending::read(record)?;
+        record.state.set(0);
+        if pending.has(ARMED) {
+            // This is the last chance to learn what arrived.
+            match call.mpi().finished_status(handle, &mut Room::zeroed()) {
+                Some(status) => call.shard.own_tally(pending.cell)?.book(pending.arrival(status)?),
+                None => _ = add_shared(&call.shard.recorder.ledger.header.unseen_receives, 1),
+            }
+        }
+        None
+    }
+
+    fn after(&self, _: Done<'_>, _: Option<&'static mut Spare>) {}
+}
