@@ -1,7 +1,7 @@
 //! Figures, ranks and places as people read them.
 
 use crate::bins::upper_edge;
-use crate::model::{AwaitedRequest, Call, Communicator, Location, RankRange};
+use crate::model::{AwaitedRequest, Call, Communicator, Ending, Location, RankRange, Unfinished};
 use std::borrow::Cow;
 
 /// Three significant digits of a value from 1 to 1,000.
@@ -156,7 +156,7 @@ fn placed(what: String, tag: Option<u32>, place: Option<&Location>) -> String {
 }
 
 /// Whether a routine's peer is where its data comes from.
-pub(crate) fn peer_is_source(routine: &str) -> bool {
+fn peer_is_source(routine: &str) -> bool {
     let name = routine.to_ascii_lowercase();
     name.contains("recv") || name.contains("probe")
 }
@@ -195,6 +195,21 @@ pub fn call(call: &Call) -> String {
     let awaited = shown.iter().map(request).collect::<Vec<_>>().join(" and ");
     let more = if rest.is_empty() { "" } else { " and more" };
     format!("{} on {awaited}{more}", placed(routine.into_owned(), None, call.location.as_ref()))
+}
+
+/// How a rank ended, short of MPI_Finalize: `stopped by signal 15`, `killed or crashed`.
+pub fn ending(state: &Unfinished) -> String {
+    match (state.ending, state.code) {
+        (Ending::Killed, _) => "killed or crashed".into(),
+        (Ending::Running, _) => "still running".into(),
+        (Ending::Signal, Some(signal)) => format!("stopped by signal {signal}"),
+        (Ending::Signal, None) => "stopped by a signal".into(),
+        (Ending::Abort, Some(code)) => format!("called MPI_Abort with code {code}"),
+        (Ending::Abort, None) => "called MPI_Abort".into(),
+        (Ending::Exit, _) => "exited without MPI_Finalize".into(),
+        (Ending::Saved, _) => "as of MPI_Pcontrol(2)".into(),
+        (Ending::Stalled, _) => "as of a stall".into(),
+    }
 }
 
 /// Control characters, and those that end a line or turn its direction.

@@ -1,23 +1,28 @@
 //! Conclusions from a profile's figures.
 
+mod findings;
+mod hang;
+
 use crate::model::{Analysis, Efficiency, Profile, Rank};
 
 /// Recomputes `profile.analysis`. Its sentences name places, so call it again after resolving names.
 pub fn analyze(profile: &mut Profile) {
     let total = |of: fn(&Rank) -> f64| profile.ranks.iter().map(of).sum::<f64>();
     let wall_s = total(|rank| rank.wall_s);
+    // A profile with only the format's fixed fields has waits by routine, and none by rank.
+    let wait_s = total(|rank| rank.wait_s).max(profile.called_routines().map(|(_, row)| row.wait_s.sum).sum());
     profile.analysis = Analysis {
         mpi_share: share(total(|rank| rank.wall_s * rank.mpi_share), wall_s),
-        wait_share: share(total(|rank| rank.wait_s), total(|rank| rank.mpi_s)),
+        wait_share: share(wait_s, total(|rank| rank.mpi_s)),
         profiler_share: share(total(|rank| rank.profiler_s), wall_s),
         efficiency: efficiency(profile),
-        findings: Vec::new(),
-        hang: None,
+        findings: findings::of(profile),
+        hang: hang::of(profile),
     };
 }
 
 /// A part of a whole, from 0 to 1 whatever the figures.
-pub(crate) fn share(part: f64, whole: f64) -> f64 {
+pub fn share(part: f64, whole: f64) -> f64 {
     if part / whole > 0.0 && whole > 0.0 { (part / whole).min(1.0) } else { 0.0 }
 }
 

@@ -76,6 +76,20 @@ impl Ledger {
         states.filter(|state| state & (request::ACTIVE | request::CLAIMED) == request::ACTIVE).count() as u64
     }
 
+    /// Point-to-point receives that completed, those from `MPI_PROC_NULL` included.
+    pub(crate) fn receives(&self) -> u64 {
+        let of_kind = |id: &Word, kind| self.routine(id).kind == kind;
+        let receiving = self.records.histograms.iter().filter(|record| of_kind(&record.routine, Kind::Receive));
+        let exchanging = self.records.cells.values().filter(|cell| of_kind(&cell.routine, Kind::SendReceive));
+        let messages = receiving.flat_map(|record| &record.sizes).map(|bin| &bin.messages);
+        total(messages.chain(exchanging.map(|cell| &cell.calls)))
+    }
+
+    /// The latest send to each partner.
+    pub(crate) fn last_sends(&self) -> impl Iterator<Item = Call> {
+        self.last_call().filter(|call| call.kind == Kind::Send).map(|call| Call { seconds: 0.0, ..call }).into_iter()
+    }
+
     fn call_of(&self, thread: &Thread, since_ticks: u64) -> Call {
         let seconds = self.clock.seconds_since(since_ticks);
         // A live thread may be at a cell that is newer than this copy.

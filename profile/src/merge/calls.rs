@@ -386,6 +386,14 @@ impl Calls {
         self.drop_least_late();
     }
 
+    #[cfg(feature = "synthetic")]
+    pub fn shift(&mut self, moved: impl Fn(u32) -> u32) {
+        self.blamed = self.blamed.iter().map(|(&rank, &wait)| (moved(rank), wait)).collect();
+        for site in self.modules.values_mut().flat_map(|module| module.sites.values_mut()) {
+            site.late = site.late.iter().map(|(&rank, &lateness)| (moved(rank), lateness)).collect();
+        }
+    }
+
     pub fn finish(self, profile: &mut Profile) {
         for (name, row) in self.routines {
             let routine = row.finish(&name, &profile.job.options);

@@ -204,6 +204,13 @@ impl Communicators {
         });
     }
 
+    #[cfg(feature = "synthetic")]
+    pub fn shift(&mut self, by: u32) {
+        for run in self.by_key.iter_mut().flat_map(BTreeMap::values_mut).flat_map(|keyed| &mut keyed.finalized) {
+            run.ranks = RankRange { first: run.ranks.first + by, last: run.ranks.last + by };
+        }
+    }
+
     pub fn finish(mut self, profile: &mut Profile) {
         let stuck_on: BTreeSet<String> =
             profile.ranks.iter().filter_map(|rank| rank.in_call.as_ref()?.communicator.clone()).collect();

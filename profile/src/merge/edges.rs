@@ -105,6 +105,15 @@ impl Edges {
         }
     }
 
+    #[cfg(feature = "synthetic")]
+    pub fn shift(&mut self, moved: impl Fn(u32) -> u32) {
+        let sends = self.sends.iter_mut().map(|link| &mut link.ends);
+        for ends in sends.chain(self.one_sided.iter_mut().map(|link| &mut link.ends)) {
+            *ends = (moved(ends.0), moved(ends.1));
+        }
+        self.settle();
+    }
+
     pub fn finish(self, profile: &mut Profile) {
         profile.edge_block = self.block;
         profile.locality = self.locality(profile);

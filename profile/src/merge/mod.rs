@@ -7,6 +7,7 @@
 mod calls;
 mod communicators;
 mod edges;
+mod last_sends;
 mod notes;
 mod regions;
 mod rows;
@@ -18,11 +19,13 @@ pub use edges::MAX_EDGES;
 pub use timeline::MAX_TIMELINE_ROWS;
 
 use crate::analysis::analyze;
+use crate::ledger::layout::flag;
 use crate::ledger::{Ledger, communicator_key};
 use crate::model::{Ending, FORMAT, Job, Profile, Rank, RankRange, Unfinished};
 use calls::{Calls, CellFigures};
 use communicators::Communicators;
 use edges::Edges;
+use last_sends::LastSends;
 use notes::Notices;
 use regions::Regions;
 use rows::{Row, Sides, seconds};
@@ -69,13 +72,13 @@ pub struct Partial {
     communicators: Communicators,
     regions: Regions,
     timelines: Timelines,
+    last_sends: LastSends,
     notices: Notices,
 }
 
 impl Partial {
     pub fn from_ledger(ledger: &Ledger) -> Self {
         let cells = CellFigures::of(ledger);
-        let edges = Edges::of(ledger);
         Self {
             job: job_of(ledger),
             ranks: vec![rank_of(ledger, &cells)],
@@ -84,7 +87,8 @@ impl Partial {
             regions: Regions::of(ledger, &cells),
             timelines: Timelines::of(ledger),
             notices: Notices::of(ledger),
-            edges,
+            edges: Edges::of(ledger),
+            last_sends: LastSends::of(ledger),
         }
     }
 
@@ -117,6 +121,7 @@ impl Partial {
         self.communicators.merge(other.communicators, sides);
         self.regions.0.absorb(other.regions.0, sides);
         self.timelines.merge(other.timelines, sides);
+        self.last_sends.merge(other.last_sends);
         self.notices.0.absorb(other.notices.0, sides);
         Ok(())
     }
@@ -162,6 +167,21 @@ impl Partial {
         if sound { Ok(partial) } else { Err(Error::Unreadable) }
     }
 
+    /// Moves finished ranks up by `by`, with their partners and whom they waited for, and names their hosts anew. So
+    /// one subtree can stand for another in a simulation. `by` is a power of two, at least the size of an edge's block.
+    #[cfg(feature = "synthetic")]
+    pub fn shift(&mut self, by: u32, host_of: impl Fn(u32) -> String) {
+        let ranks = self.job.ranks;
+        for row in &mut self.ranks {
+            row.rank += by;
+            row.host = host_of(row.rank);
+        }
+        self.calls.shift(|rank| (rank + by) % ranks);
+        self.edges.shift(|rank| (rank + by) % ranks);
+        self.communicators.shift(by);
+        self.timelines.shift(by, ranks);
+    }
+
     /// The profile of these ranks, with its analysis.
     pub fn finish(self) -> Profile {
         let mut profile = Profile { format: FORMAT, job: self.job, ranks: self.ranks, ..Profile::default() };
@@ -173,6 +193,7 @@ impl Partial {
         self.communicators.finish(&mut profile);
         self.regions.finish(&mut profile);
         self.timelines.finish(&mut profile);
+        self.last_sends.finish(&mut profile);
         analyze(&mut profile);
         profile
     }
@@ -215,6 +236,7 @@ fn rank_of(ledger: &Ledger, cells: &[CellFigures]) -> Rank {
         max_rss_kb: header.max_rss_kb.get(),
         profiler_s: seconds(ledger.clock.ns(timing_ticks.saturating_add(header.settling_ticks.get()))),
         pending_requests: ledger.pending_requests(),
+        paused: ledger.facts.flags & flag::PAUSED != 0,
         unfinished: ledger.facts.ending.map(|ending| Box::new(unfinished(ledger, ending))),
     }
 }
@@ -229,6 +251,7 @@ fn unfinished(ledger: &Ledger, ending: Ending) -> Unfinished {
         code: matches!(ending, Ending::Signal | Ending::Abort).then(|| ledger.header.ending_code.get() as i32),
         last_call: ledger.last_call(),
         collectives: collectives.collect(),
+        receives: ledger.receives(),
     }
 }
 

@@ -75,6 +75,12 @@ impl Timelines {
         self.slice_ns = slice_ns;
     }
 
+    #[cfg(feature = "synthetic")]
+    pub fn shift(&mut self, by: u32, ranks: u32) {
+        let rows = std::mem::take(&mut self.rows).into_iter();
+        self.rows = rows.map(|(row, slices)| (row + by / ranks_per_row(ranks), slices)).collect();
+    }
+
     pub fn finish(self, profile: &mut Profile) {
         if self.rows.values().all(Vec::is_empty) {
             return;

@@ -65,6 +65,9 @@ model! {
         /// For each communicator that some rank is stuck on, by key: the members that went on to MPI_Finalize.
         #[serde(default)]
         pub finalized_members: BTreeMap<String, Vec<CollectiveCount>>,
+        /// The latest sends to ranks that are stuck waiting for their senders.
+        #[serde(default)]
+        pub last_sends: Vec<LastSend>,
         /// Limits that were reached, and other reasons why a figure is partial or coarse.
         #[serde(default)]
         pub notes: Vec<String>,
@@ -113,7 +116,7 @@ impl Profile {
             let last_call = rank.unfinished.as_mut().and_then(|state| state.last_call.as_mut());
             rank.in_call.as_deref_mut().into_iter().chain(last_call)
         });
-        let of_calls = calls.flat_map(|call| {
+        let of_calls = calls.chain(self.last_sends.iter_mut().map(|sent| &mut sent.call)).flat_map(|call| {
             call.location.iter_mut().chain(call.requests.iter_mut().filter_map(|request| request.location.as_mut()))
         });
         let origins = self.communicators.iter_mut().filter_map(|row| row.origin_location.as_mut());

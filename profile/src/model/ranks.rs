@@ -46,6 +46,9 @@ model! {
         /// Requests that were started and never completed or freed.
         #[serde(default)]
         pub pending_requests: u64,
+        /// Recording was off or reduced for part of the run, so some of its time in MPI may count as time outside.
+        #[serde(default)]
+        pub paused: bool,
         /// Null when the rank reached MPI_Finalize.
         #[serde(default)]
         pub unfinished: Option<Box<Unfinished>>,
@@ -95,6 +98,15 @@ model! {
         pub last_call: Option<Call>,
         /// How many blocking collectives it had entered on each communicator that some rank is stuck on.
         pub collectives: std::collections::BTreeMap<String, u64>,
+        /// How many point-to-point receives it had completed.
+        #[serde(default)]
+        pub receives: u64,
+    }
+
+    /// The latest point-to-point send of one rank to another, whose duration is not known.
+    pub struct LastSend {
+        pub rank: u32,
+        pub call: Call,
     }
 
     /// Consecutive ranks that had each entered this many blocking collectives on one communicator.

@@ -4,7 +4,11 @@ use super::{Builder, Calls};
 use crate::ledger::layout::Partner;
 
 const WALL_S: f64 = 60.0;
-const RANKS_PER_NODE: u32 = 64;
+
+/// The host of a rank in these jobs: 64 ranks share one.
+pub fn host_of(rank: u32) -> String {
+    format!("node{}", rank / 64)
+}
 
 /// With the six routines that [`stencil`] calls by name, these make 30.
 const LESSER_ROUTINES: [&str; 24] = [
@@ -40,11 +44,11 @@ fn jitter(rank: u32, salt: u64) -> f64 {
     0.9 + 0.2 * ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 44) as f64 / f64::from(1 << 20)
 }
 
-/// A rank of a healthy one-minute stencil code, 64 to a node: 30 routines, 200 sites, three regions and six
+/// A rank of a healthy one-minute stencil code: 30 routines, 200 sites, three regions and six
 /// neighbours, which lie a fixed number of ranks away.
 pub fn stencil(rank: u32, ranks: u32) -> Builder {
     let mut ledger = Builder::new(rank, ranks, WALL_S);
-    ledger.process.host = format!("node{}", rank / RANKS_PER_NODE);
+    ledger.process.host = host_of(rank);
     let side = 1 << (ranks.ilog2() / 3);
     let grid = [(ranks / (side * side), true), (side, true), (side, true)];
     let cart = ledger.communicator(2, "grid", Calls::new("MPI_Cart_create", 0x1100, 1, 2e-3), ranks, Some(&grid));

@@ -6,7 +6,7 @@ mod builder;
 mod jobs;
 
 pub use builder::{Awaited, Builder, Calls, PROGRAM, WORLD};
-pub use jobs::{all_to_all, stencil};
+pub use jobs::{all_to_all, host_of, stencil};
 
 use crate::merge::Partial;
 use crate::model::Profile;

@@ -103,7 +103,7 @@ fn write_regions(profile: &Profile, phases: bool, out: &mut dyn Write) -> io::Re
         return Ok(());
     }
     section(if phases { "Phases" } else { "Regions" }, out)?;
-    let nested = if phases { "" } else { " A region includes those inside it." };
+    let nested = if phases { "" } else { "\nA region includes those inside it. Waiting includes estimates." };
     writeln!(out, "Times are means over the ranks that entered; calls and data are sums.{nested}")?;
     for region in regions.iter().take(REGIONS) {
         let mean = |sum: f64| sum / f64::from(region.ranks.max(1));

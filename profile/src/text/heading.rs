@@ -3,6 +3,7 @@
 use super::figures::significant;
 use crate::model::{Gather, Options, Profile, Rank, SyncMethod};
 use crate::words;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 const LEGEND: &str = "\
@@ -77,10 +78,16 @@ fn options(options: &Options) -> String {
 }
 
 fn incompleteness(profile: &Profile) -> String {
-    let unfinished = profile.ranks.iter().filter(|rank| rank.unfinished.is_some());
-    let unfinished = words::ranges_of(unfinished.map(|rank| rank.rank));
-    let reasons = [(&unfinished, "did not reach MPI_Finalize"), (&profile.missing_ranks, "left no ledger")];
-    let reasons = reasons.iter().filter(|(ranks, _)| !ranks.is_empty());
-    let reasons: Vec<_> = reasons.map(|(ranks, what)| format!("{} {what}", words::ranks(ranks))).collect();
+    let mut by_ending = BTreeMap::<String, Vec<u32>>::new();
+    for (rank, state) in profile.ranks.iter().filter_map(|rank| Some((rank.rank, rank.unfinished.as_ref()?))) {
+        by_ending.entry(words::ending(state)).or_default().push(rank);
+    }
+    let unfinished = |(ending, ranks): (String, Vec<u32>)| {
+        format!("{} did not reach MPI_Finalize ({ending})", words::ranks(&words::ranges_of(ranks)))
+    };
+    let mut reasons: Vec<String> = by_ending.into_iter().take(8).map(unfinished).collect();
+    if !profile.missing_ranks.is_empty() {
+        reasons.push(format!("{} left no ledger", words::ranks(&profile.missing_ranks)));
+    }
     if reasons.is_empty() { "the job did not finish".into() } else { reasons.join("; ") }
 }

@@ -1,0 +1,222 @@
+//! Findings about what the calls themselves cost.
+
+use super::{Indexed, Run, call_at, greatest_by, rank_on_node};
+use crate::bins::bin_of;
+use crate::model::{Finding, FindingKind, Kind, Rank, Site, Spread};
+use crate::words::{bytes, count, counted, seconds};
+
+/// Fewer failed polls on any rank are no busy loop.
+const MIN_FAILED_POLLS: u64 = 100;
+/// Fewer calls of constructors on any rank are set-up.
+const MIN_CONSTRUCTIONS: u64 = 100;
+const TINY_BYTES: u64 = 256;
+/// For each rank, on average.
+const MIN_TINY_MESSAGES: f64 = 500.0;
+/// The most that making a communicator or passing a tiny message is taken to cost. Time beyond has another cause.
+const MAX_CONSTRUCTION_S: f64 = 10e-3;
+const MAX_TINY_MESSAGE_S: f64 = 100e-6;
+
+/// The routines that make communicators, without `MPI_`, by the start of their names.
+const CONSTRUCTORS: [&str; 10] = [
+    "Comm_dup",
+    "Comm_idup",
+    "Comm_split",
+    "Comm_create",
+    "Cart_create",
+    "Cart_sub",
+    "Graph_create",
+    "Dist_graph_create",
+    "Intercomm_create",
+    "Intercomm_merge",
+];
+
+fn total(sites: &[Indexed], of: impl Fn(&Site) -> u64) -> u64 {
+    sites.iter().map(|(_, site)| of(site)).fold(0, u64::saturating_add)
+}
+
+/// `, most of all by rank 3 on node c4`, or nothing.
+fn most_of_all(rank: Option<&Rank>) -> String {
+    rank.map(|rank| format!(", most of all by {}", rank_on_node(rank))).unwrap_or_default()
+}
+
+/// The time at some sites, less the waiting that unequal work explains, and within a limit.
+fn own_cost_s(run: &Run, sites: &[Indexed], limit_s: f64) -> f64 {
+    (run.time_s(sites) - run.wait_s(sites).min(run.surplus_s)).min(limit_s)
+}
+
+fn most_calls<'a>(run: &Run<'a>, site: &Site) -> Option<&'a Rank> {
+    let Spread { sum, max, max_rank, .. } = site.calls;
+    run.standing_out(&Spread { sum: sum as f64, max: max as f64, max_rank, ..Spread::default() })
+}
+
+pub fn file_io(run: &Run) -> Option<Finding> {
+    let sites = run.sites(|site| run.kind(site) == Kind::File);
+    let top @ (_, site) = greatest_by(sites.iter().copied(), |(_, site)| site.time_s.sum)?;
+    let (time_s, rank) = (run.time_s(&sites), run.standing_out(&site.time_s));
+    // Where one rank does the I/O, the others' waiting for it is at stake too.
+    let others_wait_s = run.wait_s(&run.sites(|site| run.kind(site) != Kind::File && !run.polls(site)));
+    let held_up_s = rank.map_or(0.0, |_| (site.time_s.max - run.profile.mean(site.time_s.sum)).min(others_wait_s));
+    let stake_s = (time_s + held_up_s).min(run.wall_s);
+
+    let (written, read) = (total(&sites, |site| site.bytes_sent), total(&sites, |site| site.bytes_received));
+    let calls = total(&sites, |site| site.calls.sum);
+    let each = written.saturating_add(read) / calls.max(1);
+    let advice = if rank.is_some() {
+        "Let all ranks take part in the I/O with collective calls such as MPI_File_write_at_all, or overlap it with work."
+    } else if each < 1 << 20 {
+        "Read and write in fewer, larger pieces, with collective calls such as MPI_File_write_at_all and a file view."
+    } else {
+        "Write less or less often, overlap I/O with work, and check the file's striping and the MPI-IO hints."
+    };
+    let finding = Finding {
+        kind: FindingKind::FileIo,
+        seconds: stake_s,
+        summary: format!(
+            "{} of the run goes to MPI-IO{}, chiefly {}{}.",
+            run.percent(stake_s),
+            if held_up_s > 0.1 * stake_s { " and to waiting for it" } else { "" },
+            call_at(site),
+            most_of_all(rank),
+        ),
+        evidence: format!(
+            "{} wrote {} and read {}, {} a call, in {} for each rank.",
+            counted(calls, "call"),
+            bytes(written),
+            bytes(read),
+            bytes(each),
+            seconds(time_s),
+        ),
+        advice: advice.into(),
+        ..Finding::default()
+    };
+    Some(finding.about(rank, Some(top)))
+}
+
+pub fn polling(run: &Run) -> Option<Finding> {
+    let sites = run.sites(|site| run.polls(site));
+    let top @ (_, site) = greatest_by(sites.iter().copied(), |(_, site)| site.wait_s.sum)?;
+    let routine = run.profile.routines.get(&site.routine)?;
+    let successes = routine.successful?;
+    if routine.calls.max.saturating_sub(successes.max) < MIN_FAILED_POLLS {
+        return None;
+    }
+    let (stake_s, rank) = (run.wait_s(&sites), run.standing_out(&site.wait_s));
+    let finding = Finding {
+        kind: FindingKind::HeavyPolling,
+        seconds: stake_s,
+        summary: format!(
+            "{} of the run is polling that finds nothing, chiefly {}{}.",
+            run.percent(stake_s),
+            call_at(site),
+            most_of_all(rank)
+        ),
+        evidence: format!(
+            "That routine was called {}, and found something {}.",
+            counted(routine.calls.sum, "time"),
+            counted(successes.sum, "time")
+        ),
+        advice:
+            "If the rank has nothing else to do, wait with MPI_Wait or MPI_Probe: the profile can then name the rank \
+                 that is late. Otherwise do more work between polls."
+                .into(),
+        ..Finding::default()
+    };
+    Some(finding.about(rank, Some(top)))
+}
+
+pub fn communicators(run: &Run) -> Option<Finding> {
+    let constructs = |site: &Site| {
+        let name = site.routine.trim_start_matches("MPI_");
+        CONSTRUCTORS.iter().any(|start| name.starts_with(start))
+            && !name.ends_with("keyval")
+            && !name.ends_with("errhandler")
+    };
+    let made = run.sites(constructs);
+    let top @ (_, site) = greatest_by(made.iter().copied(), |(_, site)| site.calls.sum as f64)?;
+    if total(&made, |site| site.calls.max) < MIN_CONSTRUCTIONS {
+        return None;
+    }
+    let calls = run.profile.mean(total(&made, |site| site.calls.sum) as f64);
+    let sites = run.sites(|site| constructs(site) || site.routine == "MPI_Comm_free");
+    let stake_s = own_cost_s(run, &sites, calls * MAX_CONSTRUCTION_S);
+    let finding = Finding {
+        kind: FindingKind::ManyCommunicators,
+        seconds: stake_s,
+        summary: format!(
+            "{} of the run goes to making communicators, chiefly by {}.",
+            run.percent(stake_s),
+            call_at(site)
+        ),
+        evidence: format!(
+            "On average a rank made {}, at {} each.",
+            counted(calls.round() as u64, "communicator"),
+            seconds(stake_s / calls.max(1.0))
+        ),
+        advice: "Make each communicator once and keep it, or cache it as an attribute of its parent.".into(),
+        ..Finding::default()
+    };
+    Some(finding.about(most_calls(run, site), Some(top)))
+}
+
+pub fn tiny_messages(run: &Run) -> Option<Finding> {
+    let sends = |kind| matches!(kind, Kind::Send | Kind::SendReceive);
+    let spreads = |kind| matches!(kind, Kind::Synchronizing | Kind::Rooted | Kind::Collective | Kind::OneSided);
+    let messages = |of_kind: &dyn Fn(Kind) -> bool, bins: usize| {
+        let routines = run.profile.routines.values().filter(|routine| routine.sized && of_kind(routine.kind));
+        routines.flat_map(|routine| routine.messages_by_bin.iter().take(bins)).map(|&count| count as f64).sum::<f64>()
+    };
+    let tiny_bins = bin_of(TINY_BYTES) + 1;
+    let tiny = messages(&sends, tiny_bins) + messages(&spreads, tiny_bins);
+    if run.profile.mean(tiny) < MIN_TINY_MESSAGES {
+        return None;
+    }
+
+    // The Wait calls are charged only where nearly all that they can be waiting for is tiny.
+    let nearly_all = messages(&sends, tiny_bins) > 0.9 * messages(&sends, usize::MAX);
+    let is_tiny = |site: &Site| {
+        run.profile.routines.get(&site.routine).is_some_and(|routine| routine.sized)
+            && site.bytes_sent.max(site.bytes_received) <= site.calls.sum.saturating_mul(TINY_BYTES)
+    };
+    let serves_requests = |site: &Site| {
+        !run.polls(site)
+            && (matches!(run.kind(site), Kind::Completion | Kind::Probe) || site.routine.starts_with("MPI_Start"))
+    };
+    let sites = run.sites(|site| match run.kind(site) {
+        kind if sends(kind) || spreads(kind) || kind == Kind::Receive => is_tiny(site),
+        _ => nearly_all && serves_requests(site),
+    });
+    let stake_s = own_cost_s(run, &sites, run.profile.mean(tiny) * MAX_TINY_MESSAGE_S);
+
+    // The place to change is where the messages are made.
+    let makers = sites
+        .iter()
+        .copied()
+        .filter(|(_, site)| !matches!(run.kind(site), Kind::Receive | Kind::Completion | Kind::Probe));
+    let top @ (_, site) = greatest_by(makers, |(_, site)| site.calls.sum as f64)?;
+    let rank = most_calls(run, site);
+    let finding = Finding {
+        kind: FindingKind::TinyMessages,
+        seconds: stake_s,
+        summary: format!(
+            "{} of the run goes to tiny messages, chiefly from {}{}.",
+            run.percent(stake_s),
+            call_at(site),
+            most_of_all(rank)
+        ),
+        evidence: format!(
+            "{} messages had at most {}, and cost {} each. That site made {}.",
+            count(tiny as u64),
+            bytes(TINY_BYTES),
+            seconds(stake_s / run.profile.mean(tiny)),
+            counted(site.calls.sum, "call"),
+        ),
+        advice: if spreads(run.kind(site)) {
+            "Pass several values in one call, or overlap the call with work by its nonblocking form."
+        } else {
+            "Collect what goes to one rank in a buffer or a derived datatype, and send it as one message."
+        }
+        .into(),
+        ..Finding::default()
+    };
+    Some(finding.about(rank, Some(top)))
+}

@@ -1,0 +1,92 @@
+//! Ranks that are stuck in a collective, and the members that keep them there.
+//!
+//! Members make their collective calls on a communicator in one order, so their counts say who has not arrived.
+
+use super::{capitalized, stuck_call, whereabouts, without_peers};
+use crate::model::{Call, Kind, Profile, Rank};
+use crate::words;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// A member of a communicator, and how many blocking collectives it has entered there.
+type Member<'a> = (&'a Rank, u64);
+
+pub fn causes(profile: &Profile) -> Vec<String> {
+    let mut members = BTreeMap::<&String, Vec<Member>>::new();
+    for rank in &profile.ranks {
+        for (key, &count) in rank.unfinished.iter().flat_map(|state| &state.collectives) {
+            members.entry(key).or_default().push((rank, count));
+        }
+    }
+    for (key, runs) in &profile.finalized_members {
+        for run in runs {
+            let from = &profile.ranks[profile.ranks.partition_point(|rank| rank.rank < run.ranks.first)..];
+            let ranks = from.iter().take_while(|rank| rank.rank <= run.ranks.last);
+            members.entry(key).or_default().extend(ranks.map(|rank| (rank, run.collectives)));
+        }
+    }
+    let explain = |(key, mut members): (&String, Vec<Member>)| {
+        members.sort_by_key(|(rank, _)| rank.rank);
+        cause(profile, key, &members)
+    };
+    members.into_iter().filter_map(explain).collect()
+}
+
+fn ranks_in<'a>(ranks: impl IntoIterator<Item = &'a Rank>) -> String {
+    words::ranks(&words::ranges_of(ranks.into_iter().map(|rank| rank.rank)))
+}
+
+fn is_collective_on(call: &Call, key: &String) -> bool {
+    call.communicator.as_ref() == Some(key)
+        && matches!(call.kind, Kind::Synchronizing | Kind::Rooted | Kind::Collective)
+}
+
+fn cause(profile: &Profile, key: &String, members: &[Member]) -> Option<String> {
+    let stuck_here = |rank| stuck_call(profile, rank).filter(|call| is_collective_on(call, key));
+    // Ranks in later collectives wait for those in the earliest.
+    let number = members.iter().filter(|(rank, _)| stuck_here(rank).is_some()).map(|&(_, count)| count).min()?;
+    let at_number = members.iter().filter(|&&(_, count)| count == number);
+    let stuck: Vec<(&Rank, &Call)> = at_number.filter_map(|&(rank, _)| Some((rank, stuck_here(rank)?))).collect();
+    let row = profile.communicators.iter().find(|row| row.key.as_ref() == Some(key));
+    let communicator = match row {
+        Some(row) if row.name.is_some() => words::communicator(row),
+        Some(row) => words::communicator(row).replacen("one", "the communicator", 1),
+        None if members.len() == profile.job.ranks as usize => "a communicator of all ranks".into(),
+        None => "their communicator".into(),
+    };
+    let which = format!("collective call {} on {communicator}", words::count(number));
+
+    let variants: BTreeSet<_> = stuck.iter().map(|(_, call)| (&call.routine, call.peer)).collect();
+    // The two groups of an intercommunicator name the root differently.
+    let roots_compare = row.is_some_and(|row| row.remote_size.is_none());
+    if variants.len() > 1 && (roots_compare || stuck.iter().any(|(_, call)| call.routine != stuck[0].1.routine)) {
+        let places = whereabouts(profile, stuck.iter().map(|&(rank, _)| rank));
+        return Some(format!(
+            "The ranks disagree on {which}, so some skipped a collective or made another ({places})."
+        ));
+    }
+
+    let verb = if stuck.len() == 1 { "waits" } else { "wait" };
+    let waiting =
+        format!("{} {verb} in {}, {which}", ranks_in(stuck.iter().map(|&(rank, _)| rank)), without_peers(stuck[0].1));
+    let with = |chosen: &dyn Fn(&Member) -> bool| -> Vec<&Rank> {
+        members.iter().filter(|member| chosen(member)).map(|&(rank, _)| rank).collect()
+    };
+    let behind = with(&|&(_, count)| count < number);
+    let inside = |rank: &Rank| rank.in_call.as_ref().is_some_and(|call| is_collective_on(call, key));
+    let past = with(&|&(rank, count)| count > number || (count == number && !inside(rank)));
+    let size = row.map_or(0, |row| row.size as usize);
+
+    let reason = if !behind.is_empty() && behind.iter().all(|rank| rank.unfinished.is_none()) {
+        format!("{} skipped this or an earlier one and went on to MPI_Finalize", ranks_in(behind))
+    } else if !behind.is_empty() {
+        format!("{} never reached it ({})", ranks_in(behind.iter().copied()), whereabouts(profile, behind.into_iter()))
+    } else if members.len() < size && !profile.missing_ranks.is_empty() {
+        format!("{} left no ledger and may not have reached it", words::ranks(&profile.missing_ranks))
+    } else if !past.is_empty() && stuck[0].1.kind == Kind::Synchronizing {
+        let (ranks, places) = (ranks_in(past.iter().copied()), whereabouts(profile, past.into_iter()));
+        format!("{ranks} got past that count, probably by skipping it and making another ({places})")
+    } else {
+        return None;
+    };
+    Some(capitalized(&format!("{waiting}, but {reason}.")))
+}

@@ -1,0 +1,153 @@
+//! Where the ranks of an unfinished job were, and why they could not go on.
+
+mod collectives;
+mod messages;
+
+use crate::model::{Call, Ending, Hang, HangGroup, Profile, Rank};
+use crate::words::{self, seconds};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+/// Ledgers are not written at one instant, so a younger call proves nothing: a healthy exchange can look like a cycle.
+const STUCK_AFTER_S: f64 = 0.1;
+/// Past this many different peers and tags at one place, its ranks share a group.
+const MAX_GROUPS_AT_A_PLACE: usize = 8;
+/// How many causes of each sort are spelled out.
+const MAX_CAUSES: usize = 6;
+
+pub fn of(profile: &Profile) -> Option<Hang> {
+    profile.ranks.iter().find(|rank| rank.unfinished.is_some())?;
+    let messages = messages::Waits::of(profile);
+    let sorts = [
+        departures(profile),
+        messages.wrong_tags(),
+        messages.cycles(),
+        collectives::causes(profile),
+        messages.idle_peers(),
+    ];
+    Some(Hang { groups: groups(profile, profile.ranks.iter()), causes: sorts.into_iter().flat_map(abridged).collect() })
+}
+
+fn abridged(mut causes: Vec<String>) -> Vec<String> {
+    if causes.len() > MAX_CAUSES {
+        let rest = causes.split_off(MAX_CAUSES).len();
+        causes.push(format!("The same goes for {}.", words::counted(rest as u64, "more case")));
+    }
+    causes
+}
+
+fn capitalized(sentence: &str) -> String {
+    let mut characters = sentence.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
+
+#[derive(Clone, Copy)]
+enum Place<'a> {
+    Finalized,
+    Inside(&'a Call),
+    Polling(&'a Call),
+    /// With its last call.
+    Outside(Option<&'a Call>),
+    /// It called `MPI_Abort` or exited.
+    Gone(Option<&'a Call>),
+}
+
+fn place<'a>(profile: &Profile, rank: &'a Rank) -> Place<'a> {
+    let Some(state) = &rank.unfinished else { return Place::Finalized };
+    let polls = |call: &Call| profile.routines.get(&call.routine).is_some_and(|row| row.successful.is_some());
+    match (rank.in_call.as_deref(), state.last_call.as_ref()) {
+        (None, last) if matches!(state.ending, Ending::Abort | Ending::Exit) => Place::Gone(last),
+        (Some(call), _) if state.ending == Ending::Abort => Place::Gone(Some(call)),
+        (Some(call), _) | (None, Some(call)) if polls(call) && call.seconds < Call::POLLING_WITHIN_S => {
+            Place::Polling(call)
+        }
+        (Some(call), _) => Place::Inside(call),
+        (None, last) => Place::Outside(last),
+    }
+}
+
+/// The call that a rank has been in for long enough to count as stuck.
+fn stuck_call<'a>(profile: &Profile, rank: &'a Rank) -> Option<&'a Call> {
+    match place(profile, rank) {
+        Place::Inside(call) if call.seconds >= STUCK_AFTER_S => Some(call),
+        _ => None,
+    }
+}
+
+/// A rank's state in words, in two parts that go before and after its duration.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct State(String, String);
+
+/// `describe` words the call, with or without its peers.
+fn state(profile: &Profile, rank: &Rank, describe: fn(&Call) -> String) -> (State, Option<f64>) {
+    let after = |call: Option<&Call>| call.map(|call| format!(", after {}", describe(call))).unwrap_or_default();
+    let (before, duration_s, after) = match place(profile, rank) {
+        Place::Finalized => ("reached MPI_Finalize".into(), None, String::new()),
+        Place::Inside(call) => (describe(call), Some(call.seconds), String::new()),
+        Place::Polling(call) => (format!("polling with {}", describe(call)), None, String::new()),
+        Place::Outside(last) => ("outside MPI".into(), last.map(|call| call.seconds), after(last)),
+        Place::Gone(call) => {
+            let ending = rank.unfinished.as_deref().map(words::ending).unwrap_or_default();
+            match call.filter(|_| rank.in_call.is_some()) {
+                Some(call) if call.routine == "MPI_Abort" => {
+                    (ending, None, call.location.iter().map(|at| format!(" at {}", words::location(at))).collect())
+                }
+                Some(call) => (ending, None, format!(", during {}", describe(call))),
+                None => (ending, None, after(call)),
+            }
+        }
+    };
+    (State(before, after), duration_s)
+}
+
+fn without_peers(call: &Call) -> String {
+    words::call(&Call { routine: call.routine.clone(), location: call.location.clone(), ..Call::default() })
+}
+
+fn group(State(before, after): State, members: &[(&Rank, Option<f64>)]) -> HangGroup {
+    let durations = || members.iter().filter_map(|&(_, duration_s)| duration_s);
+    let duration = match durations().reduce(f64::min).zip(durations().reduce(f64::max)) {
+        Some((least, most)) if most > 1.25 * least => format!(" for {} to {}", seconds(least), seconds(most)),
+        Some((least, _)) if least > 0.0 => format!(" for {}", seconds(least)),
+        _ => String::new(),
+    };
+    let ranks = words::ranges_of(members.iter().map(|(rank, _)| rank.rank));
+    HangGroup { ranks, state: format!("{before}{duration}{after}") }
+}
+
+/// Sorts ranks, which come in rising order, by where they were.
+fn groups<'a>(profile: &Profile, ranks: impl Iterator<Item = &'a Rank>) -> Vec<HangGroup> {
+    let by_state = |ranks: &mut dyn Iterator<Item = &'a Rank>, describe| {
+        let mut sorted = BTreeMap::<State, Vec<(&Rank, Option<f64>)>>::new();
+        for rank in ranks {
+            let (state, duration_s) = state(profile, rank, describe);
+            sorted.entry(state).or_default().push((rank, duration_s));
+        }
+        sorted
+    };
+    let mut groups = Vec::new();
+    for (coarse, members) in by_state(&mut { ranks }, without_peers) {
+        let fine = by_state(&mut members.iter().map(|&(rank, _)| rank), words::call);
+        if fine.len() > MAX_GROUPS_AT_A_PLACE {
+            groups.push(group(coarse, &members));
+        } else {
+            groups.extend(fine.into_iter().map(|(state, members)| group(state, &members)));
+        }
+    }
+    groups.sort_by_key(|group| (Reverse(words::rank_count(&group.ranks)), group.ranks[0].first));
+    groups
+}
+
+/// Such as `rank 3: MPI_Recv from 2 at halo.c:41 for 14.0 min; rank 5: reached MPI_Finalize`.
+fn whereabouts<'a>(profile: &Profile, ranks: impl Iterator<Item = &'a Rank>) -> String {
+    let groups = groups(profile, ranks);
+    let shown = groups.iter().take(3).map(|group| format!("{}: {}", words::ranks(&group.ranks), group.state));
+    shown.chain((groups.len() > 3).then(|| "and others".into())).collect::<Vec<_>>().join("; ")
+}
+
+/// Ranks that ended the job themselves.
+fn departures(profile: &Profile) -> Vec<String> {
+    let gone = profile.ranks.iter().filter(|rank| matches!(place(profile, rank), Place::Gone(_)));
+    let sentence = |group: HangGroup| capitalized(&format!("{} {}.", words::ranks(&group.ranks), group.state));
+    groups(profile, gone).into_iter().map(sentence).collect()
+}

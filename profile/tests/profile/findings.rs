@@ -1,0 +1,153 @@
+//! The rules of the findings, on jobs whose times are exact.
+
+use fpmpi_profile::ledger::layout::{flag, peer};
+use fpmpi_profile::model::{FindingKind, Profile};
+use fpmpi_profile::synthetic::{Builder, Calls, name_lines, profile, stencil};
+
+/// A job of ten seconds with four ranks to a node.
+fn job(ranks: u32, fill: impl Fn(u32, &mut Builder)) -> Profile {
+    let mut profile = profile((0..ranks).map(|rank| {
+        let mut ledger = Builder::new(rank, ranks, 10.0);
+        ledger.process.host = format!("c{}", rank / 4);
+        fill(rank, &mut ledger);
+        ledger
+    }));
+    name_lines(&mut profile, "solver.f90");
+    profile
+}
+
+fn waiting(routine: &str, wait_s: f64, late_rank: u32) -> Calls<'_> {
+    Calls { sent: 8, wait_s, late_rank: Some(late_rank), ..Calls::new(routine, 212, 100, wait_s + 0.01) }
+}
+
+/// Each finding's kind, rank and line.
+fn found(profile: &Profile) -> Vec<(FindingKind, Option<u32>, u32)> {
+    let line = |site: Option<u32>| site.map_or(0, |site| profile.sites[site as usize].location.line.unwrap());
+    profile.analysis.findings.iter().map(|finding| (finding.kind, finding.rank, line(finding.site))).collect()
+}
+
+#[test]
+fn healthy_and_very_short_runs_have_none() {
+    assert_eq!(found(&profile((0..8).map(|rank| stencil(rank, 8)))), []);
+    let short = profile((0..2).map(|rank| {
+        let mut ledger = Builder::new(rank, 2, 0.09);
+        ledger.calls(waiting("MPI_Barrier", 0.07 * f64::from(rank), 0));
+        ledger
+    }));
+    assert_eq!(found(&short), []);
+    let large_messages =
+        job(4, |_, ledger| _ = ledger.calls(Calls { sent: 1 << 20, ..Calls::new("MPI_Send", 5, 9000, 4.0) }));
+    assert_eq!(found(&large_messages), []);
+}
+
+#[test]
+fn a_slow_rank_is_named_with_its_node_and_line() {
+    let profile =
+        job(32, |rank, ledger| _ = ledger.calls(waiting("MPI_Allreduce", if rank == 17 { 0.0 } else { 3.2 }, 17)));
+    assert_eq!(found(&profile), [(FindingKind::SlowRank, Some(17), 212)]);
+    let finding = &profile.analysis.findings[0];
+    assert_eq!(
+        finding.summary,
+        "31% of the run is waiting in MPI_Allreduce at solver.f90:212, nearly all of it for rank 17 on node c4."
+    );
+    crate::assert_near(finding.seconds, 3.1);
+}
+
+#[test]
+fn a_slow_node_is_not_called_imbalance() {
+    let profile = job(12, |rank, ledger| {
+        let wait_s = if rank / 4 == 1 { 0.05 * f64::from(rank - 4) } else { 4.0 };
+        ledger.calls(waiting("MPI_Allreduce", wait_s, 4 + rank % 4));
+    });
+    assert_eq!(found(&profile), [(FindingKind::SlowNode, Some(4), 212)]);
+    assert!(profile.analysis.findings[0].summary.ends_with("nearly all of it for ranks 4-7 on node c1."));
+}
+
+#[test]
+fn a_slope_of_work_and_taking_turns_are_imbalance() {
+    let slope = job(8, |rank, ledger| _ = ledger.calls(waiting("MPI_Barrier", f64::from(7 - rank), 7)));
+    assert_eq!(found(&slope), [(FindingKind::LoadImbalance, Some(7), 212)]);
+    let turns = job(4, |rank, ledger| _ = ledger.calls(waiting("MPI_Allreduce", 4.0, (rank + 1) % 4)));
+    assert_eq!(found(&turns), [(FindingKind::LoadImbalance, None, 212)]);
+}
+
+#[test]
+fn a_root_that_works_alone_is_a_serial_root() {
+    let broadcast = job(4, |rank, ledger| _ = ledger.calls(waiting("MPI_Bcast", if rank == 2 { 0.0 } else { 4.0 }, 2)));
+    assert_eq!(found(&broadcast), [(FindingKind::SerialRoot, Some(2), 212)]);
+    assert!(broadcast.analysis.findings[0].summary.starts_with("An estimated 30% of the run"));
+    let barrier = job(4, |rank, ledger| _ = ledger.calls(waiting("MPI_Barrier", if rank == 0 { 0.0 } else { 9.0 }, 0)));
+    assert_eq!(found(&barrier), [(FindingKind::SerialRoot, Some(0), 212)]);
+}
+
+#[test]
+fn polling_for_a_slow_rank_is_polling() {
+    let profile = job(2, |rank, ledger| {
+        let polls = Calls { successes: 10, wait_s: 7.0, ..Calls::new("MPI_Test", 33, 9_000_000, 7.0) };
+        ledger.calls(if rank == 1 { polls } else { Calls::new("MPI_Send", 30, 10, 1e-4) });
+    });
+    assert_eq!(found(&profile), [(FindingKind::HeavyPolling, Some(1), 33)]);
+}
+
+#[test]
+fn tiny_messages_are_blamed_on_the_send_unless_a_slow_rank_explains_the_time() {
+    let tiny = |slow: bool| {
+        job(4, move |rank, ledger| {
+            ledger.calls(Calls { sent: 8, to: Some(rank ^ 1), ..Calls::new("MPI_Isend", 50, 1_000_000, 0.2) });
+            ledger.calls(Calls { received: 8, ..Calls::new("MPI_Irecv", 51, 1_000_000, 0.2) });
+            let wait_s = if slow && rank == 3 { 0.0 } else { 3.0 };
+            ledger.calls(Calls { wait_s, late_rank: Some(3), ..Calls::new("MPI_Waitall", 52, 1000, wait_s + 0.1) });
+        })
+    };
+    assert_eq!(found(&tiny(false)), [(FindingKind::TinyMessages, None, 50)]);
+    assert_eq!(found(&tiny(true)), [(FindingKind::SlowRank, Some(3), 52)]);
+}
+
+#[test]
+fn many_communicators_count_only_when_making_them_is_the_cost() {
+    let dups = |wait_s: f64| Calls { wait_s, late_rank: Some(1), ..Calls::new("MPI_Comm_dup", 12, 20_000, 4.0) };
+    assert_eq!(found(&job(4, |_, ledger| _ = ledger.calls(dups(2.0)))), [(FindingKind::ManyCommunicators, None, 12)]);
+    let late = job(4, |rank, ledger| {
+        _ = ledger.calls(if rank == 1 { Calls { seconds: 0.1, ..dups(0.0) } } else { dups(3.9) })
+    });
+    assert_eq!(found(&late), [(FindingKind::SlowRank, Some(1), 12)]);
+}
+
+#[test]
+fn io_on_one_rank_takes_the_others_waiting_with_it() {
+    let profile = job(4, |rank, ledger| {
+        ledger.calls(waiting("MPI_Barrier", if rank == 0 { 0.0 } else { 3.0 }, 0));
+        if rank == 0 {
+            ledger.calls(Calls { sent: 4096, ..Calls::new("MPI_File_write_at", 90, 1000, 3.0) });
+        }
+    });
+    assert_eq!(found(&profile), [(FindingKind::FileIo, Some(0), 90)]);
+    crate::assert_near(profile.analysis.findings[0].seconds, 3.0);
+}
+
+#[test]
+fn separate_faults_are_ranked_by_their_seconds() {
+    let profile = job(4, |rank, ledger| {
+        ledger.calls(Calls { sent: 1 << 24, ..Calls::new("MPI_File_write_all", 90, 10, 1.5) });
+        ledger.calls(waiting("MPI_Allreduce", if rank == 1 { 0.0 } else { 4.0 }, 1));
+    });
+    assert_eq!(found(&profile), [(FindingKind::SlowRank, Some(1), 212), (FindingKind::FileIo, None, 90)]);
+}
+
+#[test]
+fn neither_a_pause_nor_a_hang_makes_a_rank_look_slow() {
+    let paused = job(4, |rank, ledger| match rank {
+        1 => ledger.header.flags.set(flag::PAUSED),
+        _ => _ = ledger.calls(Calls { sent: 1 << 20, ..Calls::new("MPI_Alltoall", 5, 100, 5.0) }),
+    });
+    assert_eq!(found(&paused), []);
+    let hung = job(4, |rank, ledger| {
+        let calls = Calls { sent: 1 << 20, ..Calls::new("MPI_Alltoall", 5, 100, 2.0) };
+        if rank == 1 {
+            return ledger.outside_after(calls, peer::NONE, 0, &[], 6.0);
+        }
+        ledger.calls(calls);
+        ledger.stuck_in(Calls { seconds: 6.0, ..calls }, peer::NONE, 0, &[]);
+    });
+    assert_eq!(found(&hung), []);
+}
