@@ -1,7 +1,7 @@
 //! Figures, ranks and places as people read them.
 
 use crate::bins::upper_edge;
-use crate::model::{AwaitedRequest, Call, Communicator, Ending, Location, RankRange, Unfinished};
+use crate::model::{AwaitedRequest, Call, Communicator, Ending, Kind, Location, RankRange, Unfinished};
 use std::borrow::Cow;
 
 /// Three significant digits of a value from 1 to 1,000.
@@ -188,7 +188,8 @@ pub fn request(request: &AwaitedRequest) -> String {
 pub fn call(call: &Call) -> String {
     let routine = safe(&call.routine);
     if call.requests.is_empty() {
-        let what = format!("{routine}{}", envelope(preposition(&routine), call.peer, call.any_source, call.tag));
+        let preposition = if call.kind == Kind::Send { "to" } else { preposition(&routine) };
+        let what = format!("{routine}{}", envelope(preposition, call.peer, call.any_source, call.tag));
         return placed(what, call.tag, call.location.as_ref());
     }
     let (shown, rest) = call.requests.split_at(call.requests.len().min(3));

@@ -87,7 +87,18 @@ impl Ledger {
 
     /// The latest send to each partner.
     pub(crate) fn last_sends(&self) -> impl Iterator<Item = Call> {
-        self.last_call().filter(|call| call.kind == Kind::Send).map(|call| Call { seconds: 0.0, ..call }).into_iter()
+        self.records.partners.iter().filter(|partner| partner.one_sided.get() == 0).filter_map(|partner| {
+            let cell = self.records.cells.get(&(partner.last_send.get() >> 32))?;
+            Some(Call {
+                routine: self.routine(&cell.routine).name.clone(),
+                // Also of an exchange, this is the side that sends.
+                kind: Kind::Send,
+                peer: Some(self.world_rank(&partner.peer)?),
+                tag: Some(partner.last_send.get() as u32).filter(|&tag| tag <= i32::MAX as u32),
+                location: Some(self.location(cell)),
+                ..Call::default()
+            })
+        })
     }
 
     fn call_of(&self, thread: &Thread, since_ticks: u64) -> Call {

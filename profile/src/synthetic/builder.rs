@@ -39,6 +39,7 @@ pub struct Calls<'a> {
     pub received: u64,
     /// The destination of a send, or the target of a one-sided call.
     pub to: Option<u32>,
+    pub tag: u32,
     /// The part of `seconds` that was waiting: measured in a synchronizing routine, and otherwise an estimate.
     pub wait_s: f64,
     pub late_rank: Option<u32>,
@@ -252,6 +253,7 @@ impl Builder {
                 partner.peer.set(to.into());
                 partner.one_sided.set((kind == Kind::OneSided).into());
                 partner.messages.set(calls.count);
+                partner.last_send.set(id << 32 | u64::from(calls.tag));
                 partner.bytes_sent.set(calls.count * calls.sent);
                 partner.bytes_received.set(if kind == Kind::OneSided { calls.count * calls.received } else { 0 });
             });

@@ -1,6 +1,6 @@
 //! Explanations of unfinished jobs.
 
-use fpmpi_profile::ledger::layout::{ending, peer, tag};
+use fpmpi_profile::ledger::layout::{ending, flag, peer, tag};
 use fpmpi_profile::model::Hang;
 use fpmpi_profile::synthetic::{Awaited, Builder, Calls, name_lines, profile};
 use fpmpi_profile::words;
@@ -110,14 +110,7 @@ fn a_wrong_tag_shows_after_the_send_has_returned() {
     let after = |received| {
         hang(2, move |rank, ledger| {
             if rank == 0 {
-                ledger.outside_after(
-                    Calls { sent: 4, to: Some(1), ..Calls::new("MPI_Send", 30, 3, 1e-6) },
-                    1,
-                    7,
-                    &[],
-                    850.0,
-                );
-                ledger.header.ending.set(ending::FINALIZE);
+                ledger.calls(Calls { sent: 4, to: Some(1), tag: 7, ..Calls::new("MPI_Send", 30, 3, 1e-6) });
             } else {
                 ledger.calls(Calls { received: 4, ..Calls::new("MPI_Recv", 41, received, 1e-6) });
                 ledger.stuck_in(long("MPI_Recv", 41), 0, 9, &[]);
@@ -187,4 +180,16 @@ fn an_abort_comes_first_and_a_poller_is_polling() {
     });
     assert_eq!(hang.causes, ["Rank 1 called MPI_Abort with code 3, after MPI_Pack at cg.c:7."]);
     assert_eq!(lines(&hang)[0], "rank 0: polling with MPI_Test at cg.c:50 on MPI_Irecv from 1, tag 9, at cg.c:38");
+}
+
+#[test]
+fn counts_of_collectives_are_not_trusted_after_a_pause() {
+    let hang = hang(3, |rank, ledger| {
+        ledger.header.flags.set(if rank == 0 { flag::PAUSED } else { 0 });
+        ledger.calls(Calls::new("MPI_Bcast", 20, if rank == 0 { 1 } else { 9 }, 0.1));
+        if rank == 2 { outside(ledger) } else { in_allreduce(ledger) }
+    });
+    let start =
+        "Ranks 0-1 wait in MPI_Allreduce at cg.c:88, a collective call on MPI_COMM_WORLD, but rank 2 is elsewhere";
+    assert!(hang.causes[0].starts_with(start), "{hang:?}");
 }

@@ -26,7 +26,12 @@ pub fn causes(profile: &Profile) -> Vec<String> {
     }
     let explain = |(key, mut members): (&String, Vec<Member>)| {
         members.sort_by_key(|(rank, _)| rank.rank);
-        cause(profile, key, &members)
+        // Rooted collectives are not counted while recording is off. All that is known then is who is in one now.
+        let counted = profile.job.options.excluded.is_empty() && !members.iter().any(|(rank, _)| rank.paused);
+        for (rank, count) in members.iter_mut().filter(|_| !counted) {
+            *count = is_in_collective_on(rank, key).into();
+        }
+        cause(profile, key, &members, counted)
     };
     members.into_iter().filter_map(explain).collect()
 }
@@ -35,13 +40,15 @@ fn ranks_in<'a>(ranks: impl IntoIterator<Item = &'a Rank>) -> String {
     words::ranks(&words::ranges_of(ranks.into_iter().map(|rank| rank.rank)))
 }
 
-fn is_collective_on(call: &Call, key: &String) -> bool {
-    call.communicator.as_ref() == Some(key)
-        && matches!(call.kind, Kind::Synchronizing | Kind::Rooted | Kind::Collective)
+fn is_in_collective_on(rank: &Rank, key: &String) -> bool {
+    rank.in_call.as_ref().is_some_and(|call| {
+        call.communicator.as_ref() == Some(key)
+            && matches!(call.kind, Kind::Synchronizing | Kind::Rooted | Kind::Collective)
+    })
 }
 
-fn cause(profile: &Profile, key: &String, members: &[Member]) -> Option<String> {
-    let stuck_here = |rank| stuck_call(profile, rank).filter(|call| is_collective_on(call, key));
+fn cause(profile: &Profile, key: &String, members: &[Member], counted: bool) -> Option<String> {
+    let stuck_here = |rank| stuck_call(profile, rank).filter(|_| is_in_collective_on(rank, key));
     // Ranks in later collectives wait for those in the earliest.
     let number = members.iter().filter(|(rank, _)| stuck_here(rank).is_some()).map(|&(_, count)| count).min()?;
     let at_number = members.iter().filter(|&&(_, count)| count == number);
@@ -53,18 +60,27 @@ fn cause(profile: &Profile, key: &String, members: &[Member]) -> Option<String> 
         None if members.len() == profile.job.ranks as usize => "a communicator of all ranks".into(),
         None => "their communicator".into(),
     };
-    let which = format!("collective call {} on {communicator}", words::count(number));
+    let which = match counted {
+        true => format!("collective call {} on {communicator}", words::count(number)),
+        false => format!("a collective call on {communicator}"),
+    };
 
     let variants: BTreeSet<_> = stuck.iter().map(|(_, call)| (&call.routine, call.peer)).collect();
     // The two groups of an intercommunicator name the root differently.
     let roots_compare = row.is_some_and(|row| row.remote_size.is_none());
-    if variants.len() > 1 && (roots_compare || stuck.iter().any(|(_, call)| call.routine != stuck[0].1.routine)) {
+    if (counted || stuck.len() == members.len())
+        && variants.len() > 1
+        && (roots_compare || stuck.iter().any(|(_, call)| call.routine != stuck[0].1.routine))
+    {
         let places = whereabouts(profile, stuck.iter().map(|&(rank, _)| rank));
         return Some(format!(
             "The ranks disagree on {which}, so some skipped a collective or made another ({places})."
         ));
     }
 
+    if !counted && variants.len() > 1 {
+        return None;
+    }
     let verb = if stuck.len() == 1 { "waits" } else { "wait" };
     let waiting =
         format!("{} {verb} in {}, {which}", ranks_in(stuck.iter().map(|&(rank, _)| rank)), without_peers(stuck[0].1));
@@ -72,14 +88,18 @@ fn cause(profile: &Profile, key: &String, members: &[Member]) -> Option<String> 
         members.iter().filter(|member| chosen(member)).map(|&(rank, _)| rank).collect()
     };
     let behind = with(&|&(_, count)| count < number);
-    let inside = |rank: &Rank| rank.in_call.as_ref().is_some_and(|call| is_collective_on(call, key));
-    let past = with(&|&(rank, count)| count > number || (count == number && !inside(rank)));
+    let past = with(&|&(rank, count)| count > number || (count == number && !is_in_collective_on(rank, key)));
     let size = row.map_or(0, |row| row.size as usize);
 
     let reason = if !behind.is_empty() && behind.iter().all(|rank| rank.unfinished.is_none()) {
         format!("{} skipped this or an earlier one and went on to MPI_Finalize", ranks_in(behind))
     } else if !behind.is_empty() {
-        format!("{} never reached it ({})", ranks_in(behind.iter().copied()), whereabouts(profile, behind.into_iter()))
+        let absent = match (counted, behind.len()) {
+            (true, _) => "never reached it",
+            (false, 1) => "is elsewhere",
+            (false, _) => "are elsewhere",
+        };
+        format!("{} {absent} ({})", ranks_in(behind.iter().copied()), whereabouts(profile, behind.into_iter()))
     } else if members.len() < size && !profile.missing_ranks.is_empty() {
         format!("{} left no ledger and may not have reached it", words::ranks(&profile.missing_ranks))
     } else if !past.is_empty() && stuck[0].1.kind == Kind::Synchronizing {
