@@ -77,7 +77,7 @@ each_mpi! {
             ("FPMPI_PROF_DESTVOL_OUTPUT", "COO\r"),
             ("FPMPI_GATHER", "MPI"),
             ("FPMPI_DETAILED_PARTNER", " 016 "),
-            ("FPMPI_PROF_WAITTIME_SIZE", "+4096"),
+            ("FPMPI_PROF_WAITTIME_SIZE", "4K"),
             ("FPMPI_PROF", ""),
         ]);
         assert_eq!(
