@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Puts a whole new file at `path`. A job that has mapped the old one keeps it.
 pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
@@ -24,4 +24,12 @@ pub fn check_own_directory(path: &Path) -> Result<()> {
     ensure!(metadata.uid() == nix::unistd::geteuid().as_raw(), "it belongs to another user");
     ensure!(metadata.mode() & 0o022 == 0, "other users can write to it");
     Ok(())
+}
+
+/// Shells leave the tilde of `--prefix=~/opt` alone, and any in quotes.
+pub fn with_home(path: PathBuf) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path,
+    }
 }

@@ -1,17 +1,20 @@
 //! The `fpmpi` command.
 
+mod carried;
 mod compare;
 mod files;
 mod input;
+mod install;
 mod ledgers;
 mod message;
 mod recover;
 mod render;
+mod run;
 mod stored;
 mod symbols;
 mod top;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::process::ExitCode;
 
 /// Profiles MPI jobs, and explains where their time went.
@@ -24,6 +27,8 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Action {
+    /// Run a job under the profiler, and print a summary
+    Run(run::RunArgs),
     /// Show a profile as a summary, text, JSON, CSV or a web page
     Report(render::ReportArgs),
     /// Show what changed between two profiles
@@ -34,17 +39,21 @@ enum Action {
     Top(top::TopArgs),
     /// Make a profile of a job that was killed, aborted or hangs
     Recover(recover::RecoverArgs),
+    /// Install the command, the libraries, the headers and what build systems need
+    Install(install::InstallArgs),
     /// Print the JSON Schema of profiles
     Schema,
 }
 
 fn main() -> ExitCode {
     let result = match CommandLine::parse().action {
+        Action::Run(args) => run::run(args),
         Action::Report(args) => render::report(args),
         Action::Diff(args) => compare::diff(args),
         Action::Scaling(args) => compare::scaling(args),
         Action::Top(args) => top::top(args),
         Action::Recover(args) => recover::recover(args),
+        Action::Install(args) => install::install(args, CommandLine::command()),
         Action::Schema => render::schema(),
     };
     result.unwrap_or_else(|error| {

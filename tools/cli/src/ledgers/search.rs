@@ -21,7 +21,8 @@ impl Search {
     pub fn of_this_node() -> Self {
         let mut search = Self::default();
         let uid = nix::unistd::geteuid().as_raw();
-        for directory in live_directories(env::var_os("FPMPI_LEDGER_DIR").as_deref(), uid) {
+        let chosen = env::var_os("FPMPI_LEDGER_DIR").map(|base| files::with_home(base.into()).into_os_string());
+        for directory in live_directories(chosen.as_deref(), uid) {
             // Anyone can make a directory of that name.
             match files::check_own_directory(&directory) {
                 Ok(()) => search.visit(&directory, true),

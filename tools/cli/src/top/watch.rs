@@ -3,11 +3,12 @@
 use crate::ledgers::{self, Job, Search};
 use crate::symbols::Resolver;
 use fpmpi_profile::analysis;
-use fpmpi_profile::ledger::Ledger;
+use fpmpi_profile::ledger::{Ledger, places};
 use fpmpi_profile::merge::Partial;
 use fpmpi_profile::model::Call;
 use serde::Serialize;
 use std::collections::HashMap;
+use std::path::Path;
 use std::time::Duration;
 
 #[derive(Serialize)]
@@ -92,7 +93,7 @@ impl Watcher {
 
     pub fn look(&mut self) -> Vec<JobState> {
         let mut search = Search::of_this_node();
-        self.complaints = search.complaints(|_| true);
+        self.complaints = search.complaints(|path| !is_of_an_ended_process(path));
         search.entries.retain(|entry| entry.is_running());
         let earlier = std::mem::take(&mut self.readings);
         ledgers::into_jobs(search.entries).iter().filter_map(|job| self.job_state(job, &earlier)).collect()
@@ -155,4 +156,9 @@ impl Watcher {
         analysis::analyze(&mut profile);
         Some(profile.analysis.hang?.causes)
     }
+}
+
+fn is_of_an_ended_process(ledger: &Path) -> bool {
+    let pid = ledger.file_name().and_then(|name| places::pid_in(name.to_str()?));
+    pid.is_some_and(|pid| !Path::new(&format!("/proc/{pid}")).exists())
 }

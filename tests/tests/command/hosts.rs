@@ -1,0 +1,97 @@
+//! Large jobs, and jobs on several hosts made from network namespaces.
+
+use crate::{tool, under_run};
+use fpmpi_tests::model::Traffic;
+use fpmpi_tests::{Family, Figures, Job, Mpi, Profile, Scratch, each_mpi, root};
+
+const ROUNDS: u64 = 20;
+
+fn assert_ring(profile: &Profile, ranks: u32) {
+    let calls = ROUNDS * u64::from(ranks);
+    assert!(profile.complete);
+    assert_eq!(profile.totals("MPI_Sendrecv"), (calls, 400 * calls, 400 * calls));
+    assert_eq!(profile.totals("MPI_Allreduce"), (calls, 4 * calls, 4 * calls));
+    let edges: Vec<_> = (0..ranks).map(|rank| (rank, (rank + 1) % ranks, ROUNDS, 400 * ROUNDS)).collect();
+    assert_eq!(profile.edge_list(), edges);
+    assert_eq!(profile.sites.len(), 2);
+}
+
+/// Four hosts on a bridge that the first one holds. Nothing connects them to the machine's own network.
+struct Cluster {
+    /// A host's address is also its name and that of its namespace, so no name needs to be looked up.
+    hosts: [String; 4],
+    scratch: Scratch,
+}
+
+impl Cluster {
+    fn new(subnet: &str) -> Self {
+        let cluster = Self { hosts: [1, 2, 3, 4].map(|host| format!("{subnet}.{host}")), scratch: Scratch::default() };
+        let ip = |words: String| tool(&cluster.scratch, &[&"sh", &"-c", &words]);
+        let first = &cluster.hosts[0];
+        for (index, host) in cluster.hosts.iter().enumerate() {
+            ip(format!("ip netns add {host} && ip -n {host} link set lo up"));
+            if index == 0 {
+                ip(format!("ip -n {host} link add net0 type bridge"));
+            } else {
+                ip(format!("ip -n {first} link add port{index} up master net0 type veth peer name net0 netns {host}"));
+            }
+            ip(format!("ip -n {host} address add {host}/24 dev net0 && ip -n {host} link set net0 up"));
+        }
+        cluster
+    }
+
+    /// Two ranks on each host, launched from the first.
+    fn job(&self, mpi: &Mpi, program: &str) -> Job {
+        let shell = root().join("c_tests/jobs/remote-shell").display().to_string();
+        let slots = self.hosts.clone().map(|host| host + ":2").join(",");
+        let mut mpi = mpi.clone();
+        mpi.launcher_args = match mpi.family {
+            Family::OpenMpi => vec!["--bind-to", "none", "--host", &slots, "--mca", "plm_rsh_agent", &shell],
+            Family::Mpich => vec!["-launcher", "ssh", "-launcher-exec", &shell, "-iface", "net0", "-hosts", &slots],
+        }
+        .into_iter()
+        .map(String::from)
+        .collect();
+        let first = &self.hosts[0];
+        (mpi.job(program, 8).prefix(["ip", "netns", "exec", first, "unshare", "--uts"]))
+            .prefix(["sh", "-c", r#"hostname "$0"; exec "$@""#, first])
+            .envs([("OMPI_MCA_oob_tcp_if_include", "net0"), ("OMPI_MCA_btl_tcp_if_include", "net0")])
+            .envs([("OMPI_MCA_btl", "self,tcp"), ("UCX_TLS", "self,tcp"), ("UCX_NET_DEVICES", "net0")])
+            .env("OMPI_MCA_orte_keep_fqdn_hostnames", "1")
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.hosts.iter().for_each(|host| _ = Job::command("ip").args(["netns", "delete", host]).outcome());
+    }
+}
+
+each_mpi! {
+    #[ignore = "too many ranks for a small machine"]
+    fn sixty_four_ranks(mpi) {
+        let job = mpi.job(mpi.compile("ring.c"), 64).arg(ROUNDS.to_string());
+        assert_ring(&under_run(job).run_with_warnings().profile(), 64);
+    }
+
+    #[ignore = "needs root"]
+    fn four_hosts_over_tcp(mpi) {
+        let cluster = Cluster::new(if mpi.family == Family::OpenMpi { "192.0.2" } else { "198.51.100" });
+        let ring = mpi.compile("ring.c");
+        for gather in ["mpi", "files"] {
+            let job = cluster.job(mpi, "sh").args(["-c", r#"echo "$FPMPI_DETAILED_PARTNER on $(hostname)"; exec "$0" "$1""#]);
+            let job = job.arg(&ring).arg(ROUNDS.to_string()).envs([("FPMPI_GATHER", gather), ("FPMPI_DETAILED_PARTNER", "5")]);
+            let run = under_run(job).run_with_warnings();
+            let profile = run.profile();
+            assert_ring(&profile, 8);
+            for (host, ranks) in cluster.hosts.iter().zip(profile.ranks.chunks(2)) {
+                assert_eq!(run.stdout.matches(&format!("5 on {host}\n")).count(), 2, "{run}");
+                assert!(ranks.iter().all(|rank| rank.host == *host), "{ranks:?}");
+            }
+            let half = Traffic { messages: 4 * ROUNDS, bytes: 1600 * ROUNDS };
+            let locality = profile.locality;
+            assert_eq!((locality.nodes, locality.within_nodes, locality.between_nodes), (4, half, half));
+            assert_eq!(run.files(), crate::PROFILE_FILES);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Builds the files that the command carries: the profiler library, and the two small files that make `-lfpmpi` work.
+//!
+//! Stable Cargo cannot depend on another package's shared library, so a second Cargo builds it.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+/// Names a directory that holds `libfpmpi.so` and `libfpmpi.a`, to be carried in place of a new build.
+const PREBUILT: &str = "LIBFPMPI_DIR";
+
+const SHARED: &str = "libfpmpi.so";
+const STATIC: &str = "libfpmpi.a";
+
+fn main() {
+    let out = PathBuf::from(variable("OUT_DIR"));
+    println!("cargo::rerun-if-env-changed={PREBUILT}");
+    // Clippy has its own run of this script and links nothing, so it need not wait for the library.
+    if cfg!(clippy) {
+        for name in [SHARED, STATIC, "stub.so", "keep.o"] {
+            fs::write(out.join(name), []).expect("OUT_DIR is writable");
+        }
+        println!("cargo::rustc-env=CARRIED_LIBRARIES={}", out.display());
+        return;
+    }
+    let libraries = match env::var_os(PREBUILT).filter(|directory| !directory.is_empty()) {
+        Some(directory) => prebuilt(directory.into()),
+        None => build_library(&out),
+    };
+    println!("cargo::rustc-env=CARRIED_LIBRARIES={}", libraries.display());
+    build_link_files(&libraries.join(SHARED), &out);
+}
+
+fn prebuilt(directory: PathBuf) -> PathBuf {
+    assert!(directory.is_absolute(), "{PREBUILT} must be an absolute path, not {}", directory.display());
+    for library in [SHARED, STATIC].map(|name| directory.join(name)) {
+        assert!(library.is_file(), "{PREBUILT} is set, but {} is missing", library.display());
+        watch(&library);
+    }
+    directory
+}
+
+fn build_library(out: &Path) -> PathBuf {
+    let root = PathBuf::from(variable("CARGO_MANIFEST_DIR")).join("../..");
+    // The outer Cargo has locked its own directory. This one lies beside `debug` and `release`, which share it.
+    let profile_directory = out.ancestors().find(|path| path.ends_with("build")).and_then(Path::parent);
+    let target_directory = profile_directory.and_then(Path::parent).unwrap_or(out).join("carried");
+    let target = variable("TARGET");
+    run(Command::new(variable("CARGO"))
+        .args(["build", "--release", "--lib", "--package", "fpmpi", "--target"])
+        .arg(&target)
+        .arg("--target-dir")
+        .arg(&target_directory)
+        .env("CARGO_BUILD_BUILD_DIR", &target_directory)
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .current_dir(&root));
+    let libraries = target_directory.join(target).join("release");
+
+    // Cargo lists the library's sources as a rule for Make, but leaves the manifests out.
+    let rule = fs::read_to_string(libraries.join("libfpmpi.d")).expect("Cargo writes libfpmpi.d");
+    for source in rule.replace("\\ ", "\0").split_whitespace().filter(|word| !word.ends_with(':')) {
+        watch(&root.join(source.replace('\0', " ")));
+    }
+    for manifest in ["Cargo.toml", "Cargo.lock", "profile/Cargo.toml"] {
+        watch(&root.join(manifest));
+    }
+    libraries
+}
+
+/// A program that is linked with the real library finds all of MPI in it, so `--as-needed` drops libmpi. It is linked
+/// with `stub.so` instead, which has the library's soname and only its own functions, and with `keep.o`, whose use of
+/// one of them keeps the library from being dropped in turn.
+fn build_link_files(library: &Path, out: &Path) {
+    let symbols = run(Command::new(tool("NM", "nm")).args(["-D", "--defined-only", "-P"]).arg(library));
+    let names = symbols.lines().filter_map(|line| line.split([' ', '@']).next());
+    let stub: String =
+        names.filter(|name| name.starts_with("fpmpi_")).map(|name| format!("void {name}(void) {{}}\n")).collect();
+    assert!(stub.contains(" fpmpi_anchor("), "{} does not export fpmpi_anchor", library.display());
+    fs::write(out.join("stub.c"), stub).expect("OUT_DIR is writable");
+
+    let compiler = || {
+        let mut command = Command::new(tool("CC", "cc"));
+        command.args(["-Wall", "-Wextra", "-Werror", "-O2", "-fPIC"]);
+        command
+    };
+    run(compiler()
+        .args(["-shared", "-nostdlib", "-Wl,-soname,libfpmpi.so.1", "stub.c", "-o", "stub.so"])
+        .current_dir(out));
+    watch(Path::new("link/keep.c"));
+    run(compiler().args(["-c", "link/keep.c", "-o"]).arg(out.join("keep.o")));
+}
+
+fn tool(setting: &str, default: &str) -> OsString {
+    println!("cargo::rerun-if-env-changed={setting}");
+    env::var_os(setting).unwrap_or(default.into())
+}
+
+fn run(command: &mut Command) -> String {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+    assert!(output.status.success(), "{command:?} failed");
+    String::from_utf8_lossy(&output.stdout).into()
+}
+
+fn watch(path: &Path) {
+    println!("cargo::rerun-if-changed={}", path.display());
+}
+
+fn variable(name: &str) -> OsString {
+    env::var_os(name).unwrap_or_else(|| panic!("Cargo sets {name}"))
+}
