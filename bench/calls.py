@@ -1,0 +1,66 @@
+"""The cost of single calls, and of starting and ending."""
+
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+
+from jobs import Bench, print_table
+
+CASES = ["iprobe", "testany", "send_recv", "allreduce", "pingpong"]
+STARTS_PER_RUN = 5
+
+Samples = defaultdict[str, list[float]]
+
+
+def collect(output: str, bare: Samples, added: Samples) -> None:
+    """Adds the lines `name bare added` of a program's output; a peer may print others."""
+    for fields in map(str.split, output.splitlines()):
+        if len(fields) == 3 and (fields[0] in [*CASES, "clock_pair"] or fields[0].isdigit()):
+            bare[fields[0]].append(float(fields[1]))
+            added[fields[0]].append(float(fields[2]))
+
+
+def calls(bench: Bench) -> None:
+    c, fortran = bench.build("overhead.c"), bench.build("overhead.f90")
+    minimal = Path(bench.build("minimal.c", "-shared", "-fPIC"))
+    ours = bench.library
+    tools: list[tuple[str, list[str], Path, list[str]]] = [
+        ("a wrapper that only counts and times", [c], minimal, []),
+        ("fpmpi", [c], ours, []),
+        ("fpmpi, from Fortran", [fortran], ours, []),
+        ("fpmpi, MPI_THREAD_MULTIPLE", [c, "multiple"], ours, []),
+        ("fpmpi, recording off", [c], ours, ["FPMPI_PROF=no"]),
+        ("fpmpi, routines excluded", [c], ours, ["FPMPI_EXCLUDE=Iprobe,Testany,Irecv,Send,Wait,Allreduce,Recv"]),
+        *((name, [c], library, []) for name, library in bench.peers.items()),
+    ]
+    bare: defaultdict[str, Samples] = defaultdict(lambda: defaultdict(list))
+    added: defaultdict[str, Samples] = defaultdict(lambda: defaultdict(list))
+    for _ in range(bench.runs):
+        for name, command, library, settings in tools:
+            collect(bench.launch(command, library, *settings), bare[name], added[name])
+    pair = median(sample for samples in added.values() for sample in samples["clock_pair"])
+    rows = [["the bare call", *(f"{median(bare['fpmpi'][case]):.0f}" for case in CASES)]]
+    for name, samples in added.items():
+        rows.append([name, *(f"{median(samples[case]):.0f} ({median(samples[case]) / pair:.2f})" for case in CASES)])
+    print_table(f"{bench.mpi}: ns added to a call, and that over clock_pair ({pair:.1f} ns)", ["", *CASES], rows)
+
+
+def requests(bench: Bench) -> None:
+    program = bench.build("waitall.c")
+    bare: Samples = defaultdict(list)
+    added: Samples = defaultdict(list)
+    for _ in range(bench.runs):
+        collect(bench.launch([program], bench.library, ranks=1), bare, added)
+    rows = [[name, *(f"{median(ns):.1f}" for ns in of.values())] for name, of in [("bare", bare), ("added", added)]]
+    print_table(f"{bench.mpi}: ns for each request in MPI_Waitall", ["requests", *bare], rows)
+
+
+def startup(bench: Bench) -> None:
+    program = bench.build("startup.c")
+    tools = {"bare": None, "fpmpi": bench.library, **bench.peers}
+    times: Samples = defaultdict(list)
+    for _ in range(bench.runs * STARTS_PER_RUN):
+        for name, library in tools.items():
+            times[name].append(float(bench.launch([program], library).split()[-1]))
+    rows = [[name, f"{median(ms):.1f}", f"{median(ms) - median(times['bare']):+.1f}"] for name, ms in times.items()]
+    print_table(f"{bench.mpi}: MPI_Init and MPI_Finalize on 2 ranks", ["", "ms", "added"], rows)

@@ -1,0 +1,67 @@
+"""Measures what fpmpi costs, and how exact its waiting times are. Run it as tools/bench, on an idle machine."""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import accuracy
+import applications
+import calls
+from jobs import LAUNCH_OPTIONS, Bench, Failure
+
+PARTS: dict[str, Callable[[Bench], None]] = {
+    "calls": calls.calls,
+    "requests": calls.requests,
+    "startup": calls.startup,
+    "waits": accuracy.waits,
+    "memory": applications.memory,
+    "applications": applications.applications,
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} or all; calls by default")
+    parser.add_argument("--mpi", choices=list(LAUNCH_OPTIONS), action="append", help="only this MPI")
+    parser.add_argument("--runs", type=int, default=3, help="the runs that each median is over (3)")
+    parser.add_argument("--library", type=Path, required=True, help="the build of fpmpi to measure")
+    parser.add_argument(
+        "--peer",
+        action="append",
+        default=[],
+        metavar="NAME=LIBRARY",
+        help="another profiler to preload; {mpi} in its path stands for openmpi or mpich",
+    )
+    arguments = parser.parse_args()
+    for part in set(arguments.parts) - {*PARTS, "all"}:
+        parser.error(f"there is no part called {part!r}")
+    if arguments.runs < 1:
+        parser.error("--runs must be at least 1")
+    for peer in arguments.peer:
+        if "=" not in peer:
+            parser.error(f"--peer {peer!r} is not NAME=LIBRARY")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    parts = list(PARTS) if "all" in arguments.parts else arguments.parts or ["calls"]
+    for mpi in arguments.mpi or LAUNCH_OPTIONS:
+        named = (peer.split("=", 1) for peer in arguments.peer)
+        peers = {name: Path(os.path.expanduser(path.replace("{mpi}", mpi))).resolve() for name, path in named}
+        for library in [arguments.library, *peers.values()]:
+            if not library.is_file():
+                raise Failure(f"there is no library {library}")
+        with tempfile.TemporaryDirectory(prefix="fpmpi-bench-") as directory:
+            for part in parts:
+                PARTS[part](Bench(mpi, Path(directory), arguments.library.resolve(), peers, arguments.runs))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except Failure as failure:
+        sys.exit(f"bench: {failure}")

@@ -1,0 +1,101 @@
+/* What a PMPI profiler adds to one call, measured inside one run.
+ *
+ * Each case alternates short blocks through MPI_* (the profiler) and PMPI_* (around it)
+ * and prints the median difference, so drift on a shared machine cancels.
+ * "clock_pair" is the floor for any tool that times every call: two cycle-counter reads.
+ *
+ *   mpicc -O2 overhead.c -o overhead && mpirun -n 2 env LD_PRELOAD=LIBRARY ./overhead [multiple]
+ *
+ * With an argument it asks for MPI_THREAD_MULTIPLE.
+ * Output, one case a line: name, bare ns per call, added ns per call.
+ */
+#include <mpi.h>
+#include <stdio.h>
+
+#include "timing.h"
+
+enum { BLOCKS = 101, ITERATIONS = 2000, NEVER_SENT = 99 };
+
+static int rank, peer;
+static double in, out;
+static MPI_Request pending;
+static MPI_Comm reversed;
+
+#define CASES(P)                                                                  \
+    static void P##_iprobe(void) {                                                \
+        int flag;                                                                 \
+        P##_Iprobe(peer, NEVER_SENT, MPI_COMM_WORLD, &flag, MPI_STATUS_IGNORE);   \
+    }                                                                             \
+    static void P##_testany(void) {                                               \
+        int index, flag;                                                          \
+        P##_Testany(1, &pending, &index, &flag, MPI_STATUS_IGNORE);               \
+    }                                                                             \
+    static void P##_send_recv(void) {                                             \
+        MPI_Request r;                                                            \
+        P##_Irecv(&in, 1, MPI_DOUBLE, peer, 0, reversed, &r);                     \
+        P##_Send(&out, 1, MPI_DOUBLE, peer, 0, reversed);                         \
+        P##_Wait(&r, MPI_STATUS_IGNORE);                                          \
+    }                                                                             \
+    static void P##_allreduce(void) {                                             \
+        P##_Allreduce(&out, &in, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);         \
+    }                                                                             \
+    static void P##_pingpong(void) {                                              \
+        if (rank == 0) P##_Send(&out, 1, MPI_DOUBLE, peer, 1, MPI_COMM_WORLD);    \
+        P##_Recv(&in, 1, MPI_DOUBLE, peer, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE); \
+        if (rank == 1) P##_Send(&out, 1, MPI_DOUBLE, peer, 1, MPI_COMM_WORLD);    \
+    }
+CASES(MPI)
+CASES(PMPI)
+
+static volatile uint64_t sink;
+static void nothing(void) { sink = 0; }
+static void clock_pair(void) {
+    uint64_t start = ticks();
+    sink = ticks() - start;
+}
+
+static double block_ns(void (*step)(void)) {
+    PMPI_Barrier(MPI_COMM_WORLD);
+    double start = now_ns();
+    for (int i = 0; i < ITERATIONS; i++) step();
+    return (now_ns() - start) / ITERATIONS;
+}
+
+static void measure(const char *name, int calls, void (*bare)(void), void (*profiled)(void)) {
+    double base[BLOCKS], added[BLOCKS];
+    for (int b = 0; b < BLOCKS; b++) {
+        base[b] = block_ns(bare) / calls;
+        added[b] = block_ns(profiled) / calls - base[b];
+    }
+    if (rank == 0) printf("%-12s %8.1f %8.1f\n", name, median(base, BLOCKS), median(added, BLOCKS));
+}
+
+int main(int argc, char **argv) {
+    int size, provided;
+    MPI_Init_thread(&argc, &argv, argc > 1 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    if (size != 2) {
+        fprintf(stderr, "overhead: run on exactly 2 ranks\n");
+        MPI_Abort(MPI_COMM_WORLD, 2);
+    }
+    peer = 1 - rank;
+    /* In the reversed communicator this process has rank `peer`, so send_recv talks to itself:
+       no waiting hides the cost, and the destination needs translating to a world rank. */
+    MPI_Comm_split(MPI_COMM_WORLD, 0, peer, &reversed);
+    double never;
+    MPI_Irecv(&never, 1, MPI_DOUBLE, peer, NEVER_SENT, MPI_COMM_WORLD, &pending);
+
+    measure("clock_pair", 1, nothing, clock_pair);
+    measure("iprobe", 1, PMPI_iprobe, MPI_iprobe);
+    measure("testany", 1, PMPI_testany, MPI_testany);
+    measure("send_recv", 3, PMPI_send_recv, MPI_send_recv);
+    measure("allreduce", 1, PMPI_allreduce, MPI_allreduce);
+    measure("pingpong", 2, PMPI_pingpong, MPI_pingpong);
+
+    MPI_Cancel(&pending);
+    MPI_Wait(&pending, MPI_STATUS_IGNORE);
+    MPI_Comm_free(&reversed);
+    MPI_Finalize();
+    return 0;
+}
