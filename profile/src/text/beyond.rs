@@ -177,7 +177,9 @@ fn cartesian_row(row: &Communicator) -> Option<[String; 4]> {
     let used = cartesian.ranks_by_distance.iter().enumerate().filter(|&(_, &ranks)| ranks > 0);
     let mut distances: Vec<_> =
         used.map(|(distance, &ranks)| format!("{distance} for {}", words::counted(ranks.into(), "rank"))).collect();
-    if distances.len() > 5 {
+    if cartesian.ranks_by_distance.len() <= 1 {
+        distances = vec!["no other rank".into()];
+    } else if distances.len() > 5 {
         distances.splice(3..distances.len() - 1, ["...".into()]);
     }
     Some([dims.join(" x "), periodic.join(", "), distances.join(", "), words::communicator(row)])

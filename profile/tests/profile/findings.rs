@@ -72,6 +72,22 @@ fn a_slope_of_work_and_taking_turns_are_imbalance() {
 }
 
 #[test]
+fn much_estimated_waiting_for_all_ranks_alike_is_a_finding() {
+    let sends = |wait_s: f64, processor_ns: u64| {
+        job(4, move |rank, ledger| {
+            ledger.calls(Calls { sent: 30_000, ..waiting("MPI_Send", wait_s, rank ^ 1) });
+            ledger.header.user_ns.set(processor_ns);
+        })
+    };
+    assert_eq!(found(&sends(2.5, 9_000_000_000)), []);
+    let [with_cores, without] = [sends(5.0, 9_000_000_000), sends(9.0, 2_000_000_000)];
+    assert_eq!([found(&with_cores), found(&without)], [[(FindingKind::LoadImbalance, None, 212)]; 2]);
+    let advises_cores = |profile: &Profile| profile.analysis.findings[0].advice.contains("share cores");
+    assert_eq!([advises_cores(&with_cores), advises_cores(&without)], [false, true]);
+    crate::assert_near(without.analysis.findings[0].seconds, 9.0);
+}
+
+#[test]
 fn a_root_that_works_alone_is_a_serial_root() {
     let broadcast = job(4, |rank, ledger| _ = ledger.calls(waiting("MPI_Bcast", if rank == 2 { 0.0 } else { 4.0 }, 2)));
     assert_eq!(found(&broadcast), [(FindingKind::SerialRoot, Some(2), 212)]);

@@ -41,7 +41,10 @@ fn most_of_all(rank: Option<&Rank>) -> String {
 
 /// The time at some sites, less the waiting that unequal work explains, and within a limit.
 fn own_cost_s(run: &Run, sites: &[Indexed], limit_s: f64) -> f64 {
-    (run.time_s(sites) - run.wait_s(sites).min(run.surplus_s)).min(limit_s)
+    let time_s = run.time_s(sites);
+    // The limit gives way where the other ranks did too little else to have caused the delay.
+    let without_other_cause_s = time_s - run.of_the_others(run.wall_s - time_s);
+    (time_s - run.wait_s(sites).min(run.surplus_s)).min(limit_s.max(without_other_cause_s))
 }
 
 fn most_calls<'a>(run: &Run<'a>, site: &Site) -> Option<&'a Rank> {

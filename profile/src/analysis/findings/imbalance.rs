@@ -1,14 +1,19 @@
 //! Findings about ranks that wait because others have more to do.
 
-use super::{Indexed, Run, call_at, greatest_by, rank_on_node, work_s};
+use super::{Indexed, Run, call_at, greatest_by, node, rank_on_node, work_s};
 use crate::analysis::share;
 use crate::model::{Finding, FindingKind, Kind, Rank, Site};
-use crate::words::{self, percent, safe, seconds};
+use crate::words::{self, percent, seconds};
 
 /// Suspects stand apart if the gap below them is this share of their lead over the others' mean.
 const MIN_GAP: f64 = 0.75;
 /// Rank 0 works alone if the others do at most this share of its work.
 const MAX_WORK_BESIDE_ROOT: f64 = 0.2;
+
+/// Estimates are less sure than measurements, so they must add up to this share of the run to be a finding alone.
+const MIN_ESTIMATED_SHARE: f64 = 0.3;
+/// MPI spins while it waits, so ranks with less processor time than this share of their time in MPI lacked cores.
+const STARVED_BELOW: f64 = 0.7;
 
 /// The findings on what is left of the time in MPI after `explained_s`.
 pub fn of(run: &Run, explained_s: f64) -> Vec<Finding> {
@@ -23,9 +28,14 @@ pub fn of(run: &Run, explained_s: f64) -> Vec<Finding> {
 
     // Where ranks take turns at being late, their totals are equal and only the waits show it. Nobody can wait for
     // more work than the others did.
-    let total_work_s: f64 = profile.ranks.iter().map(work_s).sum();
     let synchronizing = run.sites(|site| run.kind(site) == Kind::Synchronizing);
-    let in_turns_s = run.wait_s(&synchronizing).min(left_s).min(total_work_s - profile.mean(total_work_s));
+    let others_work_s = run.of_the_others(profile.mean(profile.ranks.iter().map(work_s).sum()));
+    let in_turns_s = run.wait_s(&synchronizing).min(left_s).min(others_work_s);
+    // Ranks that lack cores also wait for one another's time in MPI.
+    let anywhere_s =
+        run.wait_s(&blocking).min(if processor_share_if_starved(run).is_some() { left_s } else { others_work_s });
+    let only_estimates_show_it =
+        explained_s == 0.0 && anywhere_s >= (MIN_ESTIMATED_SHARE * run.wall_s).max(2.0 * steady_s.max(in_turns_s));
 
     let case = Case { run, busiest, blocking, stake_s: steady_s };
     let culprit = if run.matters(steady_s) { case.slow_rank().or_else(|| case.slow_node()) } else { None };
@@ -35,10 +45,20 @@ pub fn of(run: &Run, explained_s: f64) -> Vec<Finding> {
             let stake_s = (in_turns_s - steady_s).min(run.wait_s(&elsewhere));
             Case { stake_s, blocking: elsewhere, ..case }.in_turns()
         }
+        None if only_estimates_show_it => Case { stake_s: anywhere_s, ..case }.in_turns(),
         None if steady_s >= in_turns_s / 2.0 => Case { stake_s: steady_s.max(in_turns_s), ..case }.uneven(),
         None => Case { stake_s: in_turns_s, blocking: synchronizing, ..case }.in_turns(),
     };
     culprit.into_iter().chain(rest).collect()
+}
+
+/// The share of a core that a rank got, if the ranks seem to have lacked cores.
+fn processor_share_if_starved(run: &Run) -> Option<f64> {
+    let total = |of: fn(&Rank) -> f64| run.profile.ranks.iter().map(of).sum::<f64>();
+    let processor_s = total(|rank| rank.user_s + rank.system_s);
+    // Processor time includes MPI_Init.
+    let starved = processor_s > 0.0 && processor_s < STARVED_BELOW * total(|rank| rank.wall_s * rank.mpi_share);
+    starved.then(|| share(processor_s, total(|rank| rank.wall_s + rank.init_s)))
 }
 
 struct Case<'a> {
@@ -149,7 +169,7 @@ impl<'a> Case<'a> {
         let (its_work_s, others_work_s) = self.standing_apart(|rank| rank.host == *host)?;
         let ranks = words::ranges_of(profile.ranks.iter().filter(|rank| rank.host == *host).map(|rank| rank.rank));
         let on_node = |late| profile.rank(late).is_some_and(|rank| rank.host == *host);
-        let (site, summary) = self.summary(on_node, &format!("{} on node {}", words::ranks(&ranks), safe(host)));
+        let (site, summary) = self.summary(on_node, &format!("{} on {}", words::ranks(&ranks), node(host)));
         let evidence = format!(
             "The ranks of that node spent {} outside MPI on average, and those of other nodes {}.",
             seconds(its_work_s),
@@ -183,13 +203,19 @@ impl<'a> Case<'a> {
         let late = late.and_then(|late| run.profile.rank(late.rank));
         let whom = late.map(rank_on_node).unwrap_or_default();
         let (site, summary) = self.summary(|rank| late.is_some_and(|late| late.rank == rank), &whom);
-        let evidence = format!(
-            "Ranks waited {} each in synchronizing calls that their totals of work do not explain, so who is late \
-             changes along the run.",
-            seconds(self.stake_s)
-        );
-        let advice = "Balance each step by itself, or synchronize less often. Also check that every rank has a core of \
-                      its own.";
+        let waited =
+            format!("Each rank waited {} that the ranks' totals of work do not explain", seconds(self.stake_s));
+        let (evidence, advice) = match processor_share_if_starved(run) {
+            Some(part) => (
+                format!("{waited}, and was running for only {} of the time.", percent(part)),
+                "The ranks seem to share cores, with each other or with other processes. Give each a core of its own \
+                 and measure again; if they have one, balance each step by itself.",
+            ),
+            None => (
+                format!("{waited}, so who is late changes along the run."),
+                "Balance each step by itself, synchronize less often, or overlap the waiting with work.",
+            ),
+        };
         Some(self.finding(FindingKind::LoadImbalance, summary, evidence, advice).about(late, site))
     }
 }

@@ -98,6 +98,11 @@ impl<'a> Run<'a> {
         self.scale * sites.iter().map(|(_, site)| site.wait_s.sum).sum::<f64>()
     }
 
+    /// What all ranks but one have together, if each has this much.
+    fn of_the_others(&self, mean_s: f64) -> f64 {
+        mean_s * self.profile.ranks.len().saturating_sub(1) as f64
+    }
+
     /// The rank with the greatest figure, if that is well above the mean.
     fn standing_out(&self, spread: &Spread<f64>) -> Option<&'a Rank> {
         self.profile.rank(spread.max_rank).filter(|_| spread.max >= 1.5 * self.profile.mean(spread.sum))
@@ -111,7 +116,12 @@ fn call_at(site: &Site) -> String {
 
 /// `rank 17 on node c4`.
 fn rank_on_node(rank: &Rank) -> String {
-    format!("rank {} on node {}", rank.rank, words::safe(&rank.host))
+    format!("rank {} on {}", rank.rank, node(&rank.host))
+}
+
+/// `node c4`, but `node17`.
+fn node(host: &str) -> String {
+    format!("{}{}", if host.starts_with("node") { "" } else { "node " }, words::safe(host))
 }
 
 impl Finding {
