@@ -1,8 +1,8 @@
 //! However a job ends, it ends as it would without us, and leaves exact counts.
 
-use crate::{PROFILE_FILES, assert_holds, ending, fpmpi, line_of, ready, release, under_run};
+use crate::{PROFILE_FILES, assert_holds, doomed, ending, fpmpi, line_of, ready, release, under_run};
 use fpmpi_tests::model::Ending;
-use fpmpi_tests::{Figures, Job, Outcome, Profile, Running, Scratch, Signal, each_mpi};
+use fpmpi_tests::{Figures, Mpi, Outcome, Profile, Running, Signal, each_mpi};
 
 /// The profile of an ending.c job that stopped once it was ready, with nothing else left behind.
 #[track_caller]
@@ -26,40 +26,40 @@ fn ending_of(profile: &Profile, rank: usize) -> (Ending, Option<i32>) {
     (unfinished.ending, unfinished.code)
 }
 
-/// Ends the job in the same way without and with `fpmpi run`, compares the two, and gives the second.
-fn compared(job: Job, end: impl Fn(&mut Running)) -> Outcome {
-    let jobs = [job.clone().unprofiled().in_scratch(&Scratch::default()), under_run(job)];
-    let [plain, run] = jobs
-        .map(|job| ready(&job))
-        .map(|mut running| {
-            end(&mut running);
-            running
-        })
-        .map(Running::wait);
+/// Ends three ranks under `fpmpi run`. The status is compared with a plain run's on one rank: with more, Hydra mixes
+/// in that of the ranks which it kills, as they happen to be reaped.
+fn compared(mpi: &Mpi, how: &str, end: impl Fn(&mut Running)) -> Outcome {
+    let alone = || doomed(mpi, "jobs/ending.c", 1).arg(how);
+    let mut jobs = [alone().unprofiled(), under_run(alone()), under_run(ending(mpi, how))].map(|job| job.start());
+    for running in &mut jobs {
+        running.wait_for_output("ready", 1);
+        end(running);
+    }
+    let [plain, profiled, run] = jobs.map(Running::wait);
     let handled = |run: &Outcome| run.stdout.contains("handled");
-    assert_eq!((run.status, handled(&run)), (plain.status, handled(&plain)), "{plain}\n{run}");
+    assert_eq!((profiled.status, handled(&profiled)), (plain.status, handled(&plain)), "{plain}\n{profiled}");
+    assert!(!run.status.success(), "{run}");
     run
 }
 
 each_mpi! {
     fn abort(mpi) {
-        let run = compared(ending(mpi, "abort"), |_| ());
-        assert_eq!(run.status.code(), Some(17));
+        let run = compared(mpi, "abort", |_| ());
         assert_eq!(ending_of(&exact_profile(&run), 0), (Ending::Abort, Some(17)));
     }
 
     fn exit_without_finalize(mpi) {
-        let run = compared(ending(mpi, "exit"), |_| ());
+        let run = compared(mpi, "exit", |_| ());
         assert_eq!(ending_of(&exact_profile(&run), 0).0, Ending::Exit);
     }
 
     fn crash(mpi) {
-        let run = compared(ending(mpi, "crash"), |_| ());
+        let run = compared(mpi, "crash", |_| ());
         assert_eq!(ending_of(&exact_profile(&run), 0).0, Ending::Killed);
     }
 
     fn sigkill(mpi) {
-        let run = compared(ending(mpi, "sleep"), |job| assert!(job.signal_rank(0, Signal::KILL)));
+        let run = compared(mpi, "sleep", |job| assert!(job.signal_rank(0, Signal::KILL)));
         let profile = exact_profile(&run);
         assert_eq!(ending_of(&profile, 0).0, Ending::Killed);
         let last_call = profile.ranks[0].unfinished.as_ref().unwrap().last_call.as_ref().unwrap();
@@ -68,13 +68,13 @@ each_mpi! {
 
     fn a_signal_with_its_default_action(mpi) {
         for signal in [Signal::TERM, Signal::INT, Signal::XCPU] {
-            let run = compared(ending(mpi, "sleep"), |job| assert!(job.signal_rank(0, signal)));
+            let run = compared(mpi, "sleep", |job| assert!(job.signal_rank(0, signal)));
             assert_eq!(ending_of(&exact_profile(&run), 0), (Ending::Signal, Some(signal.as_raw())));
         }
     }
 
     fn sigterm_with_a_handler(mpi) {
-        let run = compared(ending(mpi, "handle"), |job| assert!(job.signal_rank(0, Signal::TERM)));
+        let run = compared(mpi, "handle", |job| assert!(job.signal_rank(0, Signal::TERM)));
         assert_holds(&run.stdout, "handled");
         assert_eq!(ending_of(&exact_profile(&run), 0), (Ending::Signal, Some(Signal::TERM.as_raw())));
     }

@@ -28,7 +28,7 @@ fn kill_at_random(mpi: &Mpi, seed: u64) {
         _ => (FINALIZING, 100, [3_000, 30_000][random.usize(..2)]),
     };
     let job = doomed(mpi, "jobs/tally.c", RANKS).arg(rounds.to_string());
-    let mut running = under_run(job.env("OMPI_MCA_odls_base_sigkill_timeout", "0")).start();
+    let mut running = under_run(job).start();
     let (rank, scratch) = (random.u32(..RANKS), running.scratch().clone());
     while tally(&scratch, rank)[0] < stage {
         assert!(!running.has_ended() || tally(&scratch, rank)[0] >= stage, "{}", running.stderr());

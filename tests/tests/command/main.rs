@@ -35,7 +35,7 @@ fn fpmpi(scratch: &Scratch, args: &[&str]) -> Job {
 fn doomed(mpi: &Mpi, source: &str, ranks: u32) -> Job {
     let job = mpi.job(mpi.compile(source), ranks);
     let temporary = job.scratch().temporary();
-    job.env("OMPI_MCA_btl_vader_backing_directory", temporary)
+    job.env("OMPI_MCA_btl_vader_backing_directory", temporary).env("OMPI_MCA_odls_base_sigkill_timeout", "0")
 }
 
 /// Three ranks of c_tests/jobs/ending.c.
@@ -60,7 +60,7 @@ fn watch_until(scratch: &Scratch, condition: impl Fn(&[Value]) -> bool) -> Value
     let mut job = Value::Null;
     wait_until("top shows the ranks where they should be", || {
         let top = fpmpi(scratch, &["top", "--json", "--interval", "0.1", "--stall", "0.1"]).outcome();
-        job = serde_json::from_str::<Value>(&top.stdout).unwrap_or_default()[0].take();
+        job = serde_json::from_str::<Value>(&top.stdout).unwrap_or_default()[0].clone();
         job["ranks"].as_array().is_some_and(|ranks| job["size"] == ranks.len() && condition(ranks))
     });
     job

@@ -142,7 +142,8 @@ fn lammps_sites_are_merged_and_demangled() {
     let job = Mpi::openmpi().job("lmp", 4).args(["-log", "none", "-in", "/usr/share/lammps/examples/melt/in.melt"]);
     let profile = under_run(job).run_with_warnings().profile();
     let unnamed: Vec<_> = profile.sites.iter().filter(|site| site.location.function.is_none()).collect();
-    assert!(unnamed.len() * 20 < profile.sites.len(), "of {}: {unnamed:#?}", profile.sites.len());
+    // Debian strips LAMMPS, which takes the names of `main` and of one static function.
+    assert!(unnamed.len() * 8 < profile.sites.len(), "of {}: {unnamed:#?}", profile.sites.len());
     for site in &profile.sites {
         assert!(!site.location.module.as_ref().unwrap().contains("libfpmpi"), "{site:?}");
         assert!(!site.location.function.as_ref().is_some_and(|name| name.starts_with("_Z")), "{site:?}");
