@@ -35,10 +35,12 @@ each_mpi! {
         after_errors(mpi, "jumped", 1);
     }
 
-    fn a_panic_costs_one_line_and_the_profile(mpi) {
+    fn a_panic_costs_one_line_and_the_counts_and_the_profile_says_so(mpi) {
         let run = mpi.job(mpi.compile("ring.c"), 1).arg("3").env("FPMPI_PROF_DEBUG", "panic").compare();
         assert!(run.status.success() && run.stderr == format!("{}\n", run.only_warning()), "{run}");
-        assert_eq!((run.files(), run.ledgers()), (vec![], vec![]));
+        let profile = run.profile();
+        assert!(profile.routines.is_empty() && profile.notes.concat().contains("failed on rank 0"), "{profile:?}");
+        assert!(run.text().contains("failed on rank 0") && run.ledgers().is_empty());
     }
 
     fn a_panic_on_some_ranks_leaves_no_other_waiting(mpi) {

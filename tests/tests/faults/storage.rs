@@ -26,7 +26,7 @@ fn on_full_disk(mpi: &Mpi) -> Job {
 fn limited(mpi: &Mpi, kb: u32, steps: &str) -> Job {
     let job = mpi.job("bash", 2).args(["-c", &format!("ulimit -f {kb}; exec \"$0\" {steps}")]);
     let job = job.arg(mpi.compile("script.c")).env("OMPI_MCA_btl", "self,tcp").env("PMIX_MCA_gds", "hash");
-    job.env("MPIR_CVAR_NOLOCAL", "1").env("UCX_TLS", "self,tcp").env("UCX_NET_DEVICES", "lo")
+    job.env("MPIR_CVAR_NOLOCAL", "1").env("UCX_TLS", "self,sysv")
 }
 
 each_mpi! {
