@@ -1,5 +1,6 @@
 //! Tests of the whole path from ledger bytes to the files, on made-up ledgers.
 
+mod compatibility;
 mod figures;
 mod findings;
 mod hangs;
