@@ -2,7 +2,7 @@
 
 use crate::{tool, under_run};
 use fpmpi_tests::model::Traffic;
-use fpmpi_tests::{Family, Figures, Job, Mpi, Profile, Scratch, each_mpi, root};
+use fpmpi_tests::{Family, Figures, Job, Mpi, Profile, Scratch, root};
 
 const ROUNDS: u64 = 20;
 
@@ -24,8 +24,8 @@ struct Cluster {
 }
 
 impl Cluster {
-    fn new(subnet: &str) -> Self {
-        let cluster = Self { hosts: [1, 2, 3, 4].map(|host| format!("{subnet}.{host}")), scratch: Scratch::default() };
+    fn new() -> Self {
+        let cluster = Self { hosts: [1, 2, 3, 4].map(|host| format!("192.0.2.{host}")), scratch: Scratch::default() };
         let ip = |words: String| tool(&cluster.scratch, &[&"sh", &"-c", &words]);
         let first = &cluster.hosts[0];
         for (index, host) in cluster.hosts.iter().enumerate() {
@@ -67,20 +67,28 @@ impl Drop for Cluster {
     }
 }
 
-each_mpi! {
-    #[ignore = "too many ranks for a small machine"]
-    fn sixty_four_ranks(mpi) {
+#[test]
+#[ignore = "too many ranks for a small machine"]
+fn sixty_four_ranks() {
+    for mpi in &[Mpi::openmpi(), Mpi::mpich()] {
         let job = mpi.job(mpi.compile("ring.c"), 64).arg(ROUNDS.to_string());
         assert_ring(&under_run(job).run_with_warnings().profile(), 64);
     }
+}
 
-    #[ignore = "needs root"]
-    fn four_hosts_over_tcp(mpi) {
-        let cluster = Cluster::new(if mpi.family == Family::OpenMpi { "192.0.2" } else { "198.51.100" });
+#[test]
+#[ignore = "needs root"]
+fn four_hosts_over_tcp() {
+    for mpi in &[Mpi::openmpi(), Mpi::mpich()] {
+        let cluster = Cluster::new();
         let ring = mpi.compile("ring.c");
         for gather in ["mpi", "files"] {
-            let job = cluster.job(mpi, "sh").args(["-c", r#"echo "$FPMPI_DETAILED_PARTNER on $(hostname)"; exec "$0" "$1""#]);
-            let job = job.arg(&ring).arg(ROUNDS.to_string()).envs([("FPMPI_GATHER", gather), ("FPMPI_DETAILED_PARTNER", "5")]);
+            let job =
+                cluster.job(mpi, "sh").args(["-c", r#"echo "$FPMPI_DETAILED_PARTNER on $(hostname)"; exec "$0" "$1""#]);
+            let job = job
+                .arg(&ring)
+                .arg(ROUNDS.to_string())
+                .envs([("FPMPI_GATHER", gather), ("FPMPI_DETAILED_PARTNER", "5")]);
             let run = under_run(job).run_with_warnings();
             let profile = run.profile();
             assert_ring(&profile, 8);

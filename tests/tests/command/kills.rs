@@ -96,9 +96,16 @@ each_mpi! {
     fn a_few_kills(mpi) {
         kill_for_each(mpi, 0..9);
     }
+}
 
-    #[ignore = "takes minutes"]
-    fn a_hundred_kills(mpi) {
-        kill_for_each(mpi, 100..200);
-    }
+#[test]
+#[ignore = "takes minutes"]
+fn a_hundred_kills_on_open_mpi() {
+    kill_for_each(&Mpi::openmpi(), 100..200);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn a_hundred_kills_on_mpich() {
+    kill_for_each(&Mpi::mpich(), 200..300);
 }
