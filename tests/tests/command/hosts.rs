@@ -2,7 +2,8 @@
 
 use crate::{tool, under_run};
 use fpmpi_tests::model::Traffic;
-use fpmpi_tests::{Family, Figures, Job, Mpi, Profile, Scratch, root};
+use fpmpi_tests::{Family, Figures, Job, Mpi, Profile, Scratch, Signal, root, wait_until};
+use std::time::{Duration, Instant};
 
 const ROUNDS: u64 = 20;
 
@@ -89,7 +90,15 @@ fn four_hosts_over_tcp() {
                 .arg(&ring)
                 .arg(ROUNDS.to_string())
                 .envs([("FPMPI_GATHER", gather), ("FPMPI_DETAILED_PARTNER", "5")]);
-            let run = under_run(job).run_with_warnings();
+            let mut running = under_run(job).start();
+            running.wait_for_output("rounds on 8 ranks", 1);
+            // MPICH 4.0 over UCX's TCP often hangs at the end of MPI_Finalize, also without a profiler.
+            let patience = Instant::now() + Duration::from_secs(15);
+            wait_until("the job ends", || {
+                running.has_ended() || mpi.family == Family::Mpich && Instant::now() > patience
+            });
+            running.signal(Signal::TERM);
+            let run = running.wait();
             let profile = run.profile();
             assert_ring(&profile, 8);
             for (host, ranks) in cluster.hosts.iter().zip(profile.ranks.chunks(2)) {
