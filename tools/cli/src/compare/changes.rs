@@ -31,6 +31,11 @@ impl Pair<f64> {
         self.after - self.before
     }
 
+    /// A change of time, which is none below half a nanosecond: that is rounding.
+    pub fn change_s(self) -> f64 {
+        if self.change().abs() < 0.5e-9 { 0.0 } else { self.change() }
+    }
+
     /// The change as a share of the earlier figure; infinite for a figure that is new.
     pub fn growth(self) -> f64 {
         if self.before == self.after { 0.0 } else { self.change() / self.before }
@@ -70,7 +75,7 @@ impl Figures {
 
     fn changed(&self) -> bool {
         let counts = [self.calls, self.bytes_sent, self.bytes_received];
-        self.time_s.change() != 0.0 || counts.iter().any(|count| count.before != count.after)
+        self.time_s.change_s() != 0.0 || counts.iter().any(|count| count.before != count.after)
     }
 }
 
@@ -93,7 +98,7 @@ pub struct SiteChange {
 #[derive(Debug, Serialize)]
 pub struct RankChange {
     pub rank: u32,
-    pub mpi_s: Pair<f64>,
+    pub in_mpi_s: Pair<f64>,
     pub outside_mpi_s: Pair<f64>,
     pub caused_wait_s: Pair<f64>,
 }
@@ -101,7 +106,7 @@ pub struct RankChange {
 impl RankChange {
     /// A rank that computes longer makes the others wait, so a change on either side of MPI counts.
     fn size(&self) -> f64 {
-        self.mpi_s.change().abs().max(self.outside_mpi_s.change().abs())
+        self.in_mpi_s.change_s().abs().max(self.outside_mpi_s.change_s().abs())
     }
 }
 
@@ -172,7 +177,7 @@ fn ranks(profiles: Pair<&Profile>) -> Vec<RankChange> {
         .filter_map(|before| Some(Pair { before, after: profiles.after.rank(before.rank)? }));
     let changes = both.map(|rank| RankChange {
         rank: rank.before.rank,
-        mpi_s: rank.map(|rank| rank.mpi_s),
+        in_mpi_s: rank.map(|rank| rank.wall_s * rank.mpi_share),
         outside_mpi_s: rank.map(|rank| figures::Split::of_rank(rank).outside),
         caused_wait_s: rank.map(figures::caused_wait_s),
     });

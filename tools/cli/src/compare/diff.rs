@@ -80,7 +80,7 @@ fn signed(change: f64, size: String) -> Cell {
 }
 
 fn time_change(time_s: Pair<f64>) -> Cell {
-    signed(time_s.change(), words::seconds(time_s.change().abs()))
+    signed(time_s.change_s(), words::seconds(time_s.change().abs()))
 }
 
 fn growth(figure: Pair<f64>) -> Cell {
@@ -90,6 +90,7 @@ fn growth(figure: Pair<f64>) -> Cell {
         growth if growth >= 9.0 => {
             Cell::text(format!("×{}", words::count((growth + 1.0).round() as u64))).with_style(WAITING)
         }
+        growth if growth != 0.0 && growth.abs() < 0.0005 => Cell::percent(growth.abs()),
         growth => signed(growth, words::percent(growth.abs())),
     }
 }
@@ -127,7 +128,7 @@ pub(super) fn tables(runs: &Pair<(String, Profile)>, changes: &Changes, top: usi
         names.into_iter().chain(figures).collect()
     });
     let ranks = changes.ranks.iter().map(|row| {
-        let times = [row.outside_mpi_s, row.mpi_s, row.caused_wait_s].into_iter();
+        let times = [row.outside_mpi_s, row.in_mpi_s, row.caused_wait_s].into_iter();
         let cells = times.flat_map(|time_s| [Cell::seconds(time_s.after), time_change(time_s)]);
         [Cell::rank(row.rank)].into_iter().chain(cells).collect()
     });

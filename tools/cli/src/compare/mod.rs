@@ -8,7 +8,7 @@ mod plot;
 mod scaling;
 mod sites;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 pub use diff::{DiffArgs, diff};
 pub use scaling::{ScalingArgs, scaling};

@@ -15,8 +15,11 @@ use std::process::ExitCode;
 /// The table of routines has a column for at most this many of the rank counts, the first and the last among them.
 const TERMINAL_COLUMNS: usize = 5;
 
+/// The verdict names a routine whose growth is this share of the wall time at the most ranks.
+const NOTABLE_SHARE: f64 = 0.01;
+
 /// The shortest wall time that can be measured.
-const SHORTEST_S: f64 = 1e-9;
+pub const SHORTEST_S: f64 = 1e-9;
 
 #[derive(clap::Args)]
 pub struct ScalingArgs {
@@ -79,9 +82,10 @@ fn verdict(study: &Study) -> String {
     let [first, .., last] = &study.points[..] else { return String::new() };
     let (kind, ranks) =
         (if study.weak { "Weak" } else { "Strong" }, [first, last].map(|at| words::count(at.ranks.into())));
-    let grows = study.routines.first().filter(|routine| routine.gain_s() > 0.0).map(|routine| {
-        format!(" {} grows most, by {} per rank.", words::safe(&routine.routine), words::seconds(routine.gain_s()))
-    });
+    let grows =
+        study.routines.first().filter(|routine| routine.gain_s() > NOTABLE_SHARE * last.wall_s).map(|routine| {
+            format!(" {} grows most, by {} per rank.", words::safe(&routine.routine), words::seconds(routine.gain_s()))
+        });
     format!(
         "{kind} scaling from {} to {} ranks: speed-up {:.2}, efficiency {}.{}",
         ranks[0],

@@ -1,1 +1,201 @@
+use super::changes::{Changes, Pair};
+use super::gate::{Metric, parse_limit};
+use super::growth::{Run, Study};
+use super::{diff, plot, scaling, sites};
+use crate::render::samples::*;
+use fpmpi_profile::model::{Location, Profile, Site};
+use insta::assert_snapshot;
 
+fn diff_tables(before: &Profile, after: &Profile) -> String {
+    let runs = Pair { before: ("old.json".into(), before.clone()), after: ("new.json".into(), after.clone()) };
+    diff::tables(&runs, &Changes::between(Pair { before, after }), 8, 80)
+}
+
+/// Puts a profile through both comparisons, for the reader's mutation test.
+pub fn compare_with_solver(profile: &Profile) {
+    let mut outputs = vec![diff_tables(profile, &solver()), diff_tables(&solver(), profile)];
+    let run = Run::of(profile);
+    if run.wall_s >= scaling::SHORTEST_S && run.ranks != 5 {
+        let study = Study::of(vec![run, Run::of(&ring(5))], false);
+        let page = scaling::page(&study);
+        assert!(!page.contains("<img"), "{page}");
+        outputs.extend([scaling::tables(&study, 8, 80), page]);
+    }
+    for output in outputs {
+        assert_inert(&output);
+        assert!(!output.contains("NaN"), "{output}");
+    }
+}
+
+/// [`solver`] after an edit that moved every line, dropped its MPI_Put, and made rank 2 compute a second longer.
+fn slower() -> Profile {
+    let mut profile = solver();
+    for rank in &mut profile.ranks {
+        rank.wall_s += 1.0;
+        rank.mpi_s += if rank.rank == 2 { 0.0 } else { 1.0 };
+        rank.mpi_share = rank.mpi_s / rank.wall_s;
+    }
+    profile.ranks[2].caused_wait_s += 3.0;
+    let allreduce = profile.routines.get_mut("MPI_Allreduce").unwrap();
+    allreduce.time_s.sum += 3.0;
+    allreduce.wait_s.sum += 3.0;
+    profile.sites[0].time_s.sum += 3.0;
+    profile.routines.remove("MPI_Put");
+    profile.sites.retain(|site| site.routine != "MPI_Put");
+    for location in profile.locations_mut() {
+        location.line = location.line.map(|line| line + 2);
+        location.offset += 0x20;
+        location.build_id = Some("ab".into());
+    }
+    profile
+}
+
+#[test]
+fn diff_of_a_slower_build() {
+    assert_snapshot!(plain(&diff_tables(&solver(), &slower())));
+}
+
+#[test]
+fn a_profile_does_not_differ_from_itself() {
+    let changes = Changes::between(Pair { before: &solver(), after: &solver() });
+    assert_eq!((changes.routines.len(), changes.sites.len(), changes.ranks.len()), (0, 0, 0));
+    assert!(Metric::ALL.iter().all(|metric| !metric.regressed(&changes, 0.0)));
+}
+
+#[test]
+fn hostile_text_stays_text() {
+    compare_with_solver(&hostile(SOLVER));
+}
+
+/// A site as its function, line and offset; an empty name and line 0 are unknown.
+type Place = (&'static str, u32, u64);
+
+/// The offsets in each match, with the two profiles in `builds`.
+fn matched(builds: [&str; 2], before: &[Place], after: &[Place]) -> Vec<(Vec<u64>, Vec<u64>)> {
+    let sites = |build: &str, places: &[Place]| -> Vec<Site> {
+        let location = |&(function, line, offset): &Place| Location {
+            module: Some(format!("/{build}/app")),
+            offset,
+            function: (!function.is_empty()).then(|| function.into()),
+            file: (line > 0).then(|| format!("/{build}/halo.c")),
+            line: (line > 0).then_some(line),
+            build_id: Some(build.into()),
+            inlined_in: Vec::new(),
+        };
+        places
+            .iter()
+            .map(|place| Site { routine: "MPI_Send".into(), location: location(place), ..Site::default() })
+            .collect()
+    };
+    let (before, after) = (sites(builds[0], before), sites(builds[1], after));
+    let matches = sites::matches(Pair { before: &before, after: &after }).into_iter();
+    let offsets = matches.map(|sites| sites.map(|sites| sites.iter().map(|site| site.location.offset).collect()));
+    let mut offsets: Vec<_> = offsets.map(|Pair { before, after }| (before, after)).collect();
+    offsets.sort();
+    offsets
+}
+
+#[test]
+fn sites_match_across_builds() {
+    let rebuilt = |before, after| matched(["a", "b"], before, after);
+    let pair = |before: &[u64], after: &[u64]| (before.to_vec(), after.to_vec());
+    // Names count, though the addresses have changed places.
+    assert_eq!(
+        rebuilt(&[("f", 10, 1), ("g", 20, 2)], &[("f", 10, 2), ("g", 20, 1)]),
+        [pair(&[1], &[2]), pair(&[2], &[1])]
+    );
+    // Lines that moved, one of them onto the other's number.
+    assert_eq!(
+        rebuilt(&[("f", 10, 1), ("f", 20, 2)], &[("f", 20, 5), ("f", 30, 6)]),
+        [pair(&[1], &[5]), pair(&[2], &[6])]
+    );
+    // A new call, and an old one that the compiler copied.
+    assert_eq!(
+        rebuilt(&[("f", 10, 1)], &[("f", 5, 4), ("f", 10, 5), ("f", 10, 6)]),
+        [pair(&[], &[4]), pair(&[1], &[5, 6])]
+    );
+    // A function that was renamed, and one that lost its lines.
+    assert_eq!(
+        rebuilt(&[("f", 10, 1), ("g", 20, 2)], &[("h", 10, 5), ("g", 0, 6)]),
+        [pair(&[1], &[5]), pair(&[2], &[6])]
+    );
+    // Stripped programs.
+    assert_eq!(rebuilt(&[("", 0, 1), ("", 0, 2)], &[("", 0, 2), ("", 0, 3)]), [pair(&[1], &[2]), pair(&[2], &[3])]);
+    // An equal address in another build is no match.
+    assert_eq!(rebuilt(&[("f", 10, 1)], &[("g", 20, 1)]), [pair(&[], &[1]), pair(&[1], &[])]);
+
+    let rerun = |before, after| matched(["a", "a"], before, after);
+    assert_eq!(rerun(&[("f", 10, 1)], &[("", 0, 1)]), [pair(&[1], &[1])]);
+    assert_eq!(rerun(&[("f", 10, 1)], &[("f", 20, 2)]), [pair(&[], &[2]), pair(&[1], &[])]);
+}
+
+#[test]
+fn the_limit_is_passed_only_by_more() {
+    let mut changes = Changes::between(Pair { before: &solver(), after: &slower() });
+    let regressed = |changes: &Changes, limit| -> Vec<_> {
+        Metric::ALL.into_iter().filter(|metric| metric.regressed(changes, limit)).collect()
+    };
+    assert_eq!(regressed(&changes, 0.09), [Metric::Wall, Metric::Mpi, Metric::Wait]);
+    assert_eq!(regressed(&changes, 0.10), [Metric::Mpi, Metric::Wait]);
+    assert_eq!(regressed(&changes, 0.25), []);
+    assert_eq!(
+        regressed(&Changes::between(Pair { before: &slower(), after: &solver() }), 0.0),
+        [Metric::Calls, Metric::Bytes]
+    );
+
+    // Ten times the time in MPI, but under 1% of the run.
+    changes.mpi.time_s = Pair { before: 0.005, after: 0.05 };
+    assert_eq!(regressed(&changes, 0.25), []);
+}
+
+#[test]
+fn limits_are_read_as_people_type_them() {
+    for text in ["10%", "10", " 10.0 % ", "+10%"] {
+        assert_eq!(parse_limit(text), Ok(0.1), "{text}");
+    }
+    assert_eq!(parse_limit("0.5%"), Ok(0.005));
+    assert_eq!(parse_limit("0.1"), Err("write 0.1% or 10%".into()));
+    for text in ["", "%", "-5%", "nan", "inf%", "2,5%", "ten"] {
+        assert!(parse_limit(text).is_err(), "{text}");
+    }
+}
+
+/// Runs whose MPI_Allreduce takes a time in proportion to the ranks, and whose MPI_Recv the inverse.
+fn study(runs: &[(u32, f64)], weak: bool) -> Study {
+    let run = |&(ranks, wall_s): &(u32, f64)| {
+        let mut profile = ring(ranks);
+        profile.ranks.iter_mut().for_each(|rank| rank.wall_s = wall_s);
+        profile.routines.retain(|name, _| name == "MPI_Allreduce" || name == "MPI_Recv");
+        profile.routines.get_mut("MPI_Allreduce").unwrap().time_s.sum = 0.125 * f64::from(ranks * ranks);
+        Run::of(&profile)
+    };
+    Study::of(runs.iter().map(run).collect(), weak)
+}
+
+fn strong_study() -> Study {
+    study(&[(16, 8.0), (4, 19.0), (8, 10.0), (4, 21.0)], false)
+}
+
+#[test]
+fn speed_up_and_growth_are_exact() {
+    let figures =
+        |study: &Study| -> Vec<_> { study.points.iter().map(|at| (at.ranks, at.speedup, at.efficiency)).collect() };
+    let strong = strong_study();
+    assert_eq!(figures(&strong), [(4, 1.0, 1.0), (8, 2.0, 1.0), (16, 2.5, 0.625)]);
+    assert_eq!(figures(&study(&[(4, 10.0), (16, 20.0)], true)), [(4, 1.0, 1.0), (16, 2.0, 0.5)]);
+    let trends: Vec<_> =
+        strong.routines.iter().map(|row| format!("{} {:.6}", row.routine, row.exponent.unwrap())).collect();
+    assert_eq!(trends, ["MPI_Allreduce 1.000000", "MPI_Recv -1.000000"]);
+}
+
+#[test]
+fn scaling_tables() {
+    let spreadsheet = String::from_utf8(scaling::spreadsheet(&strong_study()).unwrap()).unwrap();
+    assert_snapshot!(plain(&scaling::tables(&strong_study(), 8, 80)) + "\n" + &spreadsheet);
+}
+
+#[test]
+fn scaling_plot() {
+    let svg = plot::svg(&strong_study()).into_string().replace(include_str!("plot.css"), "");
+    assert_snapshot!(svg.replace("<g", "\n<g"));
+}

@@ -140,9 +140,10 @@ impl World {
 
     fn edges(&self, profile: &Profile) -> Result<()> {
         ensure!(profile.edge_block > 0, "edge_block is 0");
-        let ends = |from, to| self.member("from", from).and_then(|()| self.member("to", to));
-        each("edges", &profile.edges, |edge| ends(edge.from, edge.to))?;
-        each("one_sided_edges", &profile.one_sided_edges, |edge| ends(edge.from, edge.to))?;
+        let one_sided = profile.one_sided_edges.iter().map(|edge| (edge.from, edge.to));
+        for (from, to) in profile.edges.iter().map(|edge| (edge.from, edge.to)).chain(one_sided) {
+            ensure!(from.max(to) < self.size, "there is an edge from {from} to {to}, but job.ranks is {}", self.size);
+        }
         if let Some(pair) =
             profile.edges.windows(2).find(|pair| (pair[0].from, pair[0].to) == (pair[1].from, pair[1].to))
         {

@@ -56,7 +56,10 @@ fn carefully(text: &str) -> Result<Profile> {
     }
     // The version comes first, because a newer format may have changed any other field.
     match serde_json::from_str::<Version>(text) {
-        Err(error) if error.is_eof() => bail!("it is cut short, at line {} column {}", error.line(), error.column()),
+        // The parser takes a file that ends inside a number for one with a wrong number.
+        Err(error) if error.is_eof() || text.ends_with(['.', 'e', 'E', '+', '-']) => {
+            bail!("it is cut short, at line {} column {}", error.line(), error.column())
+        }
         Err(error) => bail!("it is not valid JSON: {}", quoted(&error.to_string())),
         Ok(Version { format: None }) => bail!("it is not an fpmpi profile: it has no `format` field"),
         Ok(Version { format: Some(format) }) => format.as_u64().map_or(Ok(()), supported)?,

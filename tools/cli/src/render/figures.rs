@@ -1,13 +1,9 @@
 //! Figures and sentences that more than one report shows.
 
+use fpmpi_profile::analysis::share;
 use fpmpi_profile::bins::BINS;
 use fpmpi_profile::model::{Cartesian, Kind, Profile, Rank, RankRange, Routine, Timeline};
 use fpmpi_profile::words;
-
-/// A part of a whole, from 0 to 1 whatever the figures.
-pub fn share(part: f64, whole: f64) -> f64 {
-    if part > 0.0 && whole > 0.0 { (part / whole).min(1.0) } else { 0.0 }
-}
 
 /// The mean of a figure over the ranks in the profile.
 pub fn rank_mean(profile: &Profile, figure: impl Fn(&Rank) -> f64) -> f64 {
@@ -56,7 +52,10 @@ pub fn verdict(profile: &Profile) -> String {
     } else if profile.called_routines().next().is_none() {
         "No completed MPI call was recorded.".into()
     } else {
-        format!("{in_mpi} of the run was in MPI, and {waiting} of that was waiting.")
+        let estimated =
+            routine_sum(profile, |row| row.wait_estimated_s) > routine_sum(profile, |row| row.wait_s.sum) / 2.0;
+        let about = if estimated { "an estimated " } else { "" };
+        format!("{in_mpi} of the run was in MPI, and {about}{waiting} of that was waiting.")
     }
 }
 
@@ -68,7 +67,7 @@ pub fn incompleteness(profile: &Profile) -> Option<String> {
     })
 }
 
-/// Such as `3 x 3, periodic: the farthest destination is at distance 1 for 9 ranks`.
+/// Such as `3 x 3, periodic; farthest send at distance 1 for 9 ranks`.
 pub fn topology(cartesian: &Cartesian) -> String {
     const LISTED: usize = 5;
     let dims: Vec<_> = cartesian.dims.iter().map(u32::to_string).collect();
@@ -84,7 +83,14 @@ pub fn topology(cartesian: &Cartesian) -> String {
         distances.splice(LISTED - 2..distances.len() - 1, ["…".into()]);
     }
     let grid = format!("{}{wraps}", dims.join(" × "));
-    if distances.is_empty() { grid } else { format!("{grid}; farthest send at distance {}", distances.join(", ")) }
+    match has_sends(cartesian) {
+        true => format!("{grid}; farthest send at distance {}", distances.join(", ")),
+        false => format!("{grid}; no rank sent to another on it"),
+    }
+}
+
+pub fn has_sends(cartesian: &Cartesian) -> bool {
+    cartesian.ranks_by_distance.iter().skip(1).any(|&ranks| ranks > 0)
 }
 
 /// Where wall time went. The parts do not overlap.

@@ -1,1 +1,82 @@
+//! Profiles for the tests of the reader, the renderers and the comparisons.
 
+use super::csv::Subject;
+use super::{Format, render};
+use clap::ValueEnum;
+use fpmpi_profile::model::{Edge, Profile, Rank};
+use serde_json::Value;
+
+/// Four ranks on two nodes, with regions and a Cartesian communicator. All wait for rank 2.
+pub const SOLVER: &str = include_str!("../../tests/fixtures/solver.json");
+
+/// The same program, killed while ranks 0 and 1 receive from each other. Rank 3 left no ledger.
+pub const HUNG: &str = include_str!("../../tests/fixtures/hung.json");
+
+/// A profile with only the fields that the format fixes.
+pub const FIXED_FIELDS: &str = include_str!("../../tests/fixtures/fixed_fields.json");
+
+/// A formula, markup, quotes, an escape code, a line break, and controls of direction.
+pub const HOSTILE: &str = "=1+1\"'></script><img src=x onerror=alert(1)>&amp;\x1b[31m\u{9b}\r\n\u{202e}\u{2066},";
+
+pub fn solver() -> Profile {
+    serde_json::from_str(SOLVER).unwrap()
+}
+
+pub fn hung() -> Profile {
+    serde_json::from_str(HUNG).unwrap()
+}
+
+/// `json` with [`HOSTILE`] as all free text, the names of routines included.
+pub fn hostile(json: &str) -> Profile {
+    const CHOICES: [&str; 5] = ["kind", "ending", "sync_method", "volume_layout", "gather"];
+    fn poison(value: &mut Value) {
+        match value {
+            Value::String(text) => *text = HOSTILE.into(),
+            Value::Array(items) => items.iter_mut().for_each(poison),
+            Value::Object(fields) => {
+                let renamed = |name: String| if name.starts_with("MPI_") { format!("{HOSTILE}{name}") } else { name };
+                *fields = std::mem::take(fields).into_iter().map(|(name, value)| (renamed(name), value)).collect();
+                let free = fields.iter_mut().filter(|(name, _)| !CHOICES.contains(&name.as_str()));
+                free.for_each(|(_, value)| poison(value));
+            }
+            _ => {}
+        }
+    }
+    let mut value: Value = serde_json::from_str(json).unwrap();
+    value["notes"] = vec![""].into();
+    value["job"]["options"]["excluded"] = vec![""].into();
+    poison(&mut value);
+    serde_json::from_value(value).unwrap()
+}
+
+/// [`solver`] widened to a ring in which each rank sends 1,000 bytes in one message to the next.
+pub fn ring(ranks: u32) -> Profile {
+    let mut profile = solver();
+    profile.job.ranks = ranks;
+    profile.ranks = (0..ranks).map(|rank| Rank { rank, ..profile.ranks[0].clone() }).collect();
+    profile.edges = (0..ranks).map(|from| Edge { from, to: (from + 1) % ranks, messages: 1, bytes: 1000 }).collect();
+    profile
+}
+
+pub fn rendered(profile: &Profile, format: Format) -> String {
+    String::from_utf8(render(profile, format, Subject::default()).unwrap()).unwrap()
+}
+
+pub fn every_csv(profile: &Profile) -> Vec<String> {
+    let table = |&subject| String::from_utf8(render(profile, Format::Csv, subject).unwrap()).unwrap();
+    Subject::value_variants().iter().map(table).collect()
+}
+
+/// Without colour codes.
+pub fn plain(styled: &str) -> String {
+    anstream::adapter::strip_str(styled).to_string()
+}
+
+/// Fails on what a terminal would obey, other than line ends and the reports' own colours.
+#[track_caller]
+pub fn assert_inert(text: &str) {
+    let own = ["0", "1", "2", "33", "36", "1m\x1b[31"].iter().rev();
+    let rest = own.fold(text.to_owned(), |rest, code| rest.replace(&format!("\x1b[{code}m"), ""));
+    let active = rest.chars().find(|&c| c != '\n' && c.is_control() || matches!(c, '\u{202e}' | '\u{2066}'));
+    assert_eq!(active, None, "{text}");
+}

@@ -1,10 +1,11 @@
 //! One screen on where a job's time went.
 
-use super::figures::{self, Blocks, Sizes, Split, share};
+use super::figures::{self, Blocks, Sizes, Split};
 use super::table::{Cell, Table};
 use super::tables;
 use super::terminal::{ALARM, FAINT, STRONG, Screen, TRANSFER, WAITING, clipped, sparkline, styled};
 use clap::builder::styling::Style;
+use fpmpi_profile::analysis::share;
 use fpmpi_profile::bins::{BINS, bin_of};
 use fpmpi_profile::model::{Profile, Rank};
 use fpmpi_profile::words::{self, percent, safe};
@@ -26,12 +27,26 @@ pub fn summary(profile: &Profile, width: usize) -> String {
     screen.line(styled(FAINT, clipped(&figures::job_line(profile), width)));
     unfinished(profile, &mut screen);
     verdict(profile, &mut screen);
-    findings(profile, &mut screen);
+    // Why a job hung must not scroll away behind how well it ran.
+    let hung = profile.analysis.hang.as_ref().is_some_and(|hang| !hang.causes.is_empty());
+    if !hung {
+        findings(profile, &mut screen);
+    }
     let routine_columns = ["Routine", "Time", "Of MPI", "Waiting", "Calls", "Sent", "Received"];
     tables::routines(profile, ROUTINES).only(&routine_columns).print(&mut screen);
-    tables::sites(profile, SITES).only(&["Call site", "Routine", "Time", "Waited for"]).print(&mut screen);
-    tables::regions(profile, REGIONS).only(&["Region", "Time", "In MPI", "Top routine"]).print(&mut screen);
-    sizes(profile, &mut screen);
+    if hung {
+        screen.gap();
+    } else {
+        details(profile, &mut screen);
+    }
+    closing(profile, &mut screen);
+    screen.finish()
+}
+
+fn details(profile: &Profile, screen: &mut Screen) {
+    tables::sites(profile, SITES).only(&["Call site", "Routine", "Time", "Waited for"]).print(screen);
+    tables::regions(profile, REGIONS).only(&["Region", "Time", "In MPI", "Top routine"]).print(screen);
+    sizes(profile, screen);
     screen.gap();
     let facts = [
         ("In MPI", balance(profile)),
@@ -40,15 +55,13 @@ pub fn summary(profile: &Profile, width: usize) -> String {
         ("Efficiency", efficiency(profile)),
         ("Sends", traffic(profile)),
         ("Busiest", communicator(profile)),
-        ("Topology", profile.communicators.iter().find_map(|row| row.cartesian.as_ref()).map(figures::topology)),
+        ("Topology", topology(profile)),
     ];
     for (name, fact) in facts {
         if let Some(fact) = fact {
             screen.paragraph(&format!("{name:<12}"), PLAIN, &fact);
         }
     }
-    closing(profile, &mut screen);
-    screen.finish()
 }
 
 fn more(screen: &mut Screen, all: usize, shown: usize, noun: &str) {
@@ -142,14 +155,18 @@ fn timeline(profile: &Profile) -> Option<String> {
     let shares: Vec<_> =
         (0..columns.count()).map(|at| figures::timeline_share(&timeline.percent, columns, at)).collect();
     let extreme = |pick: fn(f64, f64) -> f64| shares.iter().flatten().copied().reduce(pick).map(percent);
-    Some(format!("{} {} to {} in MPI", sparkline(shares.iter().copied()), extreme(f64::min)?, extreme(f64::max)?))
+    let (least, most) = (extreme(f64::min)?, extreme(f64::max)?);
+    let range = if least == most { least } else { format!("{least} to {most}") };
+    Some(format!("{} {range} in MPI", sparkline(shares)))
 }
 
 fn late_rank(profile: &Profile) -> Option<String> {
     let late = most(profile, figures::caused_wait_s).filter(|rank| figures::caused_wait_s(rank) > 0.0)?;
     let part = share(figures::caused_wait_s(late), profile.ranks.iter().map(figures::caused_wait_s).sum());
     let estimate = if late.caused_wait_estimated_s > late.caused_wait_s { "~" } else { "" };
-    Some(format!("rank {} on {} most: {estimate}{} of the traced waiting", late.rank, safe(&late.host), percent(part)))
+    let (rank, host) = (late.rank, safe(&late.host));
+    (part >= tables::NOTABLE_SHARE)
+        .then(|| format!("rank {rank} on {host} most: {estimate}{} of the waits with a known cause", percent(part)))
 }
 
 fn efficiency(profile: &Profile) -> Option<String> {
@@ -176,10 +193,17 @@ fn traffic(profile: &Profile) -> Option<String> {
     (messages > 0).then(|| format!("{}, {}{between}", words::counted(messages, "message"), words::bytes(bytes)))
 }
 
+fn topology(profile: &Profile) -> Option<String> {
+    let mut declared = profile.communicators.iter().filter_map(|row| row.cartesian.as_ref());
+    declared.find(|cartesian| figures::has_sends(cartesian)).map(figures::topology)
+}
+
+/// Said only of a job that spends time on more than one.
 fn communicator(profile: &Profile) -> Option<String> {
-    let [first, _, ..] = &profile.communicators[..] else { return None };
+    let [first, second, ..] = &profile.communicators[..] else { return None };
     let part = share(first.time_s, figures::routine_sum(profile, |routine| routine.time_s.sum));
-    Some(format!("communicator {}: {} of MPI", words::communicator(first), percent(part)))
+    (second.time_s > first.time_s / 100.0)
+        .then(|| format!("communicator {}: {} of MPI", words::communicator(first), percent(part)))
 }
 
 fn closing(profile: &Profile, screen: &mut Screen) {

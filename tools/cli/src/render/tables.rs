@@ -1,13 +1,14 @@
 //! The tables of one profile, longest first. Times are means over the ranks; calls and bytes are sums.
 
-use super::figures::{self, share};
+use super::figures;
 use super::table::{Cell, Table};
 use super::terminal::WAITING;
+use fpmpi_profile::analysis::share;
 use fpmpi_profile::model::{Location, Profile, Rank, Region, RegionRoutine, Site, Spread};
 use fpmpi_profile::words;
 
-/// A rank is named in a site's row if it caused this share of the waiting there.
-const NOTABLE_SHARE: f64 = 0.1;
+/// A rank is named as the one waited for if it caused this share of the waiting.
+pub const NOTABLE_SHARE: f64 = 0.1;
 
 /// How many late ranks a site lists on hover.
 const LATE_RANKS: usize = 8;
@@ -118,12 +119,11 @@ pub fn ranks(profile: &Profile, limit: usize) -> Table {
             [figures::caused_wait_s, |rank| rank.mpi_share, |rank| -rank.mpi_share, |rank| rank.wall_s];
         let mut notable = Vec::new();
         for order in orders {
-            ranks.select_nth_unstable_by(limit / orders.len(), |a, b| {
-                order(b).total_cmp(&order(a)).then(a.rank.cmp(&b.rank))
-            });
+            let most_first = |a: &&Rank, b: &&Rank| order(b).total_cmp(&order(a)).then(a.rank.cmp(&b.rank));
+            let (chosen, ..) = ranks.select_nth_unstable_by(limit / orders.len(), most_first);
+            chosen.sort_by(most_first);
             notable.extend(ranks.drain(..limit / orders.len()));
         }
-        notable.sort_by_key(|rank| rank.rank);
         ranks = notable;
     }
     let omitted = profile.ranks.len() - ranks.len();

@@ -2,7 +2,7 @@
 
 use super::axis::Axis;
 use super::css_percent;
-use crate::render::figures::share;
+use fpmpi_profile::analysis::share;
 use maud::{Markup, html};
 
 /// With more columns than this, there is no room between them.

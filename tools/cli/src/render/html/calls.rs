@@ -3,9 +3,10 @@
 use super::axis::Axis;
 use super::bars::{self, Bar};
 use super::table;
-use crate::render::figures::{self, Sizes, share};
+use crate::render::figures::{self, Sizes};
 use crate::render::tables;
-use fpmpi_profile::bins::BINS;
+use fpmpi_profile::analysis::share;
+use fpmpi_profile::bins::{self, BINS};
 use fpmpi_profile::model::{LatencyBucket, Profile, Routine};
 use fpmpi_profile::words::{self, percent, seconds};
 use maud::{Markup, html};
@@ -27,7 +28,7 @@ pub fn routines(profile: &Profile) -> Option<Markup> {
         html! {
             p.faint {
                 "Times are means over the ranks, and include the waiting; calls and bytes are sums. ~ marks an estimate. "
-                span.screen { "Click a heading to sort, and point at a figure for details." }
+                span.screen-only { "Headings sort." }
             }
             (table(&rows))
         }
@@ -97,8 +98,8 @@ fn by_size(sizes: &Sizes, amounts: &[u64; BINS]) -> Option<Markup> {
         }
     };
     let bars: Vec<_> = (first..=last).map(bar).collect();
-    let upper_edge = |index| words::bin(first + index).rsplit('-').next().unwrap_or_default().to_owned();
-    Some(bars::chart(&bars, &Axis::of_cells("size, up to", bars.len(), 6, upper_edge), percent))
+    let upper_edge = |index| bins::upper_edge(first + index).map_or("more".into(), |edge| unpadded(words::bytes(edge)));
+    Some(bars::chart(&bars, &Axis::of_cells("size, up to", bars.len(), 5, upper_edge), percent))
 }
 
 /// A bar for each doubling of the duration.
@@ -135,9 +136,13 @@ fn by_duration<'a>(buckets: impl Iterator<Item = &'a LatencyBucket>) -> Option<M
     Some(bars::chart(&bars, &Axis { title: "duration of one call".into(), ticks }, percent))
 }
 
-/// A duration on a scale, without the zeros of a measurement: `10 ms`.
+/// A duration on a scale: `10 ms`.
 pub fn round_seconds(time_s: f64) -> String {
-    let text = seconds(time_s);
+    unpadded(seconds(time_s))
+}
+
+/// A number and its unit, without the trailing zeros of a measurement.
+fn unpadded(text: String) -> String {
     match text.split_once(' ') {
         Some((number, unit)) if number.contains('.') => {
             format!("{} {unit}", number.trim_end_matches('0').trim_end_matches('.'))

@@ -21,8 +21,8 @@ use fpmpi_profile::model::Profile;
 use fpmpi_profile::words;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-pub const STYLE: &str = include_str!("page.css");
-pub const SCRIPT: &str = include_str!("page.js");
+const STYLE: &str = include_str!("page.css");
+const SCRIPT: &str = include_str!("page.js");
 
 /// The browser itself then refuses any request.
 const POLICY: &str = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'";

@@ -12,6 +12,9 @@ use maud::{Markup, html};
 
 const TABLE_ROWS: usize = 128;
 
+/// The timeline's scale ends at its busiest slice, but no lower than this, so that trifles stay dark.
+const LOWEST_TOP_PERCENT: u8 = 20;
+
 pub fn ranks(profile: &Profile) -> Markup {
     let blocks = Blocks::of_ranks(profile, 1, MOST_CELLS);
     let rows = tables::ranks(profile, TABLE_ROWS);
@@ -99,16 +102,20 @@ pub fn timeline(profile: &Profile) -> Option<Markup> {
     let rows = Blocks::of_ranks(profile, timeline.ranks_per_row, MOST_CELLS);
     let column_s = timeline.slice_s * columns.size as f64;
     let length_s = Some(column_s * columns.count() as f64).filter(|&length_s| length_s > 0.0)?;
+    let busiest = timeline.percent.iter().flatten().copied().max().unwrap_or(0);
+    let top = round_up(f64::from(busiest.max(LOWEST_TOP_PERCENT)) / 100.0);
     let stored_rows = timeline.percent.chunks(rows.size / timeline.ranks_per_row as usize);
     let cells = stored_rows.chain(std::iter::repeat(&[][..])).take(rows.count()).flat_map(|stored| {
         (0..columns.count()).map(move |column| {
-            let level = (figures::timeline_share(stored, columns, column)? * 100.0).round() / 100.0;
-            Some(Shade { level, tip: format!("{:.0}% in MPI", level * 100.0), label: None })
+            let part = (figures::timeline_share(stored, columns, column)? * 100.0).round() / 100.0;
+            Some(Shade { level: part / top, tip: format!("{:.0}% in MPI", part * 100.0), label: None })
         })
     });
     let span = |column: usize| [column, column + 1].map(|edge| seconds(edge as f64 * column_s)).join(" to ");
     let unit_s = [3600.0, 60.0].into_iter().find(|unit_s| length_s >= 2.0 * unit_s).unwrap_or(1.0);
-    let step_s = unit_s * round_up(length_s / unit_s / 8.0);
+    let decade_s = unit_s * 10_f64.powf((length_s / unit_s / 8.0).log10().floor());
+    let step_s =
+        [1.0, 2.0, 5.0, 10.0].map(|step| step * decade_s).into_iter().find(|step_s| step_s * 9.0 > length_s)?;
     let times = (0..=8).map(|step| f64::from(step) * step_s).filter(|&time_s| time_s <= length_s);
     let map = HeatMap {
         description: "The share of time in MPI, by rank and along the run",
@@ -121,7 +128,7 @@ pub fn timeline(profile: &Profile) -> Option<Markup> {
         },
         cells: cells.collect(),
         empty_tip: "not running",
-        scale: [percent(0.0), format!("{} in MPI", percent(1.0))],
+        scale: [percent(0.0), format!("{} in MPI", percent(top))],
         shape: format!("height:{}px", (24 * rows.count()).clamp(48, 256)),
     };
     Some(html! {

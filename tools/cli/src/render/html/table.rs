@@ -5,6 +5,10 @@ use crate::render::table::{Content, Table};
 use fpmpi_profile::words;
 use maud::{Markup, html};
 
+/// How many rows the style sheet shows without scrolling, and on paper.
+const VISIBLE_ROWS: usize = 17;
+const PRINTED_ROWS: usize = 40;
+
 pub fn table(table: &Table) -> Markup {
     let class = |content| match content {
         Content::Number => None,
@@ -12,7 +16,7 @@ pub fn table(table: &Table) -> Markup {
         Content::Prose => Some("text long"),
     };
     html! {
-        div.scroll {
+        div.scroll.long[table.rows.len() > VISIBLE_ROWS].abridged[table.rows.len() > PRINTED_ROWS] {
             table {
                 thead { tr { @for column in &table.columns {
                     th scope="col" class=[class(column.content)] { button type="button" { (column.title) } }
@@ -33,8 +37,14 @@ pub fn table(table: &Table) -> Markup {
                 } }
             }
         }
-        @if table.omitted > 0 {
-            p.faint { "The JSON and the CSV have " (words::counted(table.omitted as u64, "more row")) "." }
+        @if table.omitted > 0 || table.rows.len() > VISIBLE_ROWS {
+            p.faint {
+                @if table.rows.len() > VISIBLE_ROWS { span.screen-only { "Scroll for " (table.rows.len()) " rows. " } }
+                @if table.rows.len() > PRINTED_ROWS {
+                    span.paper-only { "These are the first " (PRINTED_ROWS) " of the page's " (table.rows.len()) " rows. " }
+                }
+                @if table.omitted > 0 { "The JSON has " (words::count(table.omitted as u64)) " more." }
+            }
         }
     }
 }

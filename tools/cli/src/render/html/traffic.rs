@@ -3,8 +3,9 @@
 use super::axis::Axis;
 use super::heat_map::{HeatMap, MOST_CELLS, Shade};
 use super::table;
-use crate::render::figures::{self, Blocks, share};
+use crate::render::figures::{self, Blocks};
 use crate::render::tables;
+use fpmpi_profile::analysis::share;
 use fpmpi_profile::model::{Edge, Profile, Rank};
 use fpmpi_profile::topology::Grid;
 use fpmpi_profile::words;
@@ -16,6 +17,9 @@ const TOPOLOGIES: usize = 20;
 /// Maps up to these sizes have their values printed in the cells.
 const LABELLED_MATRIX: usize = 6;
 const LABELLED_GRID: usize = 16;
+
+/// The grid's scale reaches at least this far, so that a neighbour never gets the colour of the far end.
+const LOWEST_TOP_DISTANCE: u32 = 4;
 
 /// A matrix whose largest volume is this many times its smallest gets a logarithmic scale.
 const LOGARITHMIC_RATIO: f64 = 100.0;
@@ -104,7 +108,7 @@ fn grid(profile: &Profile) -> Markup {
             *cell = Some(rank);
         }
     }
-    let most = profile.ranks.iter().map(|rank| rank.distance).max().unwrap_or(0);
+    let most = profile.ranks.iter().map(|rank| rank.distance).fold(LOWEST_TOP_DISTANCE, u32::max);
     let shade = |rank: &Rank| Shade {
         level: share(rank.distance.into(), most.into()),
         tip: format!("rank {}: distance {}", rank.rank, rank.distance),
@@ -127,7 +131,7 @@ fn grid(profile: &Profile) -> Markup {
     html! {
         (map.markup())
         figcaption {
-            "The ranks on an assumed grid of " (long) " × " (short) ", with 1-norm distances and no wrap-around."
+            "The ranks on an assumed grid of " (long) " × " (short) ". Distances are in the 1-norm, without wrap-around."
             @if columns.size > 1 { " A cell shows the greatest of " (columns.size * lines.size) " ranks." }
         }
     }
@@ -140,7 +144,10 @@ pub fn communicators(profile: &Profile) -> Option<Markup> {
             p.faint { "Times are means over all ranks. Waits and tests count for the communicator of their requests." }
             (table(&tables::communicators(profile, COMMUNICATORS)))
             @for (row, cartesian) in declared.take(TOPOLOGIES) {
-                p { b { "Declared topology" } " of " (words::communicator(row)) ": " (figures::topology(cartesian)) "." }
+                p {
+                    b { "Declared topology: " } (figures::topology(cartesian)) ". "
+                    span.faint { "Communicator: " (words::communicator(row)) }
+                }
             }
         }
     })

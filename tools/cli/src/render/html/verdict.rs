@@ -33,7 +33,7 @@ pub fn verdict(profile: &Profile) -> Markup {
                 }
             }
             @if profile.complete && profile.analysis.findings.is_empty() {
-                p { "No findings: none of the usual faults costs this run much time." }
+                p { "No findings: the run shows none of the faults that fpmpi looks for." }
             }
             (tiles(profile))
         }
@@ -41,13 +41,10 @@ pub fn verdict(profile: &Profile) -> Markup {
 }
 
 fn stopped(hang: &Hang) -> Markup {
-    let rows = hang.groups.iter().map(|group| {
-        let count = words::rank_count(&group.ranks);
-        vec![Cell::text(words::ranks(&group.ranks)), Cell::count(count), Cell::text(&group.state)]
-    });
+    let rows = hang.groups.iter().map(|group| vec![Cell::text(words::ranks(&group.ranks)), Cell::text(&group.state)]);
     html! {
-        @for cause in &hang.causes { p { b { (safe(cause)) } } }
-        @if !hang.groups.is_empty() { (table(&Table::new(&["*Ranks", "Count", "*Where they were"], rows, HANG_GROUPS))) }
+        @for cause in &hang.causes { p { b { "Why: " } (safe(cause)) } }
+        @if !hang.groups.is_empty() { (table(&Table::new(&["*Ranks",  "*Where they were"], rows, HANG_GROUPS))) }
     }
 }
 
@@ -60,13 +57,17 @@ fn tiles(profile: &Profile) -> Markup {
     ];
     if let Some(efficiency) = analysis.efficiency {
         tiles.extend([
-            ("Load balance", percent(efficiency.load_balance), "The mean time outside MPI, over the greatest"),
             (
-                "Communication efficiency",
-                percent(efficiency.communication),
-                "The greatest time outside MPI, over the wall time",
+                "Load balance",
+                percent(efficiency.load_balance),
+                "An efficiency: the mean time outside MPI, over the greatest",
             ),
-            ("Parallel efficiency", percent(efficiency.parallel), "Load balance times communication efficiency"),
+            (
+                "Communication",
+                percent(efficiency.communication),
+                "An efficiency: the greatest time outside MPI, over the wall time",
+            ),
+            ("Parallel efficiency", percent(efficiency.parallel), "Load balance times communication"),
         ]);
     }
     if analysis.profiler_share > 0.0 {
