@@ -59,7 +59,7 @@ mod tests {
             ("_ZN4grid4Halo4swapEi.cold", None, "grid::Halo::swap(int)"),
             ("_ZN6cannon5shift17h0123456789abcdefE", None, "cannon::shift"),
             ("_RNvCs1234_6cannon5shift", None, "cannon::shift"),
-            ("_Zoo", None, "_Zoo"),
+            ("_Z9short", None, "_Z9short"),
             ("__solver_MOD_step", None, "solver::step"),
             ("_QMsolverPstep", None, "solver::step"),
             ("solver_mp_step_", fortran, "solver::step"),
