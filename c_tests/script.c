@@ -22,7 +22,6 @@ static void do_init(char **) { MPI_Init(NULL, NULL); }
 static void do_barrier(char **) { MPI_Barrier(WORLD); }
 static void do_bcast(char **with) { MPI_Bcast(buffer, number(with[1]), MPI_BYTE, number(with[0]), WORLD); }
 static void do_send(char **with) { MPI_Send(buffer, number(with[1]), MPI_BYTE, number(with[0]), 0, WORLD); }
-static void do_recv(char **with) { MPI_Recv(buffer, sizeof buffer, MPI_BYTE, number(with[0]), 0, WORLD, MPI_STATUS_IGNORE); }
 static void do_irecv(char **with) { MPI_Irecv(buffer, sizeof buffer, MPI_BYTE, number(with[0]), 0, WORLD, &request); }
 static void do_wait(char **) { MPI_Wait(&request, MPI_STATUS_IGNORE); }
 static void do_pcontrol(char **with) { MPI_Pcontrol(number(with[0])); }
@@ -35,6 +34,11 @@ static void do_sleep(char **with) { sleep_ms(number(with[0])); }
 static void do_chdir(char **with) { CHECK(chdir(with[0]) == 0); }
 static void do_system(char **with) { CHECK(system(with[0]) == 0); }
 static void do_pid(char **) { printf("%d\n", (int)getpid()); }
+
+static void do_recv(char **with)
+{
+    MPI_Recv(buffer, sizeof buffer, MPI_BYTE, number(with[0]), 0, WORLD, MPI_STATUS_IGNORE);
+}
 
 static void do_say(char **with)
 {

@@ -50,13 +50,15 @@ static void *one_exchange(void *nothing)
     return nothing;
 }
 
-/* A few are alive at a time, since waiting for each in turn takes long on a busy machine. */
+/* A few are alive at a time, since waiting for each in turn takes long on a busy machine. Small stacks are reused. */
 static void threads(int times)
 {
     pthread_t group[50];
+    pthread_attr_t small;
+    CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 512 << 10) == 0);
     for (; times > 0; times -= COUNT_OF(group)) {
         for (int i = 0; i < COUNT_OF(group); i++)
-            CHECK(pthread_create(&group[i], NULL, one_exchange, NULL) == 0);
+            CHECK(pthread_create(&group[i], &small, one_exchange, NULL) == 0);
         for (int i = 0; i < COUNT_OF(group); i++)
             pthread_join(group[i], NULL);
     }
@@ -90,7 +92,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*repeat)(int times);
-    } kinds[] = {SCENARIO(failed_tests), SCENARIO(communicators), SCENARIO(datatypes), SCENARIO(threads), SCENARIO(requests)};
+    } kinds[] = {
+        SCENARIO(failed_tests), SCENARIO(communicators), SCENARIO(datatypes), SCENARIO(threads), SCENARIO(requests),
+    };
     CHECK(argc == 3);
     int kind = 0, provided, level = strcmp(argv[1], "threads") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
     while (strcmp(argv[1], kinds[kind].name) != 0)

@@ -1,4 +1,4 @@
-// Calls that fail, on 2 ranks, under each kind of error handler. Afterwards the ranks exchange 10 ints and meet in 3 barriers.
+// Calls that fail, on 2 ranks, under each kind of error handler. Then come an exchange of 10 ints and 3 barriers.
 #include "check.h"
 #include <csetjmp>
 #include <stdexcept>

@@ -45,7 +45,7 @@ impl<'a> Build<'a> {
         Self { mpi, sources: Vec::new(), flags: Vec::new(), link_args: Vec::new(), shared: false, with_mpi: true }
     }
 
-    /// Adds a source in any of the three languages. They are compiled in order, so a Fortran module goes before its use.
+    /// Adds a source in any of the three languages. They compile in order, so a Fortran module goes before its use.
     pub fn source(mut self, source: impl AsRef<Path>) -> Self {
         self.sources.push(root().join("c_tests").join(source));
         self

@@ -65,8 +65,8 @@ impl Process {
 pub struct Running {
     child: Child,
     description: String,
-    /// The launcher and every descendant seen so far. Launchers give ranks their own process groups, and a rank outlives
-    /// a killed launcher, so they are remembered one by one.
+    /// The launcher and every descendant seen so far. Launchers give ranks their own process groups, and a rank
+    /// outlives a killed launcher, so they are remembered one by one.
     family: BTreeSet<Process>,
     stdout: NamedTempFile,
     stderr: NamedTempFile,

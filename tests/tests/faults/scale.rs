@@ -1,11 +1,13 @@
 //! Great numbers of calls and objects, and great sizes.
 
 use fpmpi_tests::{Figures, Mpi, Profile, each_mpi};
+use std::time::Duration;
 
-/// Does a thing 1.1 times as often as `times`, and checks that memory grew by no more than `limit_kb` after the first tenth.
+/// Does a thing `times / 10` times to warm up, and then `times` times, during which memory may grow by `limit_kb`.
 #[track_caller]
 fn churn(mpi: &Mpi, what: &str, times: u32, limit_kb: f64) -> Profile {
-    let run = mpi.job(mpi.compile("faults/churn.c"), 1).args([what, &times.to_string()]).run();
+    let job = mpi.job(mpi.compile("faults/churn.c"), 1).args([what, &times.to_string()]);
+    let run = job.timeout(Duration::from_secs(600)).run();
     assert!(run.measurements("grew_kb")[0] <= limit_kb, "{run}");
     let profile = run.profile();
     assert_eq!(profile.ranks[0].pending_requests, 0);

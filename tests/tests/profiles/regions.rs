@@ -27,7 +27,8 @@ fn named<'a>(profile: &'a Profile, name: &str) -> &'a Region {
 
 each_mpi! {
     fn nested_regions_include_what_is_inside_them(mpi) {
-        let steps = "barrier repeat 3 [ begin step barrier repeat 2 [ begin halo barrier sleep 10 end ] end ] begin halo barrier end";
+        let steps = "barrier repeat 3 [ begin step barrier repeat 2 [ begin halo barrier sleep 10 end ] end ] \
+                     begin halo barrier end";
         let run = mpi.script(2, steps).run_unharmed();
         let profile = run.profile();
         assert_eq!(
@@ -78,7 +79,8 @@ each_mpi! {
     }
 
     fn a_phase_holds_the_calls_since_the_one_before(mpi) {
-        let steps = "barrier phase setup repeat 2 [ begin inner repeat 2 barrier end on 0 send 1 40 on 1 recv 0 pcontrol_phase solve ]";
+        let steps = "barrier phase setup repeat 2 [ begin inner repeat 2 barrier end \
+                     on 0 send 1 40 on 1 recv 0 pcontrol_phase solve ]";
         let run = mpi.script(2, steps).run_unharmed();
         let profile = run.profile();
         let (setup, solve) = (named(&profile, "setup"), named(&profile, "solve"));
