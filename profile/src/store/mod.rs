@@ -62,7 +62,9 @@ pub fn write_json(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
 /// A directory gets the default name inside it. A name that ends in `.json` is the JSON's, and the text goes beside it.
 /// A device or pipe gets the text, and the JSON goes to the temporary directory; `/dev/null` swallows both.
 pub fn save(profile: &Profile, text_path: &Path, keep_earlier: bool) -> Result<Saved, Error> {
-    save_in(profile, text_path, keep_earlier, &[env::temp_dir(), "/tmp".into()])
+    let mut fallbacks = vec![env::temp_dir(), "/tmp".into()];
+    fallbacks.dedup();
+    save_in(profile, text_path, keep_earlier, &fallbacks)
 }
 
 /// Like [`save`], with the directories to fall back to, best first.

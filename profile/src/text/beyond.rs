@@ -80,7 +80,7 @@ fn write_sites(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
             format!("{} at {}", safe(&site.routine), place(site)),
         ]);
     }
-    let about = "Times are means over the ranks; calls and data are sums.";
+    let about = "Times are means over the ranks; calls and data are sums. A late rank has its share of the waiting.";
     write_table("Call sites", about, &table, (SITES, profile.sites.len()), out)
 }
 

@@ -84,7 +84,8 @@ proptest! {
             let expected = Spread { sum: totals.iter().map(|total| total.0).sum(), min, max, min_rank, max_rank };
             prop_assert_eq!(profile.routines.get(name).map(|row| row.calls), Some(expected).filter(|_| max > 0));
 
-            let at_sites: u64 = profile.sites.iter().filter(|site| site.routine == name).map(|site| site.calls.sum).sum();
+            let sites = profile.sites.iter().filter(|site| site.routine == name);
+            let at_sites: u64 = sites.map(|site| site.calls.sum).sum();
             let buckets = profile.routines.get(name).into_iter().flat_map(|row| &row.latency.as_ref().unwrap().buckets);
             prop_assert_eq!((at_sites, buckets.map(|bucket| bucket.calls).sum()), (expected.sum, expected.sum));
         }

@@ -65,7 +65,7 @@ pub fn file_io(run: &Run) -> Option<Finding> {
     let calls = total(&sites, |site| site.calls.sum);
     let each = written.saturating_add(read) / calls.max(1);
     let advice = if rank.is_some() {
-        "Let all ranks take part in the I/O with collective calls such as MPI_File_write_at_all, or overlap it with work."
+        "Share the I/O among all ranks, by collective calls such as MPI_File_write_at_all, or overlap it with work."
     } else if each < 1 << 20 {
         "Read and write in fewer, larger pieces, with collective calls such as MPI_File_write_at_all and a file view."
     } else {
