@@ -7,7 +7,7 @@ pub const BINS: usize = 29;
 const EDGE_POWERS: [u8; BINS - 2] =
     [2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 13, 14, 15, 16, 17, 18, 19, 20, 22, 23, 24, 25, 26, 27, 28, 29, 30];
 
-/// The bin of a length, by the highest set bit of `2 * length - 1`; that is bit 63 for an empty message.
+/// The bin of a length, by the highest set bit of `4 * length - 1`, less one. An empty message comes out as 63.
 const BIN_BY_POWER: [u8; 64] = {
     let mut table = [0; 64];
     let (mut power, mut bin) = (0, 0);
@@ -21,11 +21,11 @@ const BIN_BY_POWER: [u8; 64] = {
     table
 };
 
-/// The bin of a message of `bytes`.
+/// The bin of a message of `bytes`. A float's exponent finds the highest bit; AMD's instruction for that is slow.
 #[inline(always)]
 pub fn bin_of(bytes: u64) -> usize {
-    let doubled = (bytes.min(1 << 31) * 2).wrapping_sub(1);
-    usize::from(BIN_BY_POWER[(doubled | 1).ilog2() as usize])
+    let scaled = bytes.min(1 << 31) as i64 * 4 - 1;
+    usize::from(BIN_BY_POWER[((scaled as f64).to_bits() >> 52) as usize % 64])
 }
 
 /// The inclusive upper edge of a bin in bytes; the last bin has none.

@@ -153,7 +153,16 @@ impl Requests {
         }
     }
 
+    #[inline(always)]
+    pub fn only_first(self) -> Self {
+        match self {
+            Self::Array(handles, _) => Self::Array(handles, 1),
+            Self::Value(_) => self,
+        }
+    }
+
     /// Whether MPI has freed the request.
+    #[inline(always)]
     pub fn is_null(self, mpi: &Mpi, index: usize) -> bool {
         self.get(mpi, index) == mpi.request_null
     }

@@ -1,6 +1,7 @@
 //! Finds the loaded MPI library and tells which ABI it has.
 
 use super::constants::{self, Constants, Predefined};
+use super::status::Shortcut;
 use super::{Functions, MPI, Mpi};
 use crate::os::symbols::{self, Scope};
 use std::ffi::{CStr, c_char, c_int};
@@ -87,12 +88,14 @@ impl Library {
             comm_world: handle(constants.comm_world)?,
             comm_self: handle(constants.comm_self)?,
             comm_null: handle(constants.comm_null)?,
+            message_no_proc: handle(constants.message_no_proc)?,
             request_null: handle(constants.request_null)?,
             byte: handle(constants.byte)?,
             bor: handle(constants.bor)?,
             no_op: handle(constants.no_op)?,
             errors_return: handle(constants.errors_return)?,
             name,
+            shortcut: Shortcut::of(constants.family),
             functions: Functions::load(self),
         })
     }

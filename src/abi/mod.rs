@@ -29,6 +29,7 @@ pub struct Mpi {
     pub comm_world: Handle,
     pub comm_self: Handle,
     pub comm_null: Handle,
+    pub message_no_proc: Handle,
     request_null: Handle,
     byte: Handle,
     bor: Handle,
@@ -36,6 +37,7 @@ pub struct Mpi {
     errors_return: Handle,
     /// The first line of its version string.
     pub name: String,
+    shortcut: status::Shortcut,
     functions: Functions,
 }
 

@@ -65,42 +65,82 @@ impl<'a> Status<'a> {
         self.field(self.mpi.constants.status_source_offset + 4)
     }
 
+    #[inline(always)]
     pub fn error(self) -> i32 {
         self.field(self.mpi.constants.status_source_offset + 8)
     }
 
     /// The bytes that arrived. The two native ABIs fix where they are kept; the standard one leaves it private.
-    #[inline(always)]
     pub fn bytes(self) -> u64 {
         match self.mpi.constants.family {
             Family::OpenMpi => self.field(16),
             Family::Mpich => u64::from(self.field::<u32>(0)) | u64::from(self.field::<u32>(4) >> 1) << 32,
-            Family::Standard => ask_bytes(self.mpi, self.address),
+            Family::Standard => {
+                let mut bytes = 0i64;
+                // SAFETY: the status is filled in.
+                unsafe { pmpi!(self.mpi, Get_elements_x(self.address, self.mpi.byte, &raw mut bytes)) };
+                bytes.max(0) as u64
+            }
         }
     }
 
-    #[inline(always)]
-    pub fn is_cancelled(self) -> bool {
+    fn is_cancelled(self) -> bool {
         match self.mpi.constants.family {
             Family::OpenMpi => self.field::<i32>(12) != 0,
             Family::Mpich => self.field::<u32>(4) & 1 != 0,
-            Family::Standard => ask_cancelled(self.mpi, self.address),
+            Family::Standard => {
+                let mut flag = 0i32;
+                // SAFETY: the status is filled in.
+                unsafe { pmpi!(self.mpi, Test_cancelled(self.address, &raw mut flag)) };
+                flag != 0
+            }
         }
+    }
+
+    /// The bytes of a blocking receive's message.
+    #[inline(always)]
+    pub fn received_bytes(self) -> u64 {
+        #[cold]
+        #[inline(never)]
+        fn slowly(status: Status<'_>) -> u64 {
+            status.bytes()
+        }
+        self.plain_bytes().unwrap_or_else(|| slowly(self))
+    }
+
+    /// The bytes of a request's message; `None` if it was cancelled.
+    #[inline(always)]
+    pub fn message_bytes(self) -> Option<u64> {
+        #[cold]
+        #[inline(never)]
+        fn slowly(status: Status<'_>) -> Option<u64> {
+            (!status.is_cancelled()).then(|| status.bytes())
+        }
+        let is_uncancelled = self.field::<u32>(self.mpi.shortcut.cancelled_offset) == 0;
+        self.plain_bytes().filter(|_| is_uncancelled).or_else(|| slowly(self))
+    }
+
+    #[inline(always)]
+    fn plain_bytes(self) -> Option<u64> {
+        Some(self.field(self.mpi.shortcut.bytes_offset)).filter(|bytes| *bytes < self.mpi.shortcut.limit)
     }
 }
 
-#[inline(never)]
-fn ask_bytes(mpi: &Mpi, status: usize) -> u64 {
-    let mut bytes = 0i64;
-    // SAFETY: the status is filled in.
-    unsafe { pmpi!(mpi, Get_elements_x(status, mpi.byte, &raw mut bytes)) };
-    bytes.max(0) as u64
+/// Reads the usual status without asking which ABI it is of: a word that is below the limit is its bytes.
+pub(super) struct Shortcut {
+    bytes_offset: usize,
+    limit: u64,
+    cancelled_offset: usize,
 }
 
-#[inline(never)]
-fn ask_cancelled(mpi: &Mpi, status: usize) -> bool {
-    let mut flag = 0i32;
-    // SAFETY: the status is filled in.
-    unsafe { pmpi!(mpi, Test_cancelled(status, &raw mut flag)) };
-    flag != 0
+impl Shortcut {
+    pub(super) fn of(family: Family) -> Self {
+        match family {
+            Family::OpenMpi => Self { bytes_offset: 16, limit: u64::MAX, cancelled_offset: 12 },
+            Family::Mpich if cfg!(target_endian = "little") => {
+                Self { bytes_offset: 0, limit: 1 << 32, cancelled_offset: 4 }
+            }
+            _ => Self { bytes_offset: 0, limit: 0, cancelled_offset: 0 },
+        }
+    }
 }

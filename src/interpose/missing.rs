@@ -50,9 +50,9 @@ fn lengths(export: &Export, argument: impl Fn(Narrowing) -> Option<usize>) -> Op
     let (mpi, comm, name) = (abi::mpi()?, argument(Narrowing::Comm)?, ROUTINES[export.routine].name);
     let shape = mpi.shape(comm)?;
     let is_root = |root: usize| root as i32 == if shape.inter { mpi.constants.root } else { shape.rank as i32 };
-    let [outgoing, incoming] = match mpi.topology(comm, shape)? {
-        Topology::Cartesian(axes) if name.contains("eighbor") => [2 * axes.len() as u32; 2],
-        Topology::Graph { sources, destinations } if name.contains("eighbor") => [destinations, sources],
+    let [outgoing, incoming] = match name.contains("eighbor").then(|| mpi.topology(comm, shape)).flatten() {
+        Some(Topology::Cartesian(axes)) => [2 * axes.len() as u32; 2],
+        Some(Topology::Graph { sources, destinations }) => [destinations, sources],
         _ if name.contains("educe_scatter") => [shape.size; 2],
         _ if argument(Narrowing::Root).is_none_or(is_root) => [shape.peers; 2],
         _ => [0; 2],

@@ -18,6 +18,7 @@ pub use fortran::adapt_loaded_modules;
 
 use crate::abi;
 use crate::failure::{self, say};
+use crate::job::settle::{self, Method};
 use crate::os::{clock, symbols};
 use crate::record;
 use crate::routines::{Class, ROUTINES, RoutineId};
@@ -114,7 +115,8 @@ pub fn reroute() {
     let is_quiet = !recorder.threaded.load(Ordering::Relaxed) || record::tally::all().next().is_none();
     let requests_idle = !features.recording && is_quiet && requests::are_idle();
     for (export, entry) in EXPORTS.iter().zip(&ENTRIES) {
-        let wrapper = if has_counter { export.hot } else { export.general };
+        let adds_barrier = settle::method(ROUTINES[export.routine].class) == Some(Method::Barrier);
+        let wrapper = if has_counter && !adds_barrier { export.hot } else { export.general };
         let is_seen = recorder.must_see(export.routine, features, requests_idle);
         entry.route.store(if is_seen { wrapper.0 } else { entry.next() }, Ordering::Relaxed);
     }

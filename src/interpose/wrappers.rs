@@ -8,7 +8,7 @@ use super::missing::{self, Narrowing, unsupported};
 use super::{Entry, Export, callbacks, lifecycle};
 use crate::abi::arguments::{Buffer, Counts, Datatype, FileHandle, Handles, Ints, Operation, Requests, Scope};
 use crate::abi::status::Statuses;
-use crate::record;
+use crate::record::{self, Rule};
 use crate::semantics::rules::*;
 use std::ffi::c_int;
 
@@ -45,8 +45,8 @@ macro_rules! hot {
     ($name:ident, $general:ident, $index:literal, $routine:literal, ($($parameter:ident)*), $replaced:ident, $meaning:block) => {
         unsafe extern "C-unwind" fn $name($($parameter: usize,)* caller: f64) -> c_int {
             let rule = meaning!($meaning);
-            match record::warm($routine, caller.to_bits() as usize, &rule) {
-                Some(call) => record::run::<_, true>(call, rule, move |$replaced: usize| next!($index, ($($parameter)*))),
+            match record::warm($routine, caller.to_bits() as usize, &rule).filter(|_| rule.is_simple()) {
+                Some(call) => rule.run_hot(call, move |$replaced: usize| next!($index, ($($parameter)*))),
                 // SAFETY: these are the arguments of the call in progress.
                 None => unsafe { $general($($parameter,)* caller) },
             }

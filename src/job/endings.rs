@@ -100,7 +100,10 @@ impl Saving {
         let draft = CStr::from_bytes_until_nul(&name).unwrap_or_default();
         let directory = PrivateDirectory::open(&self.place.directory)?;
         let written = signals::without_write_signals(|| ledger.copy_to(&mut directory.create(draft)?, ending, code));
-        written.and_then(|()| directory.rename(draft, &self.place.name)).inspect_err(|_| directory.remove(draft))
+        written.and_then(|()| directory.rename(draft, &self.place.name)).inspect_err(|_| {
+            directory.remove(draft);
+            files::remove_empty_directory(&self.place.directory);
+        })
     }
 
     /// Saves a ledger that will not change again, and then drops the node-local one. The first ending stands.

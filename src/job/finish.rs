@@ -131,6 +131,7 @@ fn merge(recorder: &'static Recorder, mail: &Mail) -> Option<bool> {
     all_entered.map(wait);
     shield(|| settle::remainders(Shard::current(recorder), &vetoes));
     settle::clear_leftovers(mail);
+    watcher::stop();
 
     let (rank, ranks) = (recorder.ledger.header.rank.get() as u32, recorder.ledger.header.ranks.get() as u32);
     let merged = gather(mail, rank, ranks, shield(|| own_part(recorder)).flatten());

@@ -11,9 +11,6 @@ const MAX_STALL_SECONDS: u64 = 1_000_000_000;
 /// A warning quotes no more of a value.
 const QUOTED_CHARACTERS: usize = 60;
 
-/// The variables of the `fpmpi` command and its build, which a job may inherit.
-const COMMAND_VARIABLES: [&str; 2] = ["FPMPI_LIBRARY", "FPMPI_PREBUILT"];
-
 /// Paths are bytes, since they need not be UTF-8.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
@@ -115,7 +112,7 @@ impl Settings {
                 Some(Err(expected)) if !bytes.is_empty() => {
                     warnings.push(format!("{name} is {}, but should be {expected}; using the default", quoted(&text)));
                 }
-                None if name.starts_with("FPMPI_") && !COMMAND_VARIABLES.contains(&&*name) => {
+                None if name.starts_with("FPMPI_") => {
                     warnings.push(format!("{name} is not a setting of fpmpi, and is ignored"));
                 }
                 _ => {}

@@ -167,22 +167,33 @@ fn settle(shard: &Shard, comm: &Comm, deadline: Duration) {
 
 /// Replaces estimates with measurements.
 fn book(shard: &Shard, comm: &Comm, message: &[u8], instances: &[Instance], rate: Rate) {
-    let (mut caused_ns, mut latest) = (0u64, None);
-    for (instance, verdict) in batch::verdicts(message, instances, comm.shape.size, rate) {
-        if instance.cell == 0 {
-            continue;
+    let enter = |cell: u32, peer: u64, [calls, ns, estimate_ticks]: [u64; 3]| {
+        if cell != 0 && calls != 0 {
+            let waiting = shard.waiting(cell.into(), peer, ns);
+            waiting.withdrawn_ticks.add(estimate_ticks);
+            waiting.measured_ns.add(ns);
+            waiting.measured_calls.add(calls);
         }
-        let waiting = if verdict.wait_ns < NAMED_NS {
-            latest = latest.filter(|(cell, _)| *cell == instance.cell);
-            latest.get_or_insert_with(|| (instance.cell, shard.waiting(instance.cell.into(), peer::NONE, 0))).1
+    };
+    // Most waits name nobody, and come in runs from one site.
+    let (mut caused_ns, mut cell, mut run) = (0u64, 0, [0; 3]);
+    for (instance, verdict) in batch::verdicts(message, instances, comm.shape.size, rate) {
+        if instance.cell() != cell {
+            enter(cell, peer::NONE, run);
+            (cell, run) = (instance.cell(), [0; 3]);
+        }
+        if verdict.wait_ns < NAMED_NS {
+            run = [run[0] + 1, run[1] + verdict.wait_ns, run[2] + instance.estimate_ticks];
         } else {
-            shard.waiting(instance.cell.into(), comm.members.world_rank(verdict.late), verdict.wait_ns)
-        };
-        waiting.withdrawn_ticks.add(instance.estimate_ticks);
-        waiting.measured_ns.add(verdict.wait_ns);
-        waiting.measured_calls.add(1);
-        caused_ns += verdict.total_wait_ns * u64::from(verdict.late == comm.shape.rank);
+            enter(
+                cell,
+                shard.world_rank(Some(comm), verdict.late as i32),
+                [1, verdict.wait_ns, instance.estimate_ticks],
+            );
+        }
+        caused_ns += verdict.total_wait_ns * u64::from(verdict.late == comm.shape.rank && cell != 0);
     }
+    enter(cell, peer::NONE, run);
     add_shared(&shard.recorder.ledger.header.caused_wait_ns, caused_ns);
 }
 

@@ -1,9 +1,9 @@
-//! What each thread keeps to itself: its shard, and the caller that a Fortran shim noted.
+//! What each thread keeps to itself: its slots, and the caller that a Fortran shim noted.
 //!
 //! The two words are initial-exec thread-local storage, which costs two loads where `thread_local!` costs a call. They
 //! have no destructor, so they can be used from exit handlers and from other threads' destructors.
 
-use crate::record::Shard;
+use crate::record::{Slots, shard_of};
 use parking_lot::Mutex;
 use std::ffi::c_void;
 use std::ptr;
@@ -78,33 +78,33 @@ mod word {
     use std::cell::Cell;
 
     thread_local! {
-        static SHARD: Cell<usize> = const { Cell::new(0) };
+        static SLOTS: Cell<usize> = const { Cell::new(0) };
     }
 
     pub fn get() -> usize {
-        SHARD.get()
+        SLOTS.get()
     }
 
     pub fn set(value: usize) {
-        SHARD.set(value);
+        SLOTS.set(value);
     }
 }
 
-/// The addresses of shards whose threads have ended.
+/// The addresses of slots whose threads have ended.
 static IDLE: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
-/// This thread's shard, if it has one. The reference must not be kept past the thread's end.
+/// This thread's slots, if it has any. The reference must not be kept past the thread's end.
 #[inline(always)]
-pub fn shard() -> Option<&'static Shard> {
-    // SAFETY: the word is null or a leaked shard, which no other thread uses until this one ends.
-    unsafe { (word::get() as *const Shard).as_ref() }
+pub fn slots() -> Option<&'static Slots> {
+    // SAFETY: the word is null or leaked slots, which no other thread uses until this one ends.
+    unsafe { (word::get() as *const Slots).as_ref() }
 }
 
-/// This thread's shard: the one that it has, one that an ended thread left, or a new one.
-pub fn shard_or(new: impl FnOnce() -> &'static Shard) -> &'static Shard {
+/// This thread's slots: those that it has, those that an ended thread left, or new ones.
+pub fn slots_or(new: impl FnOnce() -> &'static Slots) -> &'static Slots {
     static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-    if let Some(shard) = shard() {
-        return shard;
+    if let Some(slots) = slots() {
+        return slots;
     }
     let idle = IDLE.lock().pop();
     let address = idle.unwrap_or_else(|| ptr::from_ref(new()) as usize);
@@ -114,17 +114,17 @@ pub fn shard_or(new: impl FnOnce() -> &'static Shard) -> &'static Shard {
         // SAFETY: the key has room, and the destructor takes the value set below.
         (unsafe { libc::pthread_key_create(&raw mut key, Some(hand_back)) } == 0).then_some(key)
     });
-    // SAFETY: the key exists, and the address is that of a leaked shard that is now this thread's.
+    // SAFETY: the key exists, and the address is that of leaked slots that are now this thread's.
     unsafe {
         key.map(|key| libc::pthread_setspecific(key, address as *const c_void));
-        &*(address as *const Shard)
+        &*(address as *const Slots)
     }
 }
 
 extern "C" fn hand_back(_: *mut c_void) {
-    if let Some(shard) = shard() {
-        crate::failure::shield(|| shard.end_thread());
+    if let Some(slots) = slots() {
+        crate::failure::shield(|| shard_of(slots).end_thread());
         word::set(0);
-        IDLE.lock().push(ptr::from_ref(shard) as usize);
+        IDLE.lock().push(ptr::from_ref(slots) as usize);
     }
 }

@@ -51,7 +51,7 @@ impl Done<'_> {
     /// The ticks that this call spent waiting, if it moved `bytes`; 0 where no estimate is wanted.
     #[inline(always)]
     pub fn waited(self, bytes: u64) -> u64 {
-        let is_usual = self.call.site.floors.is_usual(self.ticks, bytes, self.call.bound().slack_ticks);
+        let is_usual = self.call.bound().site.floors.is_usual(self.ticks, bytes, self.call.bound().slack_ticks);
         if is_usual { 0 } else { self.call.excess(self.ticks, bytes) }
     }
 
@@ -68,23 +68,26 @@ impl Done<'_> {
 
 impl Call<'_> {
     #[cold]
+    #[inline(never)]
     fn excess(self, ticks: u64, bytes: u64) -> u64 {
         let is_point_to_point = matches!(
-            ROUTINES[self.site.key.routine].class,
+            ROUTINES[self.routine()].class,
             Class::Send | Class::Receive | Class::SendReceive | Class::Probe | Class::Completion
         );
-        let excess = self.site.floors.excess(ticks, bytes, self.shard.rate.get());
-        let is_too_small = is_point_to_point && bytes < self.shard.recorder.wait_min_bytes();
+        let excess = self.bound().site.floors.excess(ticks, bytes, self.shard().rate.get());
+        let is_too_small = is_point_to_point && bytes < self.shard().recorder.wait_min_bytes();
         if is_too_small || excess <= self.bound().slack_ticks { 0 } else { excess }
     }
 
+    #[inline(always)]
     pub fn books_waiting(self) -> bool {
         self.bound().slack_ticks != u64::MAX
     }
 
     #[cold]
+    #[inline(never)]
     pub fn blame(self, ticks: u64, peer: u64) {
-        self.shard.waiting(self.bound().cell, peer, self.shard.rate.get().ns(ticks)).estimated_ticks.add(ticks);
+        self.shard().waiting(self.bound().cell, peer, self.shard().rate.get().ns(ticks)).estimated_ticks.add(ticks);
     }
 }
 

@@ -6,14 +6,17 @@ pub mod control;
 mod estimate;
 pub mod ledger;
 pub mod regions;
+mod rule;
 mod shard;
 mod site;
 pub mod tally;
 mod timeline;
 
 pub use admit::{close_abandoned_call, general, warm};
-pub use call::{Call, Done, Rule, Volume, run};
+pub use call::{Call, Done, Volume};
+pub use rule::{Rule, run};
 pub use shard::{Shard, THREADS};
+pub use site::{Slots, shard_of};
 
 use crate::abi::Mpi;
 use crate::os::clock::{Rate, Reading};
@@ -81,7 +84,7 @@ impl Epoch {
     }
 }
 
-/// Advances when a setting changes, or a handle of a communicator, window or file loses its meaning.
+/// Advances when a setting changes, or any handle may have changed its meaning.
 pub static EPOCH: Epoch = Epoch(AtomicU64::new(1));
-/// Advances when a handle of a datatype may have changed its meaning.
-pub static TYPE_EPOCH: Epoch = Epoch(AtomicU64::new(1));
+/// Advances, with the other, when that is a handle of a communicator, window or file.
+pub static COMM_EPOCH: Epoch = Epoch(AtomicU64::new(1));

@@ -2,19 +2,18 @@
 
 use super::ledger::scratch;
 use super::regions::OpenRegions;
-use super::site::{Binding, Site};
+use super::site::{self, Site, Slots};
 use super::tally::{self, Key, OTHER_SITES, Tally};
 use super::timeline::Timeline;
-use super::{EPOCH, Recorder, TYPE_EPOCH};
+use super::{COMM_EPOCH, EPOCH, Recorder};
 use crate::abi::arguments::{Datatype, Scope};
-use crate::abi::{Mpi, Shape};
 use crate::os::clock::Rate;
 use crate::os::local;
 use crate::routines::RoutineId;
 use crate::semantics::communicators::{self, Comm};
-use crate::semantics::completion::Spare;
+use crate::semantics::holding::Spare;
 use crate::semantics::point_to_point::Matched;
-use fpmpi_profile::ledger::layout::{self, Histograms, Partner, Thread, Waiting, peer};
+use fpmpi_profile::ledger::layout::{self, Histograms, Partner, Thread, Waiting, Word, peer};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::collections::hash_map::Entry;
@@ -22,29 +21,16 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 const MAX_SITES: usize = 8192;
-const CACHED_SITES: usize = 512;
 const CACHED_TYPES: usize = 64;
-const CACHED_PEERS: usize = 256;
 
-/// A slot of a direct-mapped cache of `slots`, a power of two.
-#[inline(always)]
-fn slot_of(key: usize, slots: usize) -> usize {
-    ((key as u32).wrapping_mul(0x9e37_79b1) >> (32 - slots.ilog2())) as usize
-}
+/// The shortest excess over the usual time that counts as waiting.
+const SLACK_NS: u64 = 1000;
 
 #[derive(Clone, Copy, Default)]
 struct CachedType {
     handle: usize,
     epoch: u64,
     bytes: u64,
-}
-
-/// What a rank of one communicator stands for.
-pub struct CachedPeer {
-    pub key: Cell<u64>,
-    pub world: Cell<u64>,
-    /// The records of sends and of one-sided calls, once there has been one.
-    pub partners: [Cell<Option<&'static Partner>>; 2],
 }
 
 #[derive(Default)]
@@ -59,35 +45,48 @@ struct Tables {
 
 #[repr(C)]
 pub struct Shard {
-    pub thread: &'static Thread,
-    pub mpi: &'static Mpi,
     /// Added to the epoch, it makes bindings from another region stale.
     pub region_salt: Cell<u64>,
     pub timeline: Timeline,
     pub id: u64,
+    pub thread: &'static Thread,
     pub spare: Cell<Option<&'static mut Spare>>,
     pub recorder: &'static Recorder,
     pub rate: Cell<Rate>,
-    /// What a call inside another call writes to.
-    pub nested_thread: &'static Thread,
-    pub unrecorded: Binding,
+    pub slack_ticks: u64,
     pub regions: RefCell<OpenRegions>,
     pub matched: Matched,
+    /// What calls that are not recorded write to.
+    pub nested_thread: &'static Thread,
+    pub unrecorded: Tally,
+    pub uncounted: &'static Word,
+    pub unrecorded_partner: &'static Partner,
+    pub(super) nowhere: &'static Site,
     tables: RefCell<Tables>,
-    comms: RefCell<(u64, FxHashMap<Scope, Arc<Comm>>)>,
-    /// An empty slot holds a site that matches nothing.
-    sites: [Cell<&'static Site>; CACHED_SITES],
+    comms: RefCell<KnownComms>,
     types: [Cell<CachedType>; CACHED_TYPES],
-    peers: [CachedPeer; CACHED_PEERS],
+}
+
+/// A copy of what the thread has used of the table of communicators, so that it need not take that lock.
+#[derive(Default)]
+struct KnownComms {
+    epoch: u64,
+    by_scope: FxHashMap<Scope, Arc<Comm>>,
+    /// World ranks by communicator's serial and rank.
+    peers: FxHashMap<(u64, i32), u64>,
 }
 
 /// Every shard's record, for the thread that watches for stalls.
 pub static THREADS: parking_lot::Mutex<Vec<&'static Thread>> = parking_lot::Mutex::new(Vec::new());
 
 impl Shard {
+    pub(super) fn slots(recorder: &'static Recorder) -> &'static Slots {
+        local::slots_or(|| site::new_slots(Self::new(recorder)))
+    }
+
     /// This thread's shard.
     pub fn current(recorder: &'static Recorder) -> &'static Self {
-        local::shard_or(|| Box::leak(Box::new(Self::new(recorder))))
+        site::shard_of(Self::slots(recorder))
     }
 
     fn new(recorder: &'static Recorder) -> Self {
@@ -101,47 +100,25 @@ impl Shard {
             thread.slice_ticks.set(slice_ticks);
         });
         THREADS.lock().push(thread);
-        let unrecorded = Binding {
-            signature: 0,
-            handle: 0,
-            stamp: 0,
-            tally: Tally { cell: scratch(), histograms: scratch() },
-            cell: 0,
-            peer_base: 0,
-            slack_ticks: u64::MAX,
-            volume_mask: 0,
-            partners: false,
-            live: false,
-            claims: true,
-            sync: None,
-            shape: Shape::default(),
-            collectives: scratch(),
-            scope: Scope::None,
-        };
-        let nowhere =
-            Box::leak(Box::new(Site::new(Key { caller: 0, routine: 0, region: 0, communicator: 0 }, unrecorded)));
         Self {
-            thread,
-            mpi: recorder.mpi,
             region_salt: 0.into(),
             timeline: Timeline::new(recorder.ledger.header.start.ticks.get(), slice_ticks),
             id,
+            thread,
             spare: None.into(),
             recorder,
             rate: rate.into(),
-            nested_thread: scratch(),
-            unrecorded,
+            slack_ticks: rate.ticks(SLACK_NS),
             regions: RefCell::default(),
             matched: Matched::default(),
+            nested_thread: scratch(),
+            unrecorded: Tally { cell: scratch(), histograms: scratch() },
+            uncounted: scratch(),
+            unrecorded_partner: scratch(),
+            nowhere: Box::leak(Box::new(Site::new(Key { caller: 0, routine: 0, region: 0, communicator: 0 }))),
             tables: RefCell::default(),
             comms: RefCell::default(),
-            sites: [(); CACHED_SITES].map(|()| Cell::new(&*nowhere)),
             types: [(); CACHED_TYPES].map(|()| Cell::default()),
-            peers: [(); CACHED_PEERS].map(|()| CachedPeer {
-                key: u64::MAX.into(),
-                world: 0.into(),
-                partners: Default::default(),
-            }),
         }
     }
 
@@ -156,18 +133,13 @@ impl Shard {
         EPOCH.get().wrapping_add(self.region_salt.get())
     }
 
-    #[inline(always)]
-    pub fn cached_site(&self, caller: usize, routine: RoutineId, handle: usize) -> &Cell<&'static Site> {
-        &self.sites[slot_of(caller.wrapping_add(handle).wrapping_add(routine), CACHED_SITES)]
-    }
-
     /// The site with this key; once the table is full, the one that new callers share.
     pub fn site(&self, mut key: Key) -> &'static Site {
         let sites = &mut self.tables.borrow_mut().sites;
         if sites.len() >= MAX_SITES && !sites.contains_key(&key) {
             key.caller = OTHER_SITES;
         }
-        sites.entry(key).or_insert_with(|| Box::leak(Box::new(Site::new(key, self.unrecorded))))
+        sites.entry(key).or_insert_with(|| Box::leak(Box::new(Site::new(key))))
     }
 
     /// The site's records in the ledger. `place` is its module and offset, if they are already known.
@@ -181,7 +153,7 @@ impl Shard {
             *tables.histograms.entry(key.routine).or_insert_with(|| tally::new_histograms(ledger, key.routine));
         let tally = tally::new(ledger, key, self.id, place, histograms);
         tables.cells.extend(tally.map(|tally| tally.cell));
-        let tally = tally.unwrap_or(self.unrecorded.tally);
+        let tally = tally.unwrap_or(self.unrecorded);
         site.tally.set(Some(tally));
         tally
     }
@@ -205,45 +177,44 @@ impl Shard {
 
     /// The communicator of a handle that the program is using now, even if we did not see it made.
     pub fn comm(&self, scope: Scope) -> Option<Arc<Comm>> {
-        self.known_comm(scope).or_else(|| communicators::adopt(self.recorder, scope.tidy(self.mpi)))
+        self.known_comm(scope).or_else(|| communicators::adopt(self.recorder, scope.tidy(self.recorder.mpi)))
     }
 
     pub fn known_comm(&self, scope: Scope) -> Option<Arc<Comm>> {
         if scope == Scope::None {
             return None;
         }
-        let (scope, (epoch, comms)) = (scope.tidy(self.mpi), &mut *self.comms.borrow_mut());
-        if *epoch != EPOCH.get() {
-            *epoch = EPOCH.get();
-            comms.clear();
+        let (scope, comms) = (scope.tidy(self.recorder.mpi), &mut *self.comms.borrow_mut());
+        if comms.epoch != COMM_EPOCH.get() {
+            comms.epoch = COMM_EPOCH.get();
+            comms.by_scope.clear();
+            comms.peers.clear();
         }
-        Some(match comms.entry(scope) {
+        Some(match comms.by_scope.entry(scope) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(slot) => slot.insert(communicators::known(scope)?).clone(),
         })
     }
 
-    #[inline(always)]
-    pub fn type_size(&self, datatype: Datatype) -> u64 {
-        let slot = &self.types[slot_of(datatype.0, CACHED_TYPES)];
-        let cached = slot.get();
-        if cached.handle == datatype.0 && cached.epoch == TYPE_EPOCH.get() {
-            cached.bytes
-        } else {
-            self.learn_type(slot, datatype)
+    /// The peer of the ledger that a rank argument stands for.
+    pub fn world_rank(&self, comm: Option<&Comm>, rank: i32) -> u64 {
+        match comm {
+            _ if rank == self.recorder.mpi.constants.any_source => peer::ANY,
+            None => peer::NONE,
+            Some(comm) if comm.is_like_world => comm.world_rank(rank),
+            Some(comm) => {
+                *self.comms.borrow_mut().peers.entry((comm.serial, rank)).or_insert_with(|| comm.world_rank(rank))
+            }
         }
     }
 
-    #[cold]
-    fn learn_type(&self, slot: &Cell<CachedType>, datatype: Datatype) -> u64 {
-        let (epoch, bytes) = (TYPE_EPOCH.get(), self.mpi.type_size(datatype));
-        slot.set(CachedType { handle: datatype.0, epoch, bytes });
-        bytes
-    }
-
-    #[inline(always)]
-    pub fn cached_peer(&self, key: u64) -> &CachedPeer {
-        &self.peers[key as usize % CACHED_PEERS]
+    pub fn type_size(&self, datatype: Datatype) -> u64 {
+        let hash = (datatype.0 as u32).wrapping_mul(0x9e37_79b1) >> (32 - CACHED_TYPES.ilog2());
+        let (slot, epoch) = (&self.types[hash as usize], EPOCH.get());
+        if (slot.get().handle, slot.get().epoch) != (datatype.0, epoch) {
+            slot.set(CachedType { handle: datatype.0, epoch, bytes: self.recorder.mpi.type_size(datatype) });
+        }
+        slot.get().bytes
     }
 
     pub fn partner(&self, world: u64, one_sided: bool) -> &'static Partner {

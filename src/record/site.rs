@@ -1,30 +1,62 @@
-//! All that a warm call needs, looked up once for its caller and kept until an epoch passes.
+//! A place that calls MPI, and the thread's cache of all that a call from there needs.
 
+use super::Shard;
 use super::estimate::Floors;
 use super::tally::{Key, Tally};
-use crate::abi::Shape;
 use crate::abi::arguments::Scope;
+use crate::abi::{Mpi, Shape};
 use crate::job::settle::Method;
-use crate::routines::RoutineId;
 use crate::semantics::communicators::Comm;
-use fpmpi_profile::ledger::layout::Word;
+use fpmpi_profile::ledger::layout::{Partner, Thread, Word, peer};
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
-/// A site's view of the settings and of its communicator. A call that is not recorded has scratch records, and so
-/// takes the same path as one that is.
+const SLOTS: usize = 512;
+
+/// One thread's calls with one [`Key`].
+pub struct Site {
+    pub floors: Floors,
+    pub key: Key,
+    /// Made when the site is first recorded.
+    pub tally: Cell<Option<Tally>>,
+}
+
+impl Site {
+    pub fn new(key: Key) -> Self {
+        Self { floors: Floors::new(), key, tally: None.into() }
+    }
+}
+
+/// The arguments that a slot is for. Those that a routine lacks are 0.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Signature {
+    pub caller: usize,
+    /// Of the communicator, window or file.
+    pub handle: usize,
+    pub datatype: usize,
+    pub rank: i32,
+    /// Through a pointer, one instruction can call many routines.
+    pub routine: u32,
+}
+
+/// A call's view of the settings and of its communicator. One that is not recorded has scratch records, and so takes
+/// the same path as one that is.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Binding {
-    /// What the binding holds for: [`signature`], the scope's handle and the thread's stamp.
-    pub signature: usize,
-    pub handle: usize,
+    pub signature: Signature,
+    /// The shard's stamp when this was bound; 0 matches none.
     pub stamp: u64,
+    pub shard: &'static Shard,
+    pub thread: &'static Thread,
+    pub mpi: &'static Mpi,
     pub tally: Tally,
     /// The id of the tally's cell; 0 if the call is not recorded.
     pub cell: u64,
-    /// Added to a rank, it gives a key of the thread's cache of peers.
-    pub peer_base: u64,
+    /// The signature's rank as a peer of the ledger.
+    pub peer: u64,
+    pub site: &'static Site,
     /// How far above the shortest a call may take before it counts as waiting; the maximum turns estimates off.
     pub slack_ticks: u64,
     /// All ones if partners' volumes are recorded, and otherwise 0.
@@ -36,29 +68,86 @@ pub struct Binding {
     pub claims: bool,
     /// How this collective joins its communicator's batches.
     pub sync: Option<Method>,
+    /// The communicator's; 0 without one.
+    pub serial: u64,
     pub shape: Shape,
     pub collectives: &'static Word,
     pub scope: Scope,
 }
 
-/// Caller and routine in one word: through a pointer, one instruction can call many routines.
-#[inline(always)]
-pub fn signature(caller: usize, routine: RoutineId) -> usize {
-    caller ^ routine << 54
-}
+/// The size of a datatype that no call has yet succeeded with.
+pub const UNKNOWN_SIZE: u64 = u64::MAX;
 
-#[repr(C)]
-pub struct Site {
+#[repr(C, align(256))]
+pub struct Slot {
     pub binding: Cell<Binding>,
+    /// Of the signature's datatype and rank. Both are filled in when a call has succeeded with them.
+    pub type_bytes: Cell<u64>,
+    pub partner: Cell<Option<&'static Partner>>,
     pub comm: RefCell<Option<Arc<Comm>>>,
-    pub floors: Floors,
-    pub key: Key,
-    /// Made when the site is first recorded.
-    pub tally: Cell<Option<Tally>>,
 }
 
-impl Site {
-    pub fn new(key: Key, binding: Binding) -> Self {
-        Self { binding: binding.into(), comm: None.into(), floors: Floors::new(), key, tally: None.into() }
+impl Slot {
+    pub fn new(binding: Binding) -> Self {
+        Self { binding: binding.into(), type_bytes: UNKNOWN_SIZE.into(), partner: None.into(), comm: None.into() }
+    }
+
+    pub fn bind(&self, binding: Binding, comm: Option<Arc<Comm>>) {
+        self.binding.set(binding);
+        self.type_bytes.set(UNKNOWN_SIZE);
+        self.partner.set(None);
+        self.comm.replace(comm);
+    }
+}
+
+/// A thread's two-way cache. Every slot, bound or not, leads to the thread's shard.
+pub type Slots = [Slot; SLOTS];
+
+impl Binding {
+    /// Where every binding starts: unrecorded, and fit for a call inside another call.
+    pub fn blank(shard: &'static Shard) -> Self {
+        Self {
+            signature: Signature::default(),
+            stamp: 0,
+            shard,
+            thread: shard.nested_thread,
+            mpi: shard.recorder.mpi,
+            tally: shard.unrecorded,
+            cell: 0,
+            peer: peer::NONE,
+            site: shard.nowhere,
+            slack_ticks: u64::MAX,
+            volume_mask: 0,
+            partners: false,
+            live: false,
+            claims: true,
+            sync: None,
+            serial: 0,
+            shape: Shape::default(),
+            collectives: shard.uncounted,
+            scope: Scope::None,
+        }
+    }
+}
+
+/// The slots of a new thread. They are too large to be put together on its stack.
+pub fn new_slots(shard: Shard) -> &'static Slots {
+    let blank = Binding::blank(Box::leak(Box::new(shard)));
+    let slots: &[Slot] = Vec::leak((0..SLOTS).map(|_| Slot::new(blank)).collect());
+    slots.first_chunk().expect("there are that many")
+}
+
+pub fn shard_of(slots: &Slots) -> &'static Shard {
+    slots[0].binding.get().shard
+}
+
+impl Signature {
+    /// The two slots that may hold this signature.
+    #[inline(always)]
+    pub fn slots_in(self, slots: &Slots) -> [&Slot; 2] {
+        let mixed = [self.handle as u32, self.datatype as u32, (self.rank as u32).wrapping_mul(9), self.routine << 16];
+        let hash = mixed.into_iter().fold(self.caller as u32, u32::wrapping_add).wrapping_mul(0x9e37_79b1);
+        let index = (hash >> (32 - SLOTS.ilog2())) as usize;
+        [&slots[index], &slots[index ^ 1]]
     }
 }

@@ -26,11 +26,28 @@ pub struct Instance {
     pub ticks: u64,
     /// The waiting that was booked when the call ended.
     pub estimate_ticks: u64,
-    /// 0 if its waiting is not recorded.
-    pub cell: u32,
-    pub routine: RoutineId,
-    /// This rank could not leave before all had entered.
-    pub synchronizes: bool,
+    /// The other fields, in one word.
+    rest: u64,
+}
+
+impl Instance {
+    /// `cell` is 0 if its waiting is not recorded. `synchronizes` if this rank could not leave before all had entered.
+    #[inline(always)]
+    pub fn new(ticks: u64, estimate_ticks: u64, cell: u32, routine: RoutineId, synchronizes: bool) -> Self {
+        Self { ticks, estimate_ticks, rest: u64::from(cell) | (routine as u64) << 32 | u64::from(synchronizes) << 63 }
+    }
+
+    pub fn cell(self) -> u32 {
+        self.rest as u32
+    }
+
+    fn routine(self) -> u16 {
+        (self.rest >> 32) as u16
+    }
+
+    fn synchronizes(self) -> bool {
+        self.rest >> 63 != 0
+    }
 }
 
 /// A communicator's instances since it last settled. MPI orders a communicator's collectives, so there is one writer.
@@ -51,7 +68,7 @@ impl Batch {
         let [ticks, estimate, rest] = &chunk[index % CHUNK];
         ticks.set(instance.ticks);
         estimate.set(instance.estimate_ticks);
-        rest.set(u64::from(instance.cell) | (instance.routine as u64) << 32 | u64::from(instance.synchronizes) << 63);
+        rest.set(instance.rest);
         self.length.set(index as u64 + 1);
         index + 1 == LENGTH
     }
@@ -73,9 +90,7 @@ impl Batch {
             instances.extend(chunk[..wanted].iter().map(|[ticks, estimate, rest]| Instance {
                 ticks: ticks.get(),
                 estimate_ticks: estimate.get(),
-                cell: rest.get() as u32,
-                routine: (rest.get() >> 32) as u16 as RoutineId,
-                synchronizes: rest.get() >> 63 != 0,
+                rest: rest.get(),
             }));
         }
         self.length.set(0);
@@ -115,9 +130,9 @@ pub fn encode(key: u64, number: u64, instances: &[Instance], member: u32, rate: 
     for (summary, instance) in summaries.iter_mut().zip(instances) {
         let ns = rate.ns(instance.ticks);
         let shortest =
-            if instance.synchronizes { (ns + 1).min(TOO_LONG_NS) << RANK_BITS | u64::from(member) } else { 0 };
+            if instance.synchronizes() { (ns + 1).min(TOO_LONG_NS) << RANK_BITS | u64::from(member) } else { 0 };
         *summary = Summary { shortest: shortest.into(), total_ns: ns.into() };
-        check = check.wrapping_mul(5).wrapping_add(instance.routine as u64);
+        check = check.wrapping_mul(5).wrapping_add(instance.routine().into());
     }
     *label = Summary { shortest: key.into(), total_ns: check.into() };
     message
@@ -164,7 +179,7 @@ mod tests {
     }
 
     fn instance(ticks: u64) -> Instance {
-        Instance { ticks, estimate_ticks: 3, cell: 7, routine: 300, synchronizes: true }
+        Instance::new(ticks, 3, 7, 300, true)
     }
 
     #[test]
@@ -179,7 +194,7 @@ mod tests {
 
     #[test]
     fn the_shortest_duration_names_the_late_member_whatever_the_clocks() {
-        let idle = Instance { synchronizes: false, ..instance(2) };
+        let idle = Instance::new(2, 3, 7, 300, false);
         let own = [instance(500), instance(900)];
         let mut message = encode(1, 1, &own, 0, rate(1));
         combine(&mut message, &encode(1, 1, &[instance(200), idle], 1, rate(2)));
@@ -193,7 +208,7 @@ mod tests {
         let message = |key, number, instances: &[Instance]| encode(key, number, instances, 0, rate(1));
         let own = message(1, 1, &[instance(5)]);
         assert!(is_about_the_same(&own, &message(1, 1, &[instance(9)])));
-        let other_routine = Instance { routine: 2, ..instance(5) };
+        let other_routine = Instance::new(5, 3, 7, 2, true);
         for other in [message(2, 1, &[instance(5)]), message(1, 2, &[instance(5)]), message(1, 1, &[other_routine])] {
             assert!(!is_about_the_same(&own, &other));
         }

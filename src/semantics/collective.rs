@@ -1,14 +1,13 @@
 //! Collective calls: books a pattern's bytes, and enters the call in its communicator's batch.
 
-use super::Posting;
 use super::batch::Instance;
-use super::completion::Spare;
 use super::patterns::{Context, Pattern, Role};
 use super::requests::{self, COLLECTS, Pending, SENDS};
+use super::{NO_TAG, Posting};
 use crate::abi::Shape;
 use crate::abi::arguments::{Datatype, Handles, Scope};
 use crate::abi::constants::Constants;
-use crate::job::settle::{self, Method};
+use crate::job::settle;
 use crate::record::{Call, Done, Rule, Shard, Volume};
 use fpmpi_profile::ledger::layout::peer;
 
@@ -25,7 +24,7 @@ impl Context for Call<'_> {
 
     #[inline(always)]
     fn size_of(&self, datatype: Datatype) -> u64 {
-        self.shard.type_size(datatype)
+        self.type_size(datatype)
     }
 
     fn datatype_at(&self, datatypes: Handles, index: usize) -> Datatype {
@@ -33,7 +32,8 @@ impl Context for Call<'_> {
     }
 
     fn has_neighbour(&self, index: usize, outgoing: bool) -> Option<bool> {
-        self.comm().as_ref()?.has_neighbour(index, outgoing)
+        let ask = || self.mpi().topology(self.bound().scope.handle(), self.shape());
+        self.comm().as_ref()?.has_neighbour(index, outgoing, ask)
     }
 }
 
@@ -43,33 +43,26 @@ impl Context for Call<'_> {
 pub fn book_wait(done: Done<'_>, bytes: u64, hears_from_all: impl FnOnce() -> bool, peer: impl FnOnce() -> u64) {
     let (call, bound) = (done.call, done.call.bound());
     let cell = if call.books_waiting() { bound.cell as u32 } else { 0 };
-    let instance = match bound.sync {
+    if bound.sync.is_none() {
+        done.book_waiting(bytes, peer);
+        return;
+    }
+    let instance = match done.barrier_ticks {
         None => {
-            done.book_waiting(bytes, peer);
-            return;
-        }
-        Some(Method::Batch) => {
             let estimate_ticks = done.book_waiting(bytes, || peer::NONE);
-            Instance {
-                ticks: done.ticks,
-                estimate_ticks,
-                cell,
-                routine: call.routine(),
-                synchronizes: hears_from_all(),
-            }
+            Instance::new(done.ticks, estimate_ticks, cell, call.routine(), hears_from_all())
         }
-        Some(Method::Barrier) => {
-            let ticks = done.barrier_ticks;
+        Some(ticks) => {
             if cell != 0 {
                 call.blame(ticks, peer::NONE);
             }
-            Instance { ticks, estimate_ticks: ticks, cell, routine: call.routine(), synchronizes: true }
+            Instance::new(ticks, ticks, cell, call.routine(), true)
         }
     };
     if let Some(comm) = &*call.comm()
         && comm.batch.push(instance)
     {
-        settle::full_batch(call.shard, comm, done.ticks);
+        settle::full_batch(call.shard(), comm, done.ticks);
     }
 }
 
@@ -89,25 +82,34 @@ impl<P: Pattern> Rule for Collective<P> {
     const COLLECTIVE: bool = true;
 
     #[inline(always)]
-    fn scope(&self, _: &Shard) -> Scope {
-        self.comm
+    fn scope(&self, _: &Shard) -> Option<Scope> {
+        Some(self.comm)
     }
 
     #[inline(always)]
-    fn before(&self, call: Call<'_>) -> Option<&'static mut Spare> {
-        if let Some(root) = self.pattern.root() {
-            call.announce(root, None);
+    fn rank(&self) -> Option<i32> {
+        self.pattern.root()
+    }
+
+    #[inline(always)]
+    fn datatype(&self) -> Option<Datatype> {
+        self.pattern.datatype()
+    }
+
+    #[inline(always)]
+    fn before(&self, call: Call<'_>) {
+        if self.pattern.root().is_some() {
+            call.announce(call.bound().peer, NO_TAG);
         }
-        None
     }
 
     #[inline(always)]
-    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+    fn after(&self, done: Done<'_>, (): ()) {
         let (call, pattern) = (done.call, self.pattern);
         let volume = if done.succeeded() { pattern.volume(&call).unwrap_or_default() } else { Volume::default() };
         let bytes = volume.sent.max(volume.received);
         let root = || match pattern.root() {
-            Some(root) if pattern.waits_for_root() && call.role(root) == Role::Leaf => call.world_rank(root),
+            Some(root) if pattern.waits_for_root() && call.role(root) == Role::Leaf => call.bound().peer,
             _ => peer::NONE,
         };
         match self.posting {

@@ -6,7 +6,7 @@ use crate::abi::arguments::Scope;
 use crate::abi::{Handle, Shape, Topology};
 use crate::job::settle;
 use crate::record::ledger::scratch;
-use crate::record::{EPOCH, Recorder};
+use crate::record::{COMM_EPOCH, EPOCH, Recorder};
 use fpmpi_profile::ledger::layout::{Communicator, Fact, OTHER_COMMUNICATORS, peer};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -24,12 +24,14 @@ static TABLE: Mutex<FxHashMap<Scope, Arc<Comm>>> = Mutex::new(FxHashMap::with_ha
 pub struct Comm {
     /// Every member derives the same key, without a message.
     pub key: u64,
-    /// Unique in the process, and so far from any other that a rank can be added to it.
-    pub peer_base: u64,
+    /// Unique in the process.
+    pub serial: u64,
     pub shape: Shape,
     /// Those of the remote group, on an intercommunicator.
     pub members: Arc<Members>,
-    topology: Topology,
+    /// Asked for only once it is certain that there is one: Open MPI leaves a half-made topology on a
+    /// communicator from `MPI_Comm_create_group`, and crashes when asked about it.
+    topology: OnceLock<Topology>,
     /// It is the world or a duplicate of it.
     pub is_like_world: bool,
     /// It is an intracommunicator within our world, and every member knows so.
@@ -51,13 +53,14 @@ pub struct Origin<'a> {
     pub parent: Option<&'a Comm>,
     /// It was made inside another MPI call, and gets no row.
     pub is_internal: bool,
+    pub declares_topology: bool,
 }
 
 struct Plan {
     key: u64,
     shape: Shape,
     members: Arc<Members>,
-    topology: Topology,
+    topology: OnceLock<Topology>,
     is_like_world: bool,
     is_ours: bool,
 }
@@ -87,7 +90,7 @@ fn new_row(recorder: &Recorder, plan: &Plan, origin: &Origin<'_>) -> &'static Co
             as u32,
         size: plan.shape.size,
         remote_size: plan.shape.inter.then_some(plan.shape.peers),
-        cartesian: if let Topology::Cartesian(axes) = &plan.topology { Some(axes.clone()) } else { None },
+        cartesian: if let Some(Topology::Cartesian(axes)) = plan.topology.get() { Some(axes.clone()) } else { None },
     });
     recorder.ledger.append(|row: &Communicator| row.id.set(*rows))
 }
@@ -98,8 +101,7 @@ fn register(recorder: &Recorder, handle: Handle, plan: Plan, origin: &Origin<'_>
     let Plan { key, shape, members, topology, is_like_world, is_ours } = plan;
     let comm = Arc::new(Comm {
         key,
-        // The odd part spreads communicators over the cache of peers.
-        peer_base: SERIAL.fetch_add(1, Relaxed).wrapping_mul((1 << 32) + 37),
+        serial: SERIAL.fetch_add(1, Relaxed),
         shape,
         members,
         topology,
@@ -115,10 +117,15 @@ fn register(recorder: &Recorder, handle: Handle, plan: Plan, origin: &Origin<'_>
     comm
 }
 
+fn forget_handles() {
+    COMM_EPOCH.advance();
+    EPOCH.advance();
+}
+
 pub fn insert(scope: Scope, comm: Arc<Comm>) {
     let replaced = TABLE.lock().insert(scope, comm);
     if replaced.is_some() {
-        EPOCH.advance();
+        forget_handles();
     }
 }
 
@@ -128,7 +135,7 @@ pub fn remove(scope: Scope, comm: &Arc<Comm>) {
     if table.get(&scope).is_some_and(|known| Arc::ptr_eq(known, comm)) {
         table.remove(&scope);
     }
-    EPOCH.advance();
+    forget_handles();
 }
 
 pub fn known(scope: Scope) -> Option<Arc<Comm>> {
@@ -148,7 +155,7 @@ pub fn register_predefined(recorder: &Recorder) {
     {
         if let Some(shape) = mpi.shape(handle) {
             let (key, members, is_like_world) = (hash(routine), members.into(), handle == mpi.comm_world);
-            let plan = Plan { key, shape, members, topology: Topology::None, is_like_world, is_ours: true };
+            let plan = Plan { key, shape, members, topology: OnceLock::new(), is_like_world, is_ours: true };
             register(recorder, handle, plan, &Origin { routine, ..Origin::default() });
         }
     }
@@ -182,15 +189,9 @@ pub fn register_new(recorder: &Recorder, handle: Handle, birth: Option<u64>, ori
         None => key_by_members(sample(&members, shape.size)),
     };
     let is_within_world = || !shape.inter && !members.world_ranks(0..shape.size).contains(&peer::OUTSIDE);
+    let topology = if origin.declares_topology { mpi.topology(handle, shape)?.into() } else { OnceLock::new() };
     let is_ours = !origin.routine.is_empty() && (parent.is_some() || is_within_world());
-    let plan = Plan {
-        key,
-        shape,
-        members: members.into(),
-        topology: mpi.topology(handle, shape)?,
-        is_like_world: false,
-        is_ours,
-    };
+    let plan = Plan { key, shape, members: members.into(), topology, is_like_world: false, is_ours };
     Some(register(recorder, handle, plan, origin))
 }
 
@@ -264,14 +265,14 @@ impl Comm {
 
     /// Notes how far away, on the declared topology, a destination is.
     pub fn note_distance(&self, rank: i32) {
-        if let (Topology::Cartesian(axes), Some(member)) = (&self.topology, self.member(rank)) {
+        if let (Some(Topology::Cartesian(axes)), Some(member)) = (self.topology.get(), self.member(rank)) {
             self.row.distance.0.fetch_max(u64::from(distance(axes, self.shape.rank, member)) + 1, Relaxed);
         }
     }
 
     /// Whether block `index` of a neighbourhood collective has a process at its other end; `None` past the last.
-    pub fn has_neighbour(&self, index: usize, outgoing: bool) -> Option<bool> {
-        match &self.topology {
+    pub fn has_neighbour(&self, index: usize, outgoing: bool, ask: impl FnOnce() -> Option<Topology>) -> Option<bool> {
+        match self.topology.get_or_init(|| ask().unwrap_or_default()) {
             Topology::None => None,
             Topology::Graph { sources, destinations } => {
                 (index < *if outgoing { destinations } else { sources } as usize).then_some(true)

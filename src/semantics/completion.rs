@@ -4,13 +4,14 @@
 //! afterwards, and a failed poll looks up nothing. With several, a completed handle may at once be another thread's,
 //! so each request is claimed beforehand and put back if it did not complete.
 
-use super::requests::{self, ARMED, Pending};
-use crate::abi::Handle;
-use crate::abi::arguments::{Ints, Requests, Scope};
+use super::holding::{Claim, Holder, Shown, Spare};
+use crate::abi::arguments::{Ints, Requests};
 use crate::abi::status::{Room, Statuses};
-use crate::record::{Call, Done, Rule, Shard};
-use fpmpi_profile::ledger::layout::request::{ACTIVE, PERSISTENT, RECEIVES};
-use fpmpi_profile::ledger::layout::{AWAITED, Request, peer};
+use crate::record::{Call, Done, Rule, run};
+use fpmpi_profile::ledger::layout::request::RECEIVES;
+use fpmpi_profile::ledger::layout::{AWAITED, peer};
+use std::ffi::c_int;
+use std::marker::PhantomData;
 
 /// Which requests a call completes.
 #[derive(Clone, Copy)]
@@ -23,8 +24,8 @@ pub enum Form {
     Several(Ints, Ints),
 }
 
-#[derive(Clone, Copy)]
-pub struct Completion {
+/// `H` is how the requests are held while the call runs.
+pub struct Completion<H> {
     requests: Requests,
     form: Form,
     statuses: Statuses,
@@ -32,34 +33,20 @@ pub struct Completion {
     found: Option<Ints>,
     /// The call only looks, and leaves the requests in place.
     keeps: bool,
+    holder: PhantomData<H>,
 }
 
-#[inline(always)]
-pub fn complete(requests: Requests, form: Form, statuses: Statuses) -> Completion {
-    Completion { requests, form, statuses, found: None, keeps: false }
-}
-
-type Entry = (&'static Request, Pending);
-
-/// A thread's buffers for calls with many requests, and for claims.
-#[derive(Default)]
-pub struct Spare {
-    handles: Vec<Handle>,
-    claims: Vec<Option<Entry>>,
-    statuses: Vec<Room>,
-}
-
-impl Spare {
-    #[inline(always)]
-    pub fn statuses(&mut self) -> &mut [Room] {
-        &mut self.statuses
+impl<H> Clone for Completion<H> {
+    fn clone(&self) -> Self {
+        *self
     }
 }
 
+impl<H> Copy for Completion<H> {}
+
 #[inline(always)]
-fn look_up(handle: Handle) -> Option<Entry> {
-    let record = requests::find(handle)?;
-    Some((record, Pending::read(record)?))
+pub fn complete(requests: Requests, form: Form, statuses: Statuses) -> Completion<Option<&'static mut Spare>> {
+    Completion { requests, form, statuses, found: None, keeps: false, holder: PhantomData }
 }
 
 /// The peers that a long call is taken to have waited for: those of its receives, or else of its other requests.
@@ -71,12 +58,13 @@ struct Suspects {
 }
 
 impl Suspects {
+    #[cold]
     fn add(&mut self, peer: u64, is_sender: bool) {
         if is_sender && !self.are_senders {
             *self = Self { are_senders: true, ..Self::default() };
         }
-        if is_sender == self.are_senders && peer != peer::NONE && !self.peers[..self.count.min(AWAITED)].contains(&peer)
-        {
+        let is_new = !self.peers[..self.count.min(AWAITED)].contains(&peer);
+        if is_sender == self.are_senders && peer != peer::NONE && is_new {
             self.peers[self.count % AWAITED] = peer;
             self.count += 1;
         }
@@ -92,7 +80,7 @@ impl Suspects {
     }
 }
 
-impl Completion {
+impl<H: Holder> Completion<H> {
     #[inline(always)]
     pub fn when(self, flag: Ints) -> Self {
         Self { found: Some(flag), ..self }
@@ -112,23 +100,16 @@ impl Completion {
         Self { keeps: true, ..self }
     }
 
+    /// The same call, for the compiler to specialize: it has one request, held by `Other`.
     #[inline(always)]
-    fn hold(self, call: Call<'_>) -> &'static mut Spare {
-        let spare = call.shard.spare.take().unwrap_or_else(|| Box::leak(Box::default()));
-        let (count, mpi) = (self.requests.len(), call.mpi());
-        let handles = (0..count).map(|index| self.requests.get(mpi, index));
-        if call.bound().claims {
-            let claim = |handle| look_up(handle).inspect(|(record, pending)| pending.claim(record));
-            spare.claims.extend(handles.map(claim));
-        } else {
-            spare.handles.clear();
-            spare.handles.extend(handles);
-        }
-        let statuses = if matches!(self.form, Form::All | Form::Several(..)) { count.max(1) } else { 1 };
-        if spare.statuses.len() < statuses {
-            spare.statuses.resize(statuses, Room::uninit());
-        }
-        spare
+    fn alone<Other>(self) -> Completion<Other> {
+        let Self { requests, form, statuses, found, keeps, .. } = self;
+        Completion { requests: requests.only_first(), form, statuses, found, keeps, holder: PhantomData }
+    }
+
+    #[inline(always)]
+    fn has_many_statuses(self) -> bool {
+        matches!(self.form, Form::All | Form::Several(..))
     }
 
     /// How many requests completed.
@@ -141,124 +122,113 @@ impl Completion {
         }
     }
 
-    /// The index of the request that has this status. `MPI_UNDEFINED` is out of range.
+    /// The index of the request that has this status. `MPI_UNDEFINED` has none.
     #[inline(always)]
-    fn index_of(self, status: usize) -> usize {
-        match self.form {
+    fn index_of(self, status: usize) -> Option<usize> {
+        let index = match self.form {
             Form::One | Form::All => status,
             Form::Any(indices) | Form::Several(_, indices) => indices.get(status) as usize,
-        }
+        };
+        (index < self.requests.len()).then_some(index)
     }
 
-    /// Takes request `index` out of the table, or leaves it there as it is after completion.
+    /// Books what completed. After an error, each status says whether its request did.
     #[inline(always)]
-    fn retire(self, call: Call<'_>, spare: &mut Option<&'static mut Spare>, index: usize) -> Option<Pending> {
-        if index >= self.requests.len() {
-            return None;
-        }
-        let is_claimed = spare.is_some() && call.bound().claims;
-        let (record, pending) = match spare {
-            Some(spare) if is_claimed => spare.claims.get_mut(index)?.take(),
-            Some(spare) => look_up(*spare.handles.get(index)?),
-            None => look_up(call.thread.awaited.get(index)?.get() as Handle),
-        }?;
-        if self.keeps {
-            record.state.set(pending.state & !ARMED);
-        } else if !is_claimed || pending.has(PERSISTENT) {
-            record.state.set(pending.retired());
-        }
-        pending.has(ACTIVE).then_some(pending)
-    }
-
-    /// Books what completed. With `checked`, each status says whether its request did.
-    #[inline(always)]
-    fn book(self, done: Done<'_>, spare: &mut Option<&'static mut Spare>, checked: bool) {
+    fn book(self, done: Done<'_>, held: &mut H) {
         let (call, mpi, completed) = (done.call, done.call.mpi(), self.completed());
-        let is_long = done.ticks > call.bound().slack_ticks;
+        let is_checked = self.has_many_statuses() && !done.succeeded();
+        let is_long = self.found.is_none() && done.ticks > call.bound().slack_ticks;
         let share = if completed > 1 { done.ticks / completed as u64 } else { done.ticks };
         let (mut bytes, mut suspects, mut unshared, mut last) = (0u64, None::<Suspects>, done.ticks, None);
         for position in 0..completed {
             let status = done.statuses.get(mpi, position);
-            if checked && status.error() == mpi.constants.err_pending {
+            let Some(index) = self.index_of(position) else { continue };
+            if is_checked && status.error() == mpi.constants.err_pending {
                 continue;
             }
-            let Some(pending) = self.retire(call, spare, self.index_of(position)) else { continue };
-            let Some(tally) = call.shard.own_tally(pending.cell) else { continue };
-            let arrival = if checked && status.error() != 0 { None } else { pending.arrival(status) };
-            if let Some(volume) = arrival {
-                tally.book(volume);
-            }
-            bytes = bytes.wrapping_add(arrival.map_or(pending.bytes, |volume| volume.received));
+            let Some(pending) = held.retire(call, index, self.keeps) else { continue };
+            let Some(tally) = call.shard().own_tally(pending.cell) else { continue };
+            let arrived = if is_checked && status.error() != 0 { None } else { pending.book_arrival(tally, status) };
+            bytes = bytes.wrapping_add(arrived.unwrap_or(pending.bytes));
             if call.bound().cell != 0 {
                 tally.cell.completion_ticks.add(share);
                 (unshared, last) = (unshared - share, Some(tally.cell));
             }
             if is_long {
-                suspects.get_or_insert_default().add(pending.partner(call.shard, status), pending.has(RECEIVES));
+                suspects.get_or_insert_default().add(pending.partner(call.shard(), status), pending.has(RECEIVES));
             }
         }
         if let Some(cell) = last.filter(|_| completed > 1) {
             cell.completion_ticks.add(unshared);
         }
-        if self.found.is_none() {
-            let waited = done.waited(bytes);
-            if waited != 0 {
-                suspects.unwrap_or_default().blame(call, waited);
-            }
+        let waited = if self.found.is_none() { done.waited(bytes) } else { 0 };
+        if waited != 0 {
+            suspects.get_or_insert_default().blame(call, waited);
         }
     }
 
-    #[cold]
-    fn fail(self, done: Done<'_>, spare: &mut Option<&'static mut Spare>) {
-        let mpi = done.call.mpi();
-        let has_many = matches!(self.form, Form::All | Form::Several(..));
-        if has_many && mpi.error_class(done.code) == Some(mpi.constants.err_in_status) {
-            return self.book(done, spare, true);
-        }
+    /// Drops the requests that a call has ended in failing.
+    #[inline(always)]
+    fn drop_failed(self, call: Call<'_>, held: &mut H) {
         for index in 0..self.requests.len() {
-            if self.requests.is_null(mpi, index) || matches!(self.form, Form::One) {
-                self.retire(done.call, spare, index);
+            if matches!(self.form, Form::One) || self.requests.is_null(call.mpi(), index) {
+                held.retire(call, index, self.keeps);
             }
         }
     }
 }
 
-impl Rule for Completion {
-    const HAS_SCOPE: bool = false;
-
-    #[inline(always)]
-    fn scope(&self, _: &Shard) -> Scope {
-        Scope::None
-    }
-
+impl<H: Holder> Rule<H> for Completion<H> {
     #[inline(always)]
     fn statuses(&self) -> Statuses {
         self.statuses
     }
 
     #[inline(always)]
-    fn before(&self, call: Call<'_>) -> Option<&'static mut Spare> {
-        let count = self.requests.len();
-        call.thread.awaited_count.set(count as u64);
-        for (index, word) in call.thread.awaited.iter().enumerate().take(count) {
-            word.set(self.requests.get(call.mpi(), index) as u64);
-        }
-        (count > AWAITED || call.bound().claims).then(|| self.hold(call))
+    fn room<'a>(&self, held: &'a mut H, on_stack: &'a mut [Room]) -> Option<&'a mut [Room]> {
+        let statuses = if self.has_many_statuses() { self.requests.len() } else { 1 };
+        Some(if statuses <= on_stack.len() { on_stack } else { held.room(statuses)? })
     }
 
     #[inline(always)]
-    fn after(&self, done: Done<'_>, mut spare: Option<&'static mut Spare>) {
-        if !done.succeeded() {
-            self.fail(done, &mut spare);
-        } else if self.found.is_none_or(Ints::is_set) {
-            if self.found.is_some() {
+    fn before(&self, call: Call<'_>) -> H {
+        let (count, thread, mpi) = (self.requests.len(), call.thread(), call.mpi());
+        thread.awaited_count.set(count as u64);
+        for (index, word) in thread.awaited.iter().enumerate().take(count) {
+            word.set(self.requests.get(mpi, index) as u64);
+        }
+        H::hold(call, self.requests)
+    }
+
+    #[inline(always)]
+    fn after(&self, done: Done<'_>, mut held: H) {
+        let mpi = done.call.mpi();
+        let has_results = match done.succeeded() {
+            true => self.found.is_none_or(Ints::is_set),
+            false => self.has_many_statuses() && mpi.error_class(done.code) == Some(mpi.constants.err_in_status),
+        };
+        if has_results {
+            if self.found.is_some() && done.succeeded() {
                 done.book_success();
             }
-            self.book(done, &mut spare, false);
+            self.book(done, &mut held);
+        } else if !done.succeeded() {
+            self.drop_failed(done.call, &mut held);
         }
-        if let Some(spare) = spare {
-            spare.claims.drain(..).flatten().for_each(|(record, pending)| record.state.set(pending.state));
-            done.call.shard.spare.set(Some(spare));
+        held.release(done.call);
+    }
+
+    #[inline(always)]
+    fn is_simple(&self) -> bool {
+        self.requests.len() == 1
+    }
+
+    #[inline(always)]
+    fn run_hot(self, call: Call<'_>, forward: impl Fn(usize) -> c_int) -> c_int {
+        if call.bound().claims {
+            run::<true, _, _>(call, self.alone::<Claim>(), forward)
+        } else {
+            run::<true, _, _>(call, self.alone::<Shown>(), forward)
         }
     }
 }

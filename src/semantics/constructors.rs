@@ -2,9 +2,7 @@
 
 use super::collective::book_wait;
 use super::communicators::{self, Origin};
-use super::completion::Spare;
 use super::requests::{self, Pending};
-use crate::abi::Mpi;
 use crate::abi::arguments::{FileHandle, Handles, Scope};
 use crate::job::settle;
 use crate::record::{Done, Rule, Shard};
@@ -17,6 +15,8 @@ pub enum Lineage {
     Duplicate,
     /// All members of the parent call the constructor, and some of them are in each result.
     Part,
+    /// Likewise, and the result has a topology.
+    Layout,
     /// Its members are all that it has in common on every rank.
     Group,
 }
@@ -48,11 +48,11 @@ impl Construct {
 impl Rule for Construct {
     const COLLECTIVE: bool = true;
 
-    fn scope(&self, _: &Shard) -> Scope {
-        self.parent
+    fn scope(&self, _: &Shard) -> Option<Scope> {
+        Some(self.parent)
     }
 
-    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+    fn after(&self, done: Done<'_>, (): ()) {
         let (call, mpi, routine) = (done.call, done.call.mpi(), &ROUTINES[done.call.routine()]);
         if routine.is_blocking_collective() {
             book_wait(done, 0, || done.succeeded(), || peer::NONE);
@@ -71,14 +71,20 @@ impl Rule for Construct {
             requests::begin(call, request, Pending::PLAIN);
         }
         let handle = self.new.get(mpi, 0);
-        let origin = Origin { routine: routine.name, cell: bound.cell, parent, is_internal: call.is_nested() };
+        let origin = Origin {
+            routine: routine.name,
+            cell: bound.cell,
+            parent,
+            is_internal: call.is_nested(),
+            declares_topology: self.lineage == Lineage::Layout,
+        };
         match parent.zip(birth) {
             _ if handle == mpi.comm_null => {}
             Some((parent, birth)) if self.lineage == Lineage::Duplicate => {
-                communicators::register_duplicate(call.shard.recorder, handle, parent, birth, &origin);
+                communicators::register_duplicate(call.shard().recorder, handle, parent, birth, &origin);
             }
             _ if self.request.is_some() => {}
-            _ => drop(communicators::register_new(call.shard.recorder, handle, birth, &origin)),
+            _ => drop(communicators::register_new(call.shard().recorder, handle, birth, &origin)),
         }
     }
 }
@@ -97,11 +103,11 @@ pub fn open(comm: Scope, new: New) -> Open {
 }
 
 impl Rule for Open {
-    fn scope(&self, _: &Shard) -> Scope {
-        self.0
+    fn scope(&self, _: &Shard) -> Option<Scope> {
+        Some(self.0)
     }
 
-    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+    fn after(&self, done: Done<'_>, (): ()) {
         if let Some(comm) = done.call.comm().clone().filter(|_| done.succeeded()) {
             let scope = match self.1 {
                 New::Window(window) => Scope::Window(window.get(done.call.mpi(), 0)),
@@ -127,17 +133,17 @@ pub fn free(old: Old) -> Free {
 }
 
 impl Rule for Free {
-    fn scope(&self, shard: &Shard) -> Scope {
-        let mpi: &Mpi = shard.mpi;
-        match self.0 {
+    fn scope(&self, shard: &Shard) -> Option<Scope> {
+        let mpi = shard.recorder.mpi;
+        Some(match self.0 {
             Old::Comm(comm) => Scope::Comm(comm.get(mpi, 0)),
             Old::Window(window) => Scope::Window(window.get(mpi, 0)),
             Old::File(file) => Scope::File(file.get()),
-        }
+        })
     }
 
     /// The entry stays while the call runs, since delete callbacks may still use the communicator.
-    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+    fn after(&self, done: Done<'_>, (): ()) {
         if let Some(comm) = done.call.comm().clone().filter(|_| done.succeeded()) {
             communicators::remove(done.call.bound().scope, &comm);
             if matches!(self.0, Old::Comm(_)) {
@@ -151,14 +157,14 @@ impl Rule for Free {
 pub mod watch {
     use super::{Scope, Shard};
     use crate::failure::shield;
-    use crate::record::{TYPE_EPOCH, recorder};
+    use crate::record::{EPOCH, recorder};
     use std::ffi::c_int;
 
     /// Both sides of the call count: before it for a handle that is freed, and after it for one that is committed.
     pub fn datatypes(forward: &dyn Fn(usize) -> c_int) -> c_int {
-        TYPE_EPOCH.advance();
+        EPOCH.advance();
         let code = forward(0);
-        TYPE_EPOCH.advance();
+        EPOCH.advance();
         code
     }
 

@@ -5,8 +5,9 @@
 pub mod batch;
 mod collective;
 pub mod communicators;
-pub mod completion;
+mod completion;
 mod constructors;
+pub mod holding;
 mod members;
 mod one_sided;
 mod patterns;
@@ -22,7 +23,7 @@ pub mod rules {
     pub use super::collective::collective;
     pub use super::completion::Form::{All, Any, One, Several};
     pub use super::completion::complete;
-    pub use super::constructors::Lineage::{Duplicate, Group, Part};
+    pub use super::constructors::Lineage::{Duplicate, Group, Layout, Part};
     pub use super::constructors::{New, Old, construct, free, open, watch};
     pub use super::data;
     pub use super::one_sided::access;
@@ -37,6 +38,9 @@ pub mod rules {
 }
 
 use crate::abi::arguments::{Datatype, Handles};
+
+/// What a call without a tag announces.
+const NO_TAG: i32 = -1;
 
 /// A count and its datatype.
 #[derive(Clone, Copy)]
@@ -62,7 +66,7 @@ impl Data {
     fn bytes(self, done: crate::record::Done<'_>) -> u64 {
         self.bytes_by(
             #[inline(always)]
-            |datatype| done.call.shard.type_size(datatype),
+            |datatype| done.call.type_size(datatype),
         )
     }
 }

@@ -1,9 +1,8 @@
 //! One-sided transfers, whose bytes are booked at the origin when they are posted.
 
-use super::Data;
-use super::completion::Spare;
 use super::requests::{self, Pending};
-use crate::abi::arguments::{Handles, Operation, Scope};
+use super::{Data, NO_TAG};
+use crate::abi::arguments::{Datatype, Handles, Operation, Scope};
 use crate::record::{Call, Done, Rule, Shard, Volume};
 
 #[derive(Clone, Copy)]
@@ -44,18 +43,27 @@ impl Access {
 
 impl Rule for Access {
     #[inline(always)]
-    fn scope(&self, _: &Shard) -> Scope {
-        self.window
+    fn scope(&self, _: &Shard) -> Option<Scope> {
+        Some(self.window)
     }
 
     #[inline(always)]
-    fn before(&self, call: Call<'_>) -> Option<&'static mut Spare> {
-        call.announce(self.target, None);
-        None
+    fn rank(&self) -> Option<i32> {
+        Some(self.target)
     }
 
     #[inline(always)]
-    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+    fn datatype(&self) -> Option<Datatype> {
+        self.got.or(self.put).map(|data| data.datatype)
+    }
+
+    #[inline(always)]
+    fn before(&self, call: Call<'_>) {
+        call.announce(call.bound().peer, NO_TAG);
+    }
+
+    #[inline(always)]
+    fn after(&self, done: Done<'_>, (): ()) {
         if !done.succeeded() {
             return;
         }
@@ -67,12 +75,10 @@ impl Rule for Access {
             None => Volume::receiving(bytes(self.got)),
         };
         done.book(volume);
-        if has_target {
-            call.book_access(self.target, volume);
-        }
+        call.book_access(volume);
         if let Some(request) = self.request {
             let bytes = volume.sent.max(volume.received);
-            requests::begin(call, request, Pending { peer: call.thread.peer.get(), bytes, ..Pending::PLAIN });
+            requests::begin(call, request, Pending { peer: call.bound().peer, bytes, ..Pending::PLAIN });
         }
     }
 }

@@ -120,6 +120,12 @@ pub trait Pattern: Copy {
         None
     }
 
+    /// The datatype that the rule most often asks about.
+    #[inline(always)]
+    fn datatype(self) -> Option<Datatype> {
+        None
+    }
+
     /// Whether a rank that waits away from the root is likely to be waiting for the root.
     #[inline(always)]
     fn waits_for_root(self) -> bool {
@@ -146,6 +152,11 @@ impl Pattern for Barrier {
 pub struct Broadcast(pub i32, pub Data);
 
 impl Pattern for Broadcast {
+    #[inline(always)]
+    fn datatype(self) -> Option<Datatype> {
+        Some(self.1.datatype)
+    }
+
     #[inline(always)]
     fn volume(self, context: &impl Context) -> Option<Volume> {
         Some(match context.role(self.0) {
@@ -239,6 +250,11 @@ pub struct Reduce(pub i32, pub Data);
 
 impl Pattern for Reduce {
     #[inline(always)]
+    fn datatype(self) -> Option<Datatype> {
+        Some(self.1.datatype)
+    }
+
+    #[inline(always)]
     fn volume(self, context: &impl Context) -> Option<Volume> {
         let role = context.role(self.0);
         let bytes = if role == Role::Bystander { 0 } else { context.bytes(self.1) };
@@ -264,6 +280,11 @@ impl Pattern for Reduce {
 pub struct AllReduce(pub Data);
 
 impl Pattern for AllReduce {
+    #[inline(always)]
+    fn datatype(self) -> Option<Datatype> {
+        Some(self.0.datatype)
+    }
+
     #[inline(always)]
     fn volume(self, context: &impl Context) -> Option<Volume> {
         let bytes = context.bytes(self.0);

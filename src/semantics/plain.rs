@@ -1,6 +1,5 @@
 //! Calls that move no data.
 
-use super::completion::Spare;
 use super::requests::{self, Pending};
 use crate::abi::arguments::{Handles, Ints, Scope};
 use crate::record::{Done, Rule, Shard};
@@ -39,11 +38,11 @@ impl Timed {
 }
 
 impl Rule for Timed {
-    fn scope(&self, _: &Shard) -> Scope {
-        self.scope
+    fn scope(&self, _: &Shard) -> Option<Scope> {
+        Some(self.scope)
     }
 
-    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+    fn after(&self, done: Done<'_>, (): ()) {
         if !done.succeeded() {
             return;
         }

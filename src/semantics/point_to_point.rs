@@ -1,14 +1,14 @@
 //! Sends, receives and probes.
 
-use super::completion::Spare;
 use super::requests::{self, FILLED, MESSAGE, Pending, REPLY, SENDS, TO_PARTNER};
-use super::{Data, Posting};
+use super::{Data, NO_TAG, Posting};
 use crate::abi::Handle;
-use crate::abi::arguments::{Handles, Ints, Scope};
-use crate::abi::status::Statuses;
+use crate::abi::arguments::{Datatype, Handles, Ints, Scope};
+use crate::abi::constants::Family;
+use crate::abi::status::{Room, Statuses};
 use crate::record::{Call, Done, Rule, Shard, Volume};
+use fpmpi_profile::ledger::layout::peer;
 use fpmpi_profile::ledger::layout::request::RECEIVES;
-use fpmpi_profile::ledger::layout::{peer, tag};
 use std::cell::Cell;
 
 #[inline(always)]
@@ -20,8 +20,8 @@ fn is_null(call: Call<'_>, rank: i32) -> bool {
 #[inline(always)]
 fn announced(call: Call<'_>, state: u64, bytes: u64) -> Pending {
     let bound = call.bound();
-    let extra = [bound.scope.handle() as u64, bound.peer_base];
-    Pending { state, cell: 0, peer: call.thread.peer.get(), tag: call.thread.tag.get(), bytes, extra }
+    let extra = [bound.signature.handle as u64, bound.serial];
+    Pending { state, cell: 0, peer: call.thread().peer.get(), tag: call.thread().tag.get(), bytes, extra }
 }
 
 /// The bytes and the sender of a message that a blocking call received.
@@ -29,7 +29,7 @@ fn announced(call: Call<'_>, state: u64, bytes: u64) -> Pending {
 fn arrived(done: Done<'_>, source: i32) -> (u64, impl FnOnce() -> u64) {
     let (call, status) = (done.call, done.statuses.get(done.call.mpi(), 0));
     let sender = move || if is_null(call, source) { peer::NONE } else { call.world_rank(status.source()) };
-    (if is_null(call, source) { 0 } else { status.bytes() }, sender)
+    (if is_null(call, source) { 0 } else { status.received_bytes() }, sender)
 }
 
 #[derive(Clone, Copy)]
@@ -55,26 +55,33 @@ impl Send {
     #[inline(always)]
     fn book(self, done: Done<'_>, sent: u64, received: u64) {
         done.book(Volume::sending(sent, received));
-        if !is_null(done.call, self.dest) {
-            done.call.book_send(self.dest, self.tag, sent);
-        }
+        done.call.book_send(self.tag, sent);
     }
 }
 
 impl Rule for Send {
     #[inline(always)]
-    fn scope(&self, _: &Shard) -> Scope {
-        self.comm
+    fn scope(&self, _: &Shard) -> Option<Scope> {
+        Some(self.comm)
     }
 
     #[inline(always)]
-    fn before(&self, call: Call<'_>) -> Option<&'static mut Spare> {
-        call.announce(self.dest, Some(self.tag));
-        None
+    fn rank(&self) -> Option<i32> {
+        Some(self.dest)
     }
 
     #[inline(always)]
-    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+    fn datatype(&self) -> Option<Datatype> {
+        Some(self.data.datatype)
+    }
+
+    #[inline(always)]
+    fn before(&self, call: Call<'_>) {
+        call.announce(call.bound().peer, self.tag);
+    }
+
+    #[inline(always)]
+    fn after(&self, done: Done<'_>, (): ()) {
         if !done.succeeded() {
             return;
         }
@@ -82,14 +89,14 @@ impl Rule for Send {
         match self.posting {
             Posting::Blocking => {
                 self.book(done, bytes, 0);
-                done.book_waiting(bytes, || call.thread.peer.get());
+                done.book_waiting(bytes, || call.thread().peer.get());
             }
             Posting::Started(request) => {
                 self.book(done, bytes, 0);
                 requests::begin(call, request, announced(call, 0, bytes));
             }
             Posting::Persistent(request) => {
-                let to_partner = if call.thread.peer.get() == peer::NONE { 0 } else { TO_PARTNER };
+                let to_partner = if call.thread().peer.get() == peer::NONE { 0 } else { TO_PARTNER };
                 call.comm().iter().for_each(|comm| comm.note_distance(self.dest));
                 requests::persist(call, request, announced(call, SENDS | to_partner, bytes));
             }
@@ -112,8 +119,8 @@ pub fn receive(comm: Scope, source: i32, tag: i32, status: Statuses) -> Receive 
 
 impl Rule for Receive {
     #[inline(always)]
-    fn scope(&self, _: &Shard) -> Scope {
-        self.comm
+    fn scope(&self, _: &Shard) -> Option<Scope> {
+        Some(self.comm)
     }
 
     #[inline(always)]
@@ -122,13 +129,17 @@ impl Rule for Receive {
     }
 
     #[inline(always)]
-    fn before(&self, call: Call<'_>) -> Option<&'static mut Spare> {
-        call.announce(self.source, Some(self.tag));
-        None
+    fn rank(&self) -> Option<i32> {
+        Some(self.source)
     }
 
     #[inline(always)]
-    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+    fn before(&self, call: Call<'_>) {
+        call.announce(call.bound().peer, self.tag);
+    }
+
+    #[inline(always)]
+    fn after(&self, done: Done<'_>, (): ()) {
         if done.succeeded() {
             let (bytes, sender) = arrived(done, self.source);
             done.book(Volume::receiving(bytes));
@@ -141,8 +152,13 @@ impl Rule for Receive {
 macro_rules! begins_as_receive {
     () => {
         #[inline(always)]
-        fn scope(&self, shard: &Shard) -> Scope {
+        fn scope(&self, shard: &Shard) -> Option<Scope> {
             self.receive.scope(shard)
+        }
+
+        #[inline(always)]
+        fn rank(&self) -> Option<i32> {
+            self.receive.rank()
         }
 
         #[inline(always)]
@@ -151,7 +167,7 @@ macro_rules! begins_as_receive {
         }
 
         #[inline(always)]
-        fn before(&self, call: Call<'_>) -> Option<&'static mut Spare> {
+        fn before(&self, call: Call<'_>) {
             self.receive.before(call)
         }
     };
@@ -181,7 +197,12 @@ impl Rule for PostReceive {
     begins_as_receive!();
 
     #[inline(always)]
-    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+    fn datatype(&self) -> Option<Datatype> {
+        Some(self.room.datatype)
+    }
+
+    #[inline(always)]
+    fn after(&self, done: Done<'_>, (): ()) {
         if !done.succeeded() {
             return;
         }
@@ -219,8 +240,8 @@ pub fn exchange(send: Send, source: i32, tag: i32, room: Data, status: Statuses)
 
 impl Rule for Exchange {
     #[inline(always)]
-    fn scope(&self, _: &Shard) -> Scope {
-        self.send.comm
+    fn scope(&self, _: &Shard) -> Option<Scope> {
+        Some(self.send.comm)
     }
 
     #[inline(always)]
@@ -229,12 +250,26 @@ impl Rule for Exchange {
     }
 
     #[inline(always)]
-    fn before(&self, call: Call<'_>) -> Option<&'static mut Spare> {
-        if is_null(call, self.receive.source) { self.send.before(call) } else { self.receive.before(call) }
+    fn rank(&self) -> Option<i32> {
+        self.send.rank()
     }
 
     #[inline(always)]
-    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+    fn datatype(&self) -> Option<Datatype> {
+        self.send.datatype()
+    }
+
+    #[inline(always)]
+    fn before(&self, call: Call<'_>) {
+        match self.receive {
+            Receive { source, .. } if is_null(call, source) => self.send.before(call),
+            Receive { source, tag, .. } if source == self.send.dest => call.announce(call.bound().peer, tag),
+            Receive { source, tag, .. } => call.announce(call.world_rank(source), tag),
+        }
+    }
+
+    #[inline(always)]
+    fn after(&self, done: Done<'_>, (): ()) {
         if !done.succeeded() {
             return;
         }
@@ -242,12 +277,15 @@ impl Rule for Exchange {
         let only_sends = is_null(call, self.receive.source);
         if let Posting::Started(request) = self.send.posting {
             self.send.book(done, sent, 0);
-            let (state, bytes) = if only_sends { (0, sent) } else { (RECEIVES | REPLY, self.room.bytes(done)) };
+            // The MPICH family leaves this request's status unset.
+            let filled = if call.mpi().constants.family == Family::OpenMpi { 0 } else { FILLED };
+            let (state, bytes) =
+                if only_sends { (0, sent) } else { (RECEIVES | REPLY | filled, self.room.bytes(done)) };
             requests::begin(call, request, announced(call, state, bytes));
         } else {
             let (received, sender) = arrived(done, self.receive.source);
             self.send.book(done, sent, received);
-            done.book_waiting(sent.max(received), || if only_sends { call.thread.peer.get() } else { sender() });
+            done.book_waiting(sent.max(received), || if only_sends { call.thread().peer.get() } else { sender() });
         }
     }
 }
@@ -298,7 +336,12 @@ impl Rule for Probe {
     begins_as_receive!();
 
     #[inline(always)]
-    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+    fn room<'a>(&self, (): &'a mut (), on_stack: &'a mut [Room]) -> Option<&'a mut [Room]> {
+        (self.found.is_none() || self.message.is_some()).then_some(on_stack)
+    }
+
+    #[inline(always)]
+    fn after(&self, done: Done<'_>, (): ()) {
         if !done.succeeded() || !self.found.is_none_or(Ints::is_set) {
             return;
         }
@@ -310,7 +353,7 @@ impl Rule for Probe {
         }
         if let Some(message) = self.message {
             let source = if is_null(call, source) { source } else { done.statuses.get(call.mpi(), 0).source() };
-            call.shard.matched.note(Match { message: message.get(call.mpi(), 0), comm, source });
+            call.shard().matched.note(Match { message: message.get(call.mpi(), 0), comm, source });
         }
     }
 }
@@ -328,35 +371,35 @@ pub fn receive_matched(message: Handles, status: Statuses, posting: Posting) -> 
 
 impl ReceiveMatched {
     fn slot<'a>(&self, shard: &'a Shard) -> Option<&'a Cell<Option<Match>>> {
-        shard.matched.slot(self.message.get(shard.mpi, 0))
+        shard.matched.slot(self.message.get(shard.recorder.mpi, 0))
     }
 }
 
-impl Rule for ReceiveMatched {
+/// It holds whether the message is the one from `MPI_PROC_NULL`, whose request may share its handle.
+impl Rule<bool> for ReceiveMatched {
     /// The communicator may have been freed since the probe, so one that is not known is not asked about.
-    fn scope(&self, shard: &Shard) -> Scope {
+    fn scope(&self, shard: &Shard) -> Option<Scope> {
         let comm = self.slot(shard).and_then(Cell::get).map(|known| known.comm);
-        comm.filter(|comm| shard.known_comm(*comm).is_some()).unwrap_or(Scope::None)
+        Some(comm.filter(|comm| shard.known_comm(*comm).is_some()).unwrap_or(Scope::None))
     }
 
     fn statuses(&self) -> Statuses {
         self.status
     }
 
-    fn before(&self, call: Call<'_>) -> Option<&'static mut Spare> {
-        let known = self.slot(call.shard).and_then(Cell::take);
-        call.thread.peer.set(known.map_or(peer::NONE, |known| call.world_rank(known.source)));
-        call.thread.tag.set(tag::NONE);
-        None
+    fn before(&self, call: Call<'_>) -> bool {
+        let known = self.slot(call.shard()).and_then(Cell::take);
+        call.announce(known.map_or(peer::NONE, |known| call.world_rank(known.source)), NO_TAG);
+        self.message.get(call.mpi(), 0) == call.mpi().message_no_proc
     }
 
-    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+    fn after(&self, done: Done<'_>, is_null: bool) {
+        let call = done.call;
         match self.posting {
             _ if !done.succeeded() => {}
-            Posting::Started(request) => {
-                requests::begin(done.call, request, announced(done.call, RECEIVES | MESSAGE, 0))
-            }
-            _ => done.book(Volume::receiving(done.statuses.get(done.call.mpi(), 0).bytes())),
+            _ if is_null => done.book(Volume::receiving(0)),
+            Posting::Started(request) => requests::begin(call, request, announced(call, RECEIVES | MESSAGE, 0)),
+            _ => done.book(Volume::receiving(done.statuses.get(call.mpi(), 0).bytes())),
         }
     }
 }

@@ -4,14 +4,14 @@
 //! the table is as large as the most requests that were live at once. MPI's rules give each record one user at a time.
 //! Requests that are complete at birth may share a handle, and for that reason nothing is booked when a send completes.
 
-use super::completion::Spare;
 use crate::abi::Handle;
 use crate::abi::arguments::{Handles, Requests, Scope};
 use crate::abi::status::{Room, Status};
 use crate::os::static_ref::StaticRef;
-use crate::record::ledger::{Ledger, add_shared};
+use crate::record::ledger::add_shared;
+use crate::record::tally::Tally;
 use crate::record::{Call, Done, Rule, Shard, Volume};
-use fpmpi_profile::ledger::layout::request::{ACTIVE, CLAIMED, PERSISTENT, PRIVATE, RECEIVES};
+use fpmpi_profile::ledger::layout::request::{ACTIVE, PERSISTENT, PRIVATE};
 use fpmpi_profile::ledger::layout::{Request, peer, tag};
 use parking_lot::Mutex;
 
@@ -20,7 +20,7 @@ pub const ARMED: u64 = PRIVATE;
 // How to book an arrival. With none of these, there is nothing to book.
 /// As the status says.
 pub const MESSAGE: u64 = PRIVATE << 1;
-/// As the status says, and in no bin: the send side of the exchange has entered one.
+/// Up to what was posted, and in no bin: the send side of the exchange has entered one.
 pub const REPLY: u64 = PRIVATE << 2;
 /// As posted.
 pub const FILLED: u64 = PRIVATE << 3;
@@ -44,7 +44,7 @@ pub struct Pending {
     pub tag: u64,
     /// The size that was sent or posted.
     pub bytes: u64,
-    /// A collective's bytes received; or, of a wildcard receive, its communicator's handle and `peer_base`.
+    /// A collective's bytes received; or, of a wildcard receive, its communicator's handle and `serial`.
     pub extra: [u64; 2],
 }
 
@@ -53,7 +53,7 @@ impl Pending {
     pub const PLAIN: Self = Self { state: 0, cell: 0, peer: peer::NONE, tag: tag::NONE, bytes: 0, extra: [0; 2] };
 
     #[inline(always)]
-    pub fn read(record: &Request) -> Option<Self> {
+    fn read(record: &Request) -> Option<Self> {
         let state = record.state.get();
         (state & (ACTIVE | PERSISTENT) != 0).then(|| Self {
             state,
@@ -70,42 +70,35 @@ impl Pending {
         self.state & bits != 0
     }
 
-    /// Takes the request out of the table, before a call that may free its handle for another thread.
+    /// Books what arrived for a completed request, and gives its bytes.
     #[inline(always)]
-    pub fn claim(self, record: &Request) {
-        record.state.set(CLAIMED | self.state & RECEIVES);
+    pub fn book_arrival(self, tally: Tally, status: Status<'_>) -> Option<u64> {
+        let bytes = match self.state & (ARMED | FILLED | READ | REPLY) {
+            ARMED => status.message_bytes()?,
+            state if state & ARMED == 0 => return None,
+            state if state & FILLED != 0 => self.bytes,
+            _ => status.bytes().min(self.bytes),
+        };
+        tally.book(if self.has(REPLY) { Volume::unbinned(bytes) } else { Volume::receiving(bytes) });
+        Some(bytes)
     }
 
-    /// Its state once a Wait or Test has completed it.
+    /// Whom a completed request was with.
     #[inline(always)]
-    pub fn retired(self) -> u64 {
-        if self.has(PERSISTENT) { self.state & !(ACTIVE | ARMED) } else { 0 }
-    }
-
-    /// What arrived for a completed request.
-    #[inline(always)]
-    pub fn arrival(self, status: Status<'_>) -> Option<Volume> {
-        if !self.has(ARMED) {
-            None
-        } else if self.has(MESSAGE) {
-            (!status.is_cancelled()).then(|| Volume::receiving(status.bytes()))
-        } else if self.has(FILLED) {
-            Some(Volume::receiving(self.bytes))
-        } else if self.has(READ) {
-            Some(Volume::receiving(status.bytes().min(self.bytes)))
-        } else {
-            Some(Volume::unbinned(status.bytes().min(self.bytes)))
-        }
-    }
-
-    /// Whom a completed request was with. A wildcard's sender is unknown once its communicator is freed.
     pub fn partner(self, shard: &Shard, status: Status<'_>) -> u64 {
-        if self.peer != peer::ANY {
-            return self.peer;
+        match self.peer {
+            peer::ANY if self.has(FILLED) => peer::NONE,
+            peer::ANY => sender(shard, self.extra[0] as Handle, self.extra[1], status.source()),
+            peer => peer,
         }
-        let comm = shard.known_comm(Scope::Comm(self.extra[0] as Handle));
-        comm.filter(|comm| comm.peer_base == self.extra[1]).map_or(peer::NONE, |comm| comm.world_rank(status.source()))
     }
+}
+
+/// The sender of a wildcard receive, which is unknown once its communicator is freed.
+#[cold]
+fn sender(shard: &Shard, comm: Handle, serial: u64, source: i32) -> u64 {
+    let comm = shard.known_comm(Scope::Comm(comm)).filter(|comm| comm.serial == serial);
+    shard.world_rank(comm.as_deref(), source)
 }
 
 /// Open addressing over a power of two of slots, at most half of them in use.
@@ -141,13 +134,21 @@ impl Table {
     }
 }
 
+/// The record of a live request, and a copy of it.
 #[inline(always)]
-pub fn find(handle: Handle) -> Option<&'static Request> {
+pub fn look_up(handle: Handle) -> Option<(&'static Request, Pending)> {
+    let record = find(handle)?;
+    Some((record, Pending::read(record)?))
+}
+
+#[inline(always)]
+fn find(handle: Handle) -> Option<&'static Request> {
     TABLE.get()?.probe(handle).ok()
 }
 
 #[cold]
-fn add(ledger: &Ledger, handle: Handle) -> &'static Request {
+#[inline(never)]
+fn add(shard: &Shard, handle: Handle) -> &'static Request {
     let mut records = RECORDS.lock();
     if let Some(record) = find(handle) {
         return record;
@@ -161,7 +162,7 @@ fn add(ledger: &Ledger, handle: Handle) -> &'static Request {
         TABLE.set(larger);
         larger
     });
-    let record = ledger.append(|record: &Request| record.handle.set(handle as u64));
+    let record = shard.recorder.ledger.append(|record: &Request| record.handle.set(handle as u64));
     table.insert(record);
     record
 }
@@ -176,7 +177,7 @@ pub fn are_idle() -> bool {
 #[inline(always)]
 fn store(call: Call<'_>, request: Handles, pending: Pending) {
     let handle = request.get(call.mpi(), 0);
-    let record = find(handle).unwrap_or_else(|| add(&call.shard.recorder.ledger, handle));
+    let record = find(handle).unwrap_or_else(|| add(call.shard(), handle));
     record.cell.set(pending.cell);
     record.peer.set(pending.peer);
     record.tag.set(pending.tag);
@@ -213,15 +214,8 @@ pub fn start(requests: Requests) -> Start {
 }
 
 impl Rule for Start {
-    const HAS_SCOPE: bool = false;
-
     #[inline(always)]
-    fn scope(&self, _: &Shard) -> Scope {
-        Scope::None
-    }
-
-    #[inline(always)]
-    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+    fn after(&self, done: Done<'_>, (): ()) {
         if done.succeeded() && done.call.bound().live {
             (0..self.0.len()).for_each(|index| start_one(done.call, self.0.get(done.call.mpi(), index)));
         }
@@ -229,10 +223,8 @@ impl Rule for Start {
 }
 
 fn start_one(call: Call<'_>, handle: Handle) {
-    let Some((record, pending)) = find(handle).and_then(|record| Some((record, Pending::read(record)?))) else {
-        return;
-    };
-    let Some(tally) = call.shard.own_tally(pending.cell) else { return };
+    let Some((record, pending)) = look_up(handle) else { return };
+    let Some(tally) = call.shard().own_tally(pending.cell) else { return };
     record.state.set(started(pending.state));
     let sent = pending.has(SENDS).then_some(pending.bytes);
     let received = if pending.has(COLLECTS) { pending.extra[0] } else { 0 };
@@ -251,26 +243,18 @@ pub fn free_request(request: Handles) -> FreeRequest {
 }
 
 impl Rule for FreeRequest {
-    const HAS_SCOPE: bool = false;
-
-    fn scope(&self, _: &Shard) -> Scope {
-        Scope::None
-    }
-
-    fn before(&self, call: Call<'_>) -> Option<&'static mut Spare> {
-        let handle = self.0.get(call.mpi(), 0);
-        let record = find(handle)?;
-        let pending = Pending::read(record)?;
+    fn before(&self, call: Call<'_>) {
+        let (handle, shard) = (self.0.get(call.mpi(), 0), call.shard());
+        let Some((record, pending)) = look_up(handle) else { return };
         record.state.set(0);
-        if pending.has(ARMED) {
+        if let Some(tally) = shard.own_tally(pending.cell).filter(|_| pending.has(ARMED)) {
             // This is the last chance to learn what arrived.
             match call.mpi().finished_status(handle, &mut Room::zeroed()) {
-                Some(status) => call.shard.own_tally(pending.cell)?.book(pending.arrival(status)?),
-                None => _ = add_shared(&call.shard.recorder.ledger.header.unseen_receives, 1),
+                Some(status) => _ = pending.book_arrival(tally, status),
+                None => _ = add_shared(&shard.recorder.ledger.header.unseen_receives, 1),
             }
         }
-        None
     }
 
-    fn after(&self, _: Done<'_>, _: Option<&'static mut Spare>) {}
+    fn after(&self, _: Done<'_>, (): ()) {}
 }

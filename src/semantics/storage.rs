@@ -1,6 +1,5 @@
 //! Data that goes to or comes from a file or a packed buffer.
 
-use super::completion::Spare;
 use super::requests::{self, Pending, READ};
 use super::{Data, Posting};
 use crate::abi::arguments::Scope;
@@ -58,15 +57,15 @@ pub fn end_read(file: Scope, status: Statuses) -> Transfer {
 }
 
 impl Rule for Transfer {
-    fn scope(&self, _: &Shard) -> Scope {
-        self.file
+    fn scope(&self, _: &Shard) -> Option<Scope> {
+        Some(self.file)
     }
 
     fn statuses(&self) -> Statuses {
         self.status
     }
 
-    fn after(&self, done: Done<'_>, _: Option<&'static mut Spare>) {
+    fn after(&self, done: Done<'_>, (): ()) {
         if !done.succeeded() {
             return;
         }

@@ -7,7 +7,7 @@
 //! own records, and a reader adds up those with the same key. A process may stop between any two stores, so two
 //! counters can differ by the call in progress.
 
-use crate::bins::{BINS, LATENCY_BUCKETS};
+use crate::bins::{BINS, LATENCY_BUCKETS, latency_bucket};
 use crate::model::{Kind, Options};
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -53,11 +53,9 @@ pub mod peer {
     pub const OUTSIDE: u64 = u64::MAX - 2;
 }
 
-/// A tag in a word: the tag, or one of these.
+/// A tag in a word, sign-extended. A negative one is a wildcard, or none.
 pub mod tag {
     pub const NONE: u64 = u64::MAX;
-    /// `MPI_ANY_TAG`.
-    pub const ANY: u64 = u64::MAX - 1;
 }
 
 /// Values of `Header::ending`: the last thing that made the rank save or close its ledger.
@@ -220,7 +218,10 @@ words! {
         sizes: [Bin; BINS],
         /// The sizes that `MPI_Irecv` posted.
         posted: [Bin; BINS],
-        /// Calls by `latency_bucket` of their ticks.
+        /// 1 plus the bucket of the latest call, which enters `latency` at the next. An address that depends on the
+        /// duration just measured would stall the processor. Read both through [`Histograms::latencies`].
+        latest_bucket: Word,
+        /// Calls by `latency_bucket` of their ticks. The last bucket is spare.
         latency: [Word; LATENCY_BUCKETS],
     }
 
@@ -321,6 +322,20 @@ words! {
         ticks: Word,
         bytes_sent: Word,
         bytes_received: Word,
+    }
+}
+
+impl Histograms {
+    #[inline(always)]
+    pub fn count_latency(&self, ticks: u64) {
+        self.latency[self.latest_bucket.get().wrapping_sub(1) as usize % LATENCY_BUCKETS].add(1);
+        self.latest_bucket.set(latency_bucket(ticks) as u64 + 1);
+    }
+
+    /// The calls in each bucket.
+    pub fn latencies(&self) -> impl Iterator<Item = u64> {
+        let buckets = (1..LATENCY_BUCKETS as u64).zip(&self.latency);
+        buckets.map(|(number, calls)| calls.get().saturating_add((number == self.latest_bucket.get()).into()))
     }
 }
 

@@ -168,8 +168,8 @@ impl RoutineRow {
         self.add_sizes(&histograms.sizes);
         self.on_world = self.on_world.saturating_add(histograms.on_world.get());
         self.on_self = self.on_self.saturating_add(histograms.on_self.get());
-        for (bucket, calls) in histograms.latency.iter().enumerate().filter(|(_, calls)| calls.get() > 0) {
-            self.add_latency(latency_floor(bucket) * tick_ns, latency_floor(bucket + 1) * tick_ns, calls.get());
+        for (bucket, calls) in histograms.latencies().enumerate().filter(|(_, calls)| *calls > 0) {
+            self.add_latency(latency_floor(bucket) * tick_ns, latency_floor(bucket + 1) * tick_ns, calls);
         }
     }
 

@@ -104,7 +104,7 @@ fn a_call_in_progress_counts_in_the_share_but_not_in_the_routine() {
 #[test]
 fn a_running_rank_is_extended_to_the_present() {
     let mut ledger = Builder::new(0, 2, 10.0);
-    let awaited = Awaited { routine: "MPI_Irecv", offset: 40, peer: peer::ANY, tag: tag::ANY };
+    let awaited = Awaited { routine: "MPI_Irecv", offset: 40, peer: peer::ANY, tag: tag::NONE };
     ledger.stuck_in(Calls::new("MPI_Wait", 42, 1, 1.0), 1, 7, &[awaited]);
     let mut ledger = ledger.ledger();
     assert_eq!(ledger.facts.ending, Some(Ending::Killed));

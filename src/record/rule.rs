@@ -1,0 +1,121 @@
+//! The hot path: forwards one call, times it, and has its rule book the rest.
+
+use super::{Call, Done, Shard};
+use crate::abi::arguments::{Datatype, Scope};
+use crate::abi::status::{Room, Statuses};
+use crate::failure::shield;
+use crate::job::settle::Method;
+use crate::os::clock;
+use fpmpi_profile::ledger::layout::AWAITED;
+use std::ffi::c_int;
+
+/// What a routine's call means, made from its arguments by its row of the table. `Held` is what the rule keeps while
+/// the call runs; it must need no dropping, since an error handler may leave by `longjmp`.
+pub trait Rule<Held: Default = ()>: Copy {
+    /// The call may be a blocking collective.
+    const COLLECTIVE: bool = false;
+
+    /// The scope, the rank and the datatype are looked up once for each slot, and are part of its key.
+    #[inline(always)]
+    fn scope(&self, _shard: &Shard) -> Option<Scope> {
+        None
+    }
+
+    #[inline(always)]
+    fn rank(&self) -> Option<i32> {
+        None
+    }
+
+    #[inline(always)]
+    fn datatype(&self) -> Option<Datatype> {
+        None
+    }
+
+    /// The program's status argument, if the wrapper passes it through us.
+    #[inline(always)]
+    fn statuses(&self) -> Statuses {
+        Statuses::NONE
+    }
+
+    /// The room for statuses that the program ignores; `None` if `after` does not read them.
+    #[inline(always)]
+    fn room<'a>(&self, _held: &'a mut Held, on_stack: &'a mut [Room]) -> Option<&'a mut [Room]> {
+        Some(on_stack)
+    }
+
+    /// Runs before the call is forwarded, and so before MPI has checked the arguments.
+    #[inline(always)]
+    fn before(&self, _call: Call<'_>) -> Held {
+        Held::default()
+    }
+
+    /// Runs once the call is counted and timed, also if it failed.
+    fn after(&self, done: Done<'_>, held: Held);
+
+    /// Whether [`Rule::run_hot`] can serve this call.
+    #[inline(always)]
+    fn is_simple(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn run_hot(self, call: Call<'_>, forward: impl Fn(usize) -> c_int) -> c_int {
+        run::<true, _, _>(call, self, forward)
+    }
+}
+
+/// Forwards the call and records it. Once warm it takes no lock and makes no other call.
+///
+/// `HOT` promises that the tick counter is the processor's, and that no barrier is to be added.
+#[inline(always)]
+pub fn run<const HOT: bool, Held: Default, R: Rule<Held>>(
+    call: Call<'_>,
+    rule: R,
+    forward: impl Fn(usize) -> c_int,
+) -> c_int {
+    let now = || if HOT { clock::counter() } else { clock::ticks() };
+    let Some(mut held) = shield(
+        #[inline(always)]
+        move || rule.before(call),
+    ) else {
+        return forward(rule.statuses().address());
+    };
+    let mut on_stack = [Room::uninit(); AWAITED];
+    let statuses = match rule.room(&mut held, &mut on_stack) {
+        Some(room) => rule.statuses().or_in(call.mpi(), room),
+        None => rule.statuses(),
+    };
+    let bound = call.bound();
+    bound.thread.cell.set(bound.cell);
+    if R::COLLECTIVE {
+        bound.collectives.add(1);
+    }
+
+    let start = now();
+    bound.thread.entered_ticks.set(start);
+    let mut barrier_ticks = None;
+    if !HOT && R::COLLECTIVE && bound.sync == Some(Method::Barrier) {
+        bound.mpi.barrier(bound.signature.handle);
+        barrier_ticks = Some(now().saturating_sub(start));
+    }
+    let code = forward(statuses.address());
+    let end = now();
+
+    shield(
+        #[inline(always)]
+        move || {
+            let ticks = end.saturating_sub(start);
+            if call.shard().timeline.is_due(end) {
+                call.mark_timeline(end, ticks);
+            }
+            let bound = call.bound();
+            bound.tally.cell.calls.add(1);
+            bound.tally.cell.ticks.add(ticks);
+            bound.tally.histograms.count_latency(ticks);
+            bound.thread.left_ticks.set(end);
+            bound.thread.entered_ticks.set(0);
+            rule.after(Done { call, code, ticks, barrier_ticks, statuses }, held);
+        },
+    );
+    code
+}
