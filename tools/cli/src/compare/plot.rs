@@ -77,7 +77,8 @@ impl Panel {
                     polyline points=(places.collect::<Vec<_>>().join(" ")) {}
                     @for (point, &value) in points.iter().zip(&series.values) {
                         circle cx=(x(point)) cy=(self.y(value)) r="3.5" {
-                            title { (series.name) " on " (words::counted(point.ranks.into(), "rank")) ": " ((self.worded)(value)) }
+                            @let ranks = words::counted(point.ranks.into(), "rank");
+                            title { (series.name) " on " (ranks) ": " ((self.worded)(value)) }
                         }
                     }
                     polyline points={ (key_x) "," (key_y) " " (key_x + 26.0) "," (key_y) } {}

@@ -80,7 +80,7 @@ fn matrix(profile: &Profile, edges: impl Iterator<Item = Edge>, nouns: [&str; 3]
         row_names: names().collect(),
         column_names: names().map(|name| format!(" to {name}")).collect(),
         down: Axis::of_blocks(nouns[0], blocks, 16),
-        across: Axis::of_blocks(nouns[1], blocks, if blocks.items <= 16 { 16 } else { 8 }),
+        across: Axis::of_blocks(nouns[1], blocks, if blocks.items <= 16 { 16 } else { 4 }),
         cells: sums.iter().map(|sum| sum.map(shade)).collect(),
         empty_tip: "nothing",
         scale: match logarithmic {
@@ -91,7 +91,9 @@ fn matrix(profile: &Profile, edges: impl Iterator<Item = Edge>, nouns: [&str; 3]
     };
     Some(html! {
         (map.markup())
-        @if blocks.size > 1 { figcaption { "A cell is the sum between two blocks of " (words::count(blocks.size as u64)) " ranks." } }
+        @if blocks.size > 1 {
+            figcaption { "A cell is the sum between two blocks of " (words::count(blocks.size as u64)) " ranks." }
+        }
     })
 }
 
