@@ -59,9 +59,14 @@ static void ignore(struct side *side, void *buffer) {
     side->types = NULL;
 }
 
-/* An old MPICH releases a derived type at every persistent start, and truncates it in an in-place Ialltoallw. */
+/* An old MPICH releases a derived type at every persistent start, and garbles one in an Ialltoallw. */
 static struct type some_type(const struct call *c, dice_t *dice) {
-    bool fragile = c->form == PERSISTENT || (c->form == NONBLOCKING && c->which == ALLTOALLW && c->in_place);
+#ifndef OPEN_MPI
+    /* Any MPICH may deliver rubbish in one to a broadcast that does not block. */
+    if (c->which == BCAST && c->form != BLOCKING)
+        return PLAIN_INT;
+#endif
+    bool fragile = c->form == PERSISTENT || (c->form == NONBLOCKING && c->which == ALLTOALLW);
     return OLD_MPICH && fragile ? PLAIN_INT : make_type(dice);
 }
 
@@ -278,6 +283,8 @@ static void run(struct call *c) {
     dice_t dice = c->dice;
     /* A persistent request that is never started moves nothing. In an old MPICH some fail when started again. */
     int most_starts = OLD_MPICH && (c->which == SCATTER || c->team->inter) ? 1 : 3;
+    /* What Open MPI's Ineighbor_alltoallw delivers can differ from one unprofiled run to the next. */
+    bool repeatable = c->which != NEIGHBOR_ALLTOALLW || form == BLOCKING;
     int starts = form == PERSISTENT ? roll(&dice, most_starts + 1) : 1;
     for (int start = 0; start < starts; start++) {
         if (form == PERSISTENT) {
@@ -292,7 +299,7 @@ static void run(struct call *c) {
         else
             received_unbinned(routine, c->in.bytes);
         /* Past its result the buffer of a reduction may hold anything, and in place that is the next start's input. */
-        if (start == 0)
+        if (start == 0 && repeatable)
             digest(c->in.own.buffer, c->op == MPI_OP_NULL ? 2 * ROOM : c->in.bytes / INT_BYTES);
     }
     if (form == PERSISTENT)

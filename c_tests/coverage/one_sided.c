@@ -29,6 +29,7 @@ static void transferred(const struct access *a, const char *routine, bool only_r
 
 #define OUT a->out, a->ints / a->near.ints, a->near.handle
 #define IN(part) a->in + (part) * PART, a->ints / a->near.ints, a->near.handle
+#define ONE_INT MPI_INT, a->target, next_part(a)
 #define TARGET a->target, next_part(a), a->ints / a->far.ints, a->far.handle
 
 static void transfer(struct access *a) {
@@ -42,10 +43,9 @@ static void transfer(struct access *a) {
     transferred(a, SIZED(Get_accumulate, NULL, 0, MPI_DATATYPE_NULL, IN(2), TARGET, MPI_NO_OP, a->window), false, 0, n);
     transferred(a, SIZED(Get_accumulate, OUT, IN(3), TARGET, MPI_NO_OP, a->window), false, 0, n);
     int *results = a->in + 4 * PART;
-    transferred(a, CALL(Fetch_and_op, a->out, results, MPI_INT, a->target, next_part(a), MPI_SUM, a->window), false, 1, 1);
-    transferred(a, CALL(Fetch_and_op, NULL, results + 1, MPI_INT, a->target, next_part(a), MPI_NO_OP, a->window), false, 0, 1);
-    transferred(a, CALL(Compare_and_swap, a->out, a->out + 1, results + 2, MPI_INT, a->target, next_part(a), a->window),
-                false, 2, 1);
+    transferred(a, CALL(Fetch_and_op, a->out, results, ONE_INT, MPI_SUM, a->window), false, 1, 1);
+    transferred(a, CALL(Fetch_and_op, NULL, results + 1, ONE_INT, MPI_NO_OP, a->window), false, 0, 1);
+    transferred(a, CALL(Compare_and_swap, a->out, a->out + 1, results + 2, ONE_INT, a->window), false, 2, 1);
 }
 
 /* These are allowed only under a lock. */

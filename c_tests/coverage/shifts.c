@@ -96,7 +96,8 @@ void shift(const struct team *team, enum shift how, bool periodic, int tag, dice
     sent(routine, out.bytes, in.bytes);
     if (out.peer != MPI_PROC_NULL)
         edge(team->peer[out.peer], out.bytes);
-    digest(replace ? out.buffer : in.buffer, 2 * in.ints);
+    /* Only what arrived: from MPI_PROC_NULL, MPICH 5's Isendrecv_replace fills the buffer with rubbish. */
+    digest(replace ? out.buffer : in.buffer, in.bytes / INT_BYTES);
     free_type(&out.type);
     free_type(&in.type);
     free(out.buffer);

@@ -53,17 +53,17 @@ contains
     end subroutine
 
     subroutine test_receive()
-        done = .false.
-        do while (.not. done)
+        do
             call MPI_Test(requests(1), done, status IERROR)
+            if (done) exit
         end do
         call check(status)
     end subroutine
 
     subroutine test_any()
-        done = .false.
-        do while (.not. done)
+        do
             call MPI_Testany(1, requests, index, done, status IERROR)
+            if (done) exit
         end do
     end subroutine
 
@@ -98,8 +98,9 @@ contains
         end if
         call MPI_Ssend(outgoing, length, MPI_REAL, other, tag, world IERROR)
         if (rank == 1) return
-        do while (.not. done)
+        do
             call MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, world, done, status IERROR)
+            if (done) exit
         end do
         call receive()
     end subroutine
@@ -142,9 +143,9 @@ contains
             call test_any()
             return
         end if
-        done = .false.
-        do while (.not. done)
+        do
             call MPI_Testall(2, requests, done, statuses IERROR)
+            if (done) exit
         end do
         call check(NTH(statuses, 1))
     end subroutine

@@ -1,12 +1,17 @@
 //! Checks call sites against the source text, by way of binutils' addr2line.
 
 use fpmpi_tests::{Job, Profile};
-use std::fs;
+use std::{env, fs};
 
-/// Every site of the profile must be a line of a test program that names the site's routine.
+/// Every site of the profile must be a line of a test program that names the site's routine. A build with the
+/// `portable` feature knows no places, and is tested with `TEST_FPMPI_PORTABLE` set.
 #[track_caller]
 pub fn assert_sites_are_the_callers(profile: &Profile) {
     assert!(!profile.sites.is_empty());
+    if env::var_os("TEST_FPMPI_PORTABLE").is_some() {
+        assert!(profile.sites.iter().all(|site| site.location.module.is_none()), "this is not a portable build");
+        return;
+    }
     let mut sites: Vec<_> = profile.sites.iter().collect();
     sites.sort_by_key(|site| &site.location.module);
     for sites in sites.chunk_by(|left, right| left.location.module == right.location.module) {
@@ -26,5 +31,7 @@ pub fn assert_sites_are_the_callers(profile: &Profile) {
 fn source_line(place: &str) -> Option<String> {
     let (file, rest) = place.rsplit_once(':')?;
     let number: usize = rest.split(' ').next()?.parse().ok()?;
-    Some(fs::read_to_string(file).ok()?.lines().nth(number.checked_sub(1)?)?.into())
+    let text = fs::read_to_string(file).ok()?;
+    // gfortran 15 can give a call the line of the `do` before it.
+    text.lines().skip(number.checked_sub(1)?).find(|line| line.trim() != "do").map(String::from)
 }
