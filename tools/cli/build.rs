@@ -60,7 +60,11 @@ fn build_library(out: &Path) -> PathBuf {
     // Cargo lists the library's sources as a rule for Make, but leaves the manifests out.
     let rule = fs::read_to_string(libraries.join("libfpmpi.d")).expect("Cargo writes libfpmpi.d");
     for source in rule.replace("\\ ", "\0").split_whitespace().filter(|word| !word.ends_with(':')) {
-        watch(&root.join(source.replace('\0', " ")));
+        let source = root.join(source.replace('\0', " "));
+        // Generated files are newer than this run, and would always cause a second one.
+        if !source.starts_with(&target_directory) {
+            watch(&source);
+        }
     }
     for manifest in ["Cargo.toml", "Cargo.lock", "profile/Cargo.toml"] {
         watch(&root.join(manifest));
