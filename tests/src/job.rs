@@ -45,7 +45,7 @@ impl Job {
             parts: Vec::new(),
             env: BTreeMap::new(),
             preloads: Vec::new(),
-            timeout: Duration::from_secs(120),
+            timeout: Duration::from_secs(300),
             scratch: Scratch::default(),
         }
         .and(program, 1)

@@ -1,7 +1,7 @@
 //! Settling sync times must never change a result or hang a job.
 
 use crate::profile_of;
-use fpmpi_tests::{Figures, each_mpi};
+use fpmpi_tests::{Family, Figures, each_mpi};
 
 each_mpi! {
     fn thousands_of_short_lived_communicators_are_harmless(mpi) {
@@ -33,7 +33,10 @@ each_mpi! {
     }
 
     fn a_delete_callback_may_fail_on_one_rank_at_finalize(mpi) {
-        let run = mpi.job(mpi.compile("faults/batches.c"), 3).arg("failing_last_callback").compare();
+        let job = mpi.job(mpi.compile("faults/batches.c"), 3).arg("failing_last_callback");
+        // MPICH gives up that rank's MPI_Finalize, and whether Hydra then kills the job is a race, profiled or not.
+        let run = if mpi.family == Family::Mpich { job.outcome() } else { job.compare() };
+        assert_eq!(run.stdout.matches(" passed\n").count(), 3, "{run}");
         let profile = run.profile();
         assert!(profile.complete, "{run}");
         assert_eq!(profile.calls("MPI_Allreduce"), 15);

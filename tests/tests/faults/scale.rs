@@ -49,8 +49,8 @@ each_mpi! {
     }
 
     fn ended_threads_take_no_memory(mpi) {
-        // At most 50 are alive at once, but the most may be reached late.
-        let profile = churn(mpi, "threads", 100_000, 4.0 * FLAT_KB);
+        // At most 50 are alive at once, each with its own records, but the most may be reached late.
+        let profile = churn(mpi, "threads", 100_000, 50.0 * 128.0);
         assert_eq!(profile.totals("MPI_Sendrecv"), (110_000, 440_000, 440_000));
         assert!(profile.ranks[0].threads <= 51);
     }
