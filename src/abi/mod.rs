@@ -9,7 +9,7 @@ mod queries;
 pub mod status;
 
 pub use detect::{Library, find_library, has_run_to_its_end};
-pub use queries::{Group, Shape, Topology};
+pub use queries::{Group, Layout, Shape, Topology};
 
 use constants::Constants;
 use std::sync::OnceLock;

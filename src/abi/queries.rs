@@ -1,6 +1,7 @@
 //! Local questions to the MPI library. A handle given here is one that the program uses at that moment.
 
 use super::arguments::Datatype;
+use super::constants::Constants;
 use super::status::{Room, Status};
 use super::{Handle, Mpi, Slot, pmpi};
 use std::ffi::{CStr, c_int};
@@ -14,6 +15,14 @@ pub struct Shape {
     /// The size of the group that ranks in arguments refer to: the remote one of an intercommunicator.
     pub peers: u32,
     pub inter: bool,
+}
+
+/// A kind of topology.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    Cartesian,
+    Graph,
+    Distributed,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -76,9 +85,15 @@ impl Mpi {
         Some(Shape { rank, size, peers, inter })
     }
 
-    pub fn topology(&self, comm: Handle, shape: Shape) -> Option<Topology> {
-        let kind = if shape.inter { self.constants.undefined } else { ask!(self, Topo_test(comm))? };
-        if kind == self.constants.cart {
+    pub fn layout(&self, comm: Handle) -> Option<Layout> {
+        let kind = ask!(self, Topo_test(comm))?;
+        let Constants { cart, graph, dist_graph, .. } = self.constants;
+        let layouts = [(cart, Layout::Cartesian), (graph, Layout::Graph), (dist_graph, Layout::Distributed)];
+        layouts.into_iter().find_map(|(constant, layout)| (constant == kind).then_some(layout))
+    }
+
+    pub fn topology(&self, comm: Handle, shape: Shape, layout: Layout) -> Option<Topology> {
+        if layout == Layout::Cartesian {
             let dimensions = ask!(self, Cartdim_get(comm))? as usize;
             let [mut extents, mut periods, mut place] = [(); 3].map(|()| vec![0 as c_int; dimensions + 1]);
             // SAFETY: each array has room for every dimension.
@@ -86,15 +101,13 @@ impl Mpi {
                 pmpi!(self, Cart_get(comm, dimensions, extents.as_mut_ptr(), periods.as_mut_ptr(), place.as_mut_ptr()))
             }?;
             Some(Topology::Cartesian((0..dimensions).map(|axis| (extents[axis] as u32, periods[axis] != 0)).collect()))
-        } else if kind == self.constants.graph {
+        } else if layout == Layout::Graph {
             let neighbours = ask!(self, Graph_neighbors_count(comm, shape.rank))? as u32;
             Some(Topology::Graph { sources: neighbours, destinations: neighbours })
-        } else if kind == self.constants.dist_graph {
+        } else {
             let (mut sources, mut destinations) = (0u32, 0u32);
             ask!(self, Dist_graph_neighbors_count(comm, &raw mut sources, &raw mut destinations))?;
             Some(Topology::Graph { sources, destinations })
-        } else {
-            Some(Topology::None)
         }
     }
 

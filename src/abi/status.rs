@@ -116,8 +116,13 @@ impl<'a> Status<'a> {
         fn slowly(status: Status<'_>) -> Option<u64> {
             (!status.is_cancelled()).then(|| status.bytes())
         }
-        let is_uncancelled = self.field::<u32>(self.mpi.shortcut.cancelled_offset) == 0;
-        self.plain_bytes().filter(|_| is_uncancelled).or_else(|| slowly(self))
+        self.plain_message_bytes().or_else(|| slowly(self))
+    }
+
+    /// The same, where it can be told at a glance.
+    #[inline(always)]
+    pub fn plain_message_bytes(self) -> Option<u64> {
+        self.plain_bytes().filter(|_| self.field::<u32>(self.mpi.shortcut.cancelled_offset) == 0)
     }
 
     #[inline(always)]

@@ -4,10 +4,11 @@
 //! `adapt_loaded_modules`), so only the first call from one that is loaded later comes here.
 
 use super::{Export, adapt_loaded_modules};
-use crate::abi::{self, Topology};
+use crate::abi::{self, arguments::Scope};
 use crate::failure::{say, shield};
 use crate::os::process;
 use crate::routines::{Class, ROUTINES};
+use crate::semantics::communicators;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -50,9 +51,12 @@ fn lengths(export: &Export, argument: impl Fn(Narrowing) -> Option<usize>) -> Op
     let (mpi, comm, name) = (abi::mpi()?, argument(Narrowing::Comm)?, ROUTINES[export.routine].name);
     let shape = mpi.shape(comm)?;
     let is_root = |root: usize| root as i32 == if shape.inter { mpi.constants.root } else { shape.rank as i32 };
-    let [outgoing, incoming] = match name.contains("eighbor").then(|| mpi.topology(comm, shape)).flatten() {
-        Some(Topology::Cartesian(axes)) => [2 * axes.len() as u32; 2],
-        Some(Topology::Graph { sources, destinations }) => [destinations, sources],
+    let neighbours = |outgoing| {
+        let known = communicators::known(Scope::Comm(comm).tidy(mpi));
+        (0..).map_while(|index| known.as_ref()?.has_neighbour(index, outgoing, mpi, comm)).count() as u32
+    };
+    let [outgoing, incoming] = match name {
+        _ if name.contains("eighbor") => [true, false].map(neighbours),
         _ if name.contains("educe_scatter") => [shape.size; 2],
         _ if argument(Narrowing::Root).is_none_or(is_root) => [shape.peers; 2],
         _ => [0; 2],

@@ -12,7 +12,7 @@ use crate::os::clock::{self, Rate};
 use crate::record::Shard;
 use crate::record::ledger::add_shared;
 use crate::routines::Class;
-use crate::semantics::batch::{self, Instance};
+use crate::semantics::batch::Summary;
 use crate::semantics::communicators::{self, Comm};
 use fpmpi_profile::ledger::layout::peer;
 use fpmpi_profile::model::SyncMethod;
@@ -29,7 +29,7 @@ const SUSPICION: Duration = Duration::from_millis(1);
 /// Every MPI has the tags below this. A batch uses an even one, and the next to give up; the merge uses the last.
 pub const TAGS: i32 = 1 << 15;
 /// A shorter wait is noise, and names nobody.
-const NAMED_NS: u64 = 1000;
+const NAMED_NS: f32 = 1000.0;
 
 /// The room, in instances, of the pool in which freed communicators wait for Finalize.
 const POOL_INSTANCES: usize = 64 << 10;
@@ -110,51 +110,49 @@ impl Round<'_> {
     }
 
     /// A member's message, if it comes in time and is about the same calls as `own`.
-    fn receive(&self, member: u32, own: &[u8]) -> Option<Vec<u8>> {
-        let mut transfer = self.mail.receive(self.world_rank(member), self.tag, vec![0; own.len()]);
+    fn receive(&self, member: u32, own: &Summary) -> Option<Summary> {
+        let mut transfer = self.mail.receive(self.world_rank(member), self.tag, own.room());
         if !self.wait(&mut transfer) {
             transfer.cancel();
             LEFTOVERS.lock().push(transfer);
             return None;
         }
-        transfer.into_buffer().filter(|other| batch::is_about_the_same(own, other))
+        own.accept(transfer.into_buffer()?)
     }
 
-    fn reduce(&mut self, tree: &Neighbours, mut message: Vec<u8>) -> Option<Vec<u8>> {
+    fn reduce(&mut self, tree: &Neighbours, mut summary: Summary) -> Option<Summary> {
         for child in &tree.children {
-            let other = self.receive(*child, &message)?;
-            batch::combine(&mut message, &other);
+            let other = self.receive(*child, &summary)?;
+            summary.combine(other);
         }
         // A member that was a call ahead has given up before it let us get here, and its message is about other calls.
         if !tree.children.is_empty() && self.has_word_of_giving_up() {
             return None;
         }
-        self.send(tree.above, self.tag, &message);
-        let other = self.receive(tree.above, &message).filter(|_| !self.has_word_of_giving_up())?;
+        self.send(tree.above, self.tag, summary.message());
+        let other = self.receive(tree.above, &summary).filter(|_| !self.has_word_of_giving_up())?;
         if tree.is_top {
-            batch::combine(&mut message, &other);
+            summary.combine(other);
         } else {
-            message = other;
+            summary = other;
         }
-        tree.children.iter().rev().for_each(|child| self.send(*child, self.tag, &message));
+        tree.children.iter().rev().for_each(|child| self.send(*child, self.tag, summary.message()));
         // A large message moves only while its sender is in MPI.
         let mut sends = std::mem::take(&mut self.sends);
         sends.retain_mut(|send| !self.wait(send));
         self.sends = sends;
-        self.sends.is_empty().then_some(message)
+        self.sends.is_empty().then_some(summary)
     }
 }
 
 fn settle(shard: &Shard, comm: &Comm, deadline: Duration) {
-    let (number, instances) = comm.batch.take();
     let Some(channel) = CHANNEL.get().filter(|_| !comm.has_stopped_settling.load(Relaxed)) else { return };
     let (tree, rate) = (neighbours(comm.shape.rank, comm.shape.size), shard.recorder.rate());
     let tag = (comm.key % (TAGS as u64 / 2 - 1)) as i32 * 2;
     let mut round = Round { mail: &channel.mail, comm, tag, deadline, sends: Vec::new() };
-    let own =
-        (MISSES.load(Relaxed) < MAX_MISSES).then(|| batch::encode(comm.key, number, &instances, comm.shape.rank, rate));
-    if let Some(message) = own.and_then(|own| round.reduce(&tree, own)) {
-        return book(shard, comm, &message, &instances, rate);
+    let own = (MISSES.load(Relaxed) < MAX_MISSES).then(|| comm.batch.summary(comm.key, comm.shape.rank, rate));
+    if let Some(all) = own.and_then(|own| round.reduce(&tree, own)) {
+        return book(shard, comm, all, rate);
     }
     debug(|| {
         format!("the ranks of a communicator of {} are out of step; its sync times stay estimates", comm.shape.size)
@@ -166,35 +164,44 @@ fn settle(shard: &Shard, comm: &Comm, deadline: Duration) {
 }
 
 /// Replaces estimates with measurements.
-fn book(shard: &Shard, comm: &Comm, message: &[u8], instances: &[Instance], rate: Rate) {
-    let enter = |cell: u32, peer: u64, [calls, ns, estimate_ticks]: [u64; 3]| {
+fn book(shard: &Shard, comm: &Comm, mut all: Summary, rate: Rate) {
+    #[cold]
+    fn enter(shard: &Shard, cell: u32, peer: u64, calls: u64, ns: f64, estimate_ticks: u64) {
         if cell != 0 && calls != 0 {
-            let waiting = shard.waiting(cell.into(), peer, ns);
+            let waiting = shard.waiting(cell.into(), peer, ns as u64);
             waiting.withdrawn_ticks.add(estimate_ticks);
-            waiting.measured_ns.add(ns);
+            waiting.measured_ns.add(ns.round() as u64);
             waiting.measured_calls.add(calls);
         }
-    };
-    // Most waits name nobody, and come in runs from one site.
-    let (mut caused_ns, mut cell, mut run) = (0u64, 0, [0; 3]);
-    for (instance, verdict) in batch::verdicts(message, instances, comm.shape.size, rate) {
-        if instance.cell() != cell {
-            enter(cell, peer::NONE, run);
-            (cell, run) = (instance.cell(), [0; 3]);
-        }
-        if verdict.wait_ns < NAMED_NS {
-            run = [run[0] + 1, run[1] + verdict.wait_ns, run[2] + instance.estimate_ticks];
-        } else {
-            enter(
-                cell,
-                shard.world_rank(Some(comm), verdict.late as i32),
-                [1, verdict.wait_ns, instance.estimate_ticks],
-            );
-        }
-        caused_ns += verdict.total_wait_ns * u64::from(verdict.late == comm.shape.rank && cell != 0);
     }
-    enter(cell, peer::NONE, run);
-    add_shared(&shard.recorder.ledger.header.caused_wait_ns, caused_ns);
+    // Most waits name nobody, and come in runs from one site.
+    let (mut cell, mut calls, mut ns, mut estimate_ticks, mut caused_ns) = (0, 0, 0.0, 0, 0.0);
+    let own = comm.shape.rank;
+    comm.batch.judge(
+        &mut all,
+        comm.shape.size,
+        rate,
+        #[inline(always)]
+        |instance, verdict| {
+            if instance.cell() != cell {
+                enter(shard, cell, peer::NONE, calls, ns, estimate_ticks);
+                (cell, calls, ns, estimate_ticks) = (instance.cell(), 0, 0.0, 0);
+            }
+            if verdict.wait_ns < NAMED_NS {
+                calls += 1;
+                ns += f64::from(verdict.wait_ns);
+                estimate_ticks += instance.estimate_ticks;
+            } else {
+                let late = shard.world_rank(Some(comm), verdict.late as i32);
+                enter(shard, cell, late, 1, verdict.wait_ns.into(), instance.estimate_ticks);
+            }
+            // Who was last is often a toss-up, so a mask stands in for a branch.
+            let mask = u32::from((verdict.late == own) & (cell != 0)).wrapping_neg();
+            caused_ns += f64::from(f32::from_bits(verdict.total_wait_ns.to_bits() & mask));
+        },
+    );
+    enter(shard, cell, peer::NONE, calls, ns, estimate_ticks);
+    add_shared(&shard.recorder.ledger.header.caused_wait_ns, caused_ns.round() as u64);
 }
 
 /// Settles a batch that a call of `call_ticks` has filled. Members may leave a long call far apart.
@@ -202,6 +209,7 @@ fn book(shard: &Shard, comm: &Comm, message: &[u8], instances: &[Instance], rate
 pub fn full_batch(shard: &Shard, comm: &Comm, call_ticks: u64) {
     let start = clock::ticks();
     settle(shard, comm, DEADLINE + Duration::from_nanos(shard.rate.get().ns(call_ticks)));
+    comm.batch.clear();
     add_shared(&shard.recorder.ledger.header.settling_ticks, clock::ticks().saturating_sub(start));
 }
 

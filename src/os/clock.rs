@@ -59,7 +59,7 @@ impl Reading {
     }
 }
 
-/// The length of a tick, as nanoseconds in 32.32 fixed point: a program may trap floating-point exceptions.
+/// The length of a tick, as nanoseconds in 32.32 fixed point. It is never 0.
 #[derive(Clone, Copy, Debug)]
 pub struct Rate(u64);
 
@@ -73,6 +73,10 @@ impl Rate {
     #[inline(always)]
     pub fn ns(self, ticks: u64) -> u64 {
         ((u128::from(ticks) * u128::from(self.0)) >> 32) as u64
+    }
+
+    pub fn ns_per_tick(self) -> f32 {
+        self.0 as f32 / (1u64 << 32) as f32
     }
 
     pub fn ticks(self, ns: u64) -> u64 {

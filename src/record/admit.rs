@@ -37,6 +37,18 @@ impl Arguments {
             routine: routine as u32,
         }
     }
+
+    #[inline(always)]
+    fn fit(self, wanted: Signature, slot: &Slot) -> bool {
+        let Binding { signature, stamp, shard, thread, .. } = slot.binding.get();
+        signature.caller == wanted.caller
+            && signature.routine == wanted.routine
+            && (self.scope.is_none() || signature.handle == wanted.handle)
+            && (self.rank.is_none() || signature.rank == wanted.rank)
+            && (self.datatype.is_none() || signature.datatype == wanted.datatype)
+            && stamp == shard.stamp()
+            && thread.entered_ticks.get() == 0
+    }
 }
 
 /// The call, if this thread is outside MPI and has made it from here before under the same conditions.
@@ -45,22 +57,12 @@ pub fn warm<Held: Default>(routine: RoutineId, caller: usize, rule: &impl Rule<H
     let slots = local::slots()?;
     let arguments = Arguments::of(rule, shard_of(slots));
     let wanted = arguments.signature(routine, caller);
-    let is_current = |slot: &Slot| {
-        let Binding { signature, stamp, shard, thread, .. } = slot.binding.get();
-        signature.caller == wanted.caller
-            && signature.routine == wanted.routine
-            && (arguments.scope.is_none() || signature.handle == wanted.handle)
-            && (arguments.rank.is_none() || signature.rank == wanted.rank)
-            && (arguments.datatype.is_none() || signature.datatype == wanted.datatype)
-            && stamp == shard.stamp()
-            && thread.entered_ticks.get() == 0
-    };
     let [first, second] = wanted.slots_in(slots);
-    if is_current(first) {
+    if arguments.fit(wanted, first) {
         return Some(Call(first));
     }
     seldom();
-    is_current(second).then_some(Call(second))
+    arguments.fit(wanted, second).then_some(Call(second))
 }
 
 /// Tells the compiler that a branch is unlikely.
@@ -82,7 +84,7 @@ pub fn general<Held: Default>(
         shield(move || admit(routine, caller, &|shard| Arguments::of(&rule, shard), nested)).flatten()
     });
     match admitted {
-        Some(call) => run::<false, _, _>(call, rule, forward),
+        Some(call) => run::<false, _, _>(call, 0, rule, forward),
         None => forward(rule.statuses().address()),
     }
 }

@@ -1,7 +1,7 @@
 //! What a rule can ask about its call, and book for it.
 
 use super::Shard;
-use super::site::{Binding, Slot, UNKNOWN_SIZE};
+use super::site::{Binding, Learnt, Slot, UNKNOWN_SIZE};
 use super::tally::Tally;
 use crate::abi::Mpi;
 use crate::abi::arguments::Datatype;
@@ -9,8 +9,8 @@ use crate::abi::status::Statuses;
 use crate::routines::RoutineId;
 use crate::semantics::communicators::Comm;
 use crate::semantics::requests::Pending;
-use fpmpi_profile::bins::bin_of;
-use fpmpi_profile::ledger::layout::{Bin, Partner, Thread, peer};
+use fpmpi_profile::bins::{BINS, bin_of};
+use fpmpi_profile::ledger::layout::{Bin, Histograms, Partner, Thread, peer};
 use std::cell::Ref;
 use std::ffi::c_int;
 use std::sync::Arc;
@@ -57,31 +57,29 @@ impl Volume {
 }
 
 #[inline(always)]
-fn count_in(bins: &[Bin], bytes: u64) {
-    if let Some(bin) = bins.get(bin_of(bytes)) {
-        bin.messages.add(1);
-        bin.bytes.add(bytes);
-    }
+fn count_in(bin: &Bin, bytes: u64) {
+    bin.messages.add(1);
+    bin.bytes.add(bytes);
 }
 
 impl Tally {
     /// The tests let the compiler drop a side that is always empty.
     #[inline(always)]
-    pub fn book(self, volume: Volume) {
+    fn book_bytes(self, volume: Volume) {
         if volume.sent != 0 {
             self.cell.bytes_sent.add(volume.sent);
         }
         if volume.received != 0 {
             self.cell.bytes_received.add(volume.received);
         }
-        if let Some(length) = volume.length {
-            count_in(&self.histograms.sizes, length);
-        }
     }
 
     #[inline(always)]
-    pub fn book_posted(self, bytes: u64) {
-        count_in(&self.histograms.posted, bytes);
+    pub fn book(self, volume: Volume) {
+        self.book_bytes(volume);
+        if let Some(length) = volume.length {
+            count_in(&self.histograms.sizes[bin_of(length)], length);
+        }
     }
 }
 
@@ -126,36 +124,87 @@ impl<'a> Call<'a> {
         if is_hidden { 0 } else { self.shard().tally(self.bound().site, None).cell.id.get() }
     }
 
+    /// Brings the timeline up to the end of this call, and gives its ticks: none if the counter went back.
     #[cold]
     #[inline(never)]
-    pub(super) fn mark_timeline(self, end: u64, ticks: u64) {
+    pub(super) fn mark_timeline(self, start: u64, end: u64) -> u64 {
         if !self.is_nested() {
-            let (shard, ticks) = (self.shard(), if self.bound().cell == 0 { 0 } else { ticks });
-            shard.timeline.mark(shard.thread, shard.total_ticks(), end - ticks, end);
+            let shard = self.shard();
+            shard.timeline.mark(
+                shard.thread,
+                shard.total_ticks(),
+                if self.bound().cell == 0 { end } else { start },
+                end,
+            );
             shard.rate.set(shard.recorder.rate());
             shard.recorder.ledger.stamp();
         }
+        end.saturating_sub(start)
     }
 
-    /// The size of a datatype that the call has succeeded with.
     #[inline(always)]
-    pub fn type_size(self, datatype: Datatype) -> u64 {
-        let bytes = self.0.type_bytes.get();
-        if bytes != UNKNOWN_SIZE && datatype.0 == self.bound().signature.datatype {
-            bytes
-        } else {
-            self.learn_type(datatype)
-        }
+    pub(super) fn learnt(self) -> Learnt {
+        self.0.learnt.get()
+    }
+
+    /// The bytes in `count` of the rule's datatype, once the call has succeeded. With `has_peer`, the rule's rank is
+    /// where they go or come from, so `MPI_PROC_NULL` makes them none.
+    #[inline(always)]
+    pub fn own_bytes(self, count: i64, has_peer: bool) -> u64 {
+        let size = self.learnt().type_bytes;
+        (count as u64).wrapping_mul(if size == UNKNOWN_SIZE { self.learn_type(count, has_peer) } else { size })
+    }
+
+    /// The datatype of an empty message may be anything, so it is not looked at.
+    #[cold]
+    #[inline(never)]
+    fn learn_type(self, count: i64, has_peer: bool) -> u64 {
+        let Binding { shard, mpi, signature, .. } = self.bound();
+        let size = match count {
+            _ if has_peer && signature.rank == mpi.constants.proc_null => 0,
+            ..=0 => return 0,
+            _ => shard.type_size(Datatype(signature.datatype)),
+        };
+        self.0.learn(|learnt| learnt.type_bytes = size).type_bytes
+    }
+
+    /// Counts a message in `bins`, which are the same for every call of the slot.
+    #[inline(always)]
+    fn count_in(self, bytes: u64, bins: fn(&Histograms) -> &[Bin; BINS]) {
+        let (length, bin) = self.learnt().bin;
+        count_in(if length == bytes { bin } else { self.learn_bin(bytes, bins(self.bound().tally.histograms)) }, bytes);
     }
 
     #[cold]
     #[inline(never)]
-    fn learn_type(self, datatype: Datatype) -> u64 {
-        let bytes = self.shard().type_size(datatype);
-        if datatype.0 == self.bound().signature.datatype {
-            self.0.type_bytes.set(bytes);
+    fn learn_bin(self, bytes: u64, bins: &'static [Bin; BINS]) -> &'static Bin {
+        self.0.learn(|learnt| learnt.bin = (bytes, &bins[bin_of(bytes)])).bin.1
+    }
+
+    #[inline(always)]
+    pub fn book_posted(self, bytes: u64) {
+        self.count_in(bytes, |histograms| &histograms.posted);
+    }
+
+    /// Books the message of the one request that this call has completed, and the call's `ticks`, to its receive.
+    #[inline(always)]
+    pub fn book_arrival(self, cell: u64, bytes: u64, ticks: u64) {
+        if (self.learnt().receiver.0 != cell || self.learnt().bin.0 != bytes) && !self.learn_receiver(cell, bytes) {
+            return;
         }
-        bytes
+        let Learnt { receiver: (_, receiver), bin: (_, bin), .. } = self.learnt();
+        receiver.bytes_received.add(bytes);
+        receiver.completion_ticks.add(if self.bound().cell == 0 { 0 } else { ticks });
+        count_in(bin, bytes);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn learn_receiver(self, cell: u64, bytes: u64) -> bool {
+        let Some(tally) = self.shard().own_tally(cell) else { return false };
+        self.0.learn(|learnt| learnt.receiver = (cell, tally.cell));
+        self.learn_bin(bytes, &tally.histograms.sizes);
+        true
     }
 
     /// Any rank of the call's communicator, as a peer of the ledger. That of the rule's own rank is in the binding.
@@ -167,14 +216,15 @@ impl<'a> Call<'a> {
     /// Shows whom the call in progress is with.
     #[inline(always)]
     pub fn announce(self, peer: u64, tag: i32) {
-        self.thread().peer.set(peer);
-        self.thread().tag.set(i64::from(tag) as u64);
+        let thread = self.thread();
+        thread.peer.set(peer);
+        thread.tag.set(i64::from(tag) as u64);
     }
 
     /// The record of sends to the rule's rank, or of one-sided calls with that target.
     #[inline(always)]
     fn partner(self, one_sided: bool) -> &'static Partner {
-        self.0.partner.get().unwrap_or_else(|| self.meet_partner(one_sided))
+        self.learnt().partner.unwrap_or_else(|| self.meet_partner(one_sided))
     }
 
     #[cold]
@@ -186,7 +236,7 @@ impl<'a> Call<'a> {
             self.comm().iter().for_each(|comm| comm.note_distance(signature.rank));
         }
         let partner = if is_recorded { shard.partner(peer, one_sided) } else { shard.unrecorded_partner };
-        self.0.partner.set(Some(partner));
+        self.0.learn(|learnt| learnt.partner = Some(partner));
         partner
     }
 
@@ -228,7 +278,10 @@ impl Done<'_> {
 
     #[inline(always)]
     pub fn book(self, volume: Volume) {
-        self.call.bound().tally.book(volume);
+        self.call.bound().tally.book_bytes(volume);
+        if let Some(length) = volume.length {
+            self.call.count_in(length, |histograms| &histograms.sizes);
+        }
     }
 
     /// Books a poll that found something.

@@ -15,9 +15,17 @@ const LATENCY_CAP_NS: u64 = 20_000;
 
 /// The shortest call in one size bin.
 #[derive(Clone, Copy)]
-struct Floor {
+pub struct Floor {
     ticks: u64,
     bytes: u64,
+}
+
+impl Floor {
+    /// Whether the call is within `slack` above the floor. One below it wraps around, and so is unusual too.
+    #[inline(always)]
+    fn is_usual(self, ticks: u64, slack: u64) -> bool {
+        ticks.wrapping_sub(self.ticks) <= slack
+    }
 }
 
 pub struct Floors([Cell<Floor>; BINS]);
@@ -27,15 +35,13 @@ impl Floors {
         Self([const { Cell::new(Floor { ticks: u64::MAX / 2, bytes: 0 }) }; BINS])
     }
 
-    /// Whether the call is within `slack` above the floor. One below it wraps around, and so is unusual too.
-    #[inline(always)]
-    fn is_usual(&self, ticks: u64, bytes: u64, slack: u64) -> bool {
-        self.0.get(bin_of(bytes)).is_none_or(|floor| ticks.wrapping_sub(floor.get().ticks) <= slack)
+    pub fn of(&self, bytes: u64) -> &Cell<Floor> {
+        &self.0[bin_of(bytes)]
     }
 
     /// The waiting in an unusual call.
     fn excess(&self, ticks: u64, bytes: u64, rate: Rate) -> u64 {
-        let (floor, cap) = (&self.0[bin_of(bytes)], rate.ticks(LATENCY_CAP_NS.saturating_add(bytes)));
+        let (floor, cap) = (self.of(bytes), rate.ticks(LATENCY_CAP_NS.saturating_add(bytes)));
         if ticks.min(cap) < floor.get().ticks {
             floor.set(Floor { ticks: ticks.min(cap), bytes });
         }
@@ -51,8 +57,14 @@ impl Done<'_> {
     /// The ticks that this call spent waiting, if it moved `bytes`; 0 where no estimate is wanted.
     #[inline(always)]
     pub fn waited(self, bytes: u64) -> u64 {
-        let is_usual = self.call.bound().site.floors.is_usual(self.ticks, bytes, self.call.bound().slack_ticks);
-        if is_usual { 0 } else { self.call.excess(self.ticks, bytes) }
+        if self.is_usual(bytes) { 0 } else { self.call.excess(self.ticks, bytes) }
+    }
+
+    /// Whether the call is known at a glance not to have waited.
+    #[inline(always)]
+    pub fn is_usual(self, bytes: u64) -> bool {
+        let (length, floor) = self.call.learnt().floor;
+        length == bytes && floor.get().is_usual(self.ticks, self.call.bound().slack_ticks)
     }
 
     /// Estimates the waiting and books it to `peer`, which is looked up only if there was some.
@@ -70,6 +82,10 @@ impl Call<'_> {
     #[cold]
     #[inline(never)]
     fn excess(self, ticks: u64, bytes: u64) -> u64 {
+        let floor = self.0.learn(|learnt| learnt.floor = (bytes, self.bound().site.floors.of(bytes))).floor.1;
+        if floor.get().is_usual(ticks, self.bound().slack_ticks) {
+            return 0;
+        }
         let is_point_to_point = matches!(
             ROUTINES[self.routine()].class,
             Class::Send | Class::Receive | Class::SendReceive | Class::Probe | Class::Completion
@@ -104,8 +120,8 @@ mod tests {
     fn waiting_is_time_beyond_the_shortest_call() {
         let floors = Floors::new();
         assert_eq!(floors.excess(700, 8, nanoseconds()), 0);
-        assert!(floors.is_usual(1500, 8, 1000));
-        assert!(!floors.is_usual(600, 8, 1000), "a shorter call must lower the floor");
+        assert!(floors.of(8).get().is_usual(1500, 1000));
+        assert!(!floors.of(8).get().is_usual(600, 1000), "a shorter call must lower the floor");
         assert_eq!(floors.excess(5_000_700, 8, nanoseconds()), 5_000_000);
     }
 
@@ -113,7 +129,7 @@ mod tests {
     fn a_partner_that_is_always_late_is_still_seen() {
         let floors = Floors::new();
         for _ in 0..3 {
-            assert!(!floors.is_usual(10_000_000, 8, 1000));
+            assert!(!floors.of(8).get().is_usual(10_000_000, 1000));
             assert_eq!(floors.excess(10_000_000, 8, nanoseconds()), 10_000_000 - LATENCY_CAP_NS - 8);
         }
     }

@@ -59,17 +59,19 @@ pub trait Rule<Held: Default = ()>: Copy {
     }
 
     #[inline(always)]
-    fn run_hot(self, call: Call<'_>, forward: impl Fn(usize) -> c_int) -> c_int {
-        run::<true, _, _>(call, self, forward)
+    fn run_hot(self, call: Call<'_>, start: u64, forward: impl Fn(usize) -> c_int) -> c_int {
+        run::<true, _, _>(call, start, self, forward)
     }
 }
 
 /// Forwards the call and records it. Once warm it takes no lock and makes no other call.
 ///
-/// `HOT` promises that the tick counter is the processor's, and that no barrier is to be added.
+/// `HOT` promises that the tick counter is the processor's, that no barrier is to be added, and that `start` was read
+/// on entry. Reading it first lets the processor overlap our lookups with the start of MPI's own work.
 #[inline(always)]
 pub fn run<const HOT: bool, Held: Default, R: Rule<Held>>(
     call: Call<'_>,
+    start: u64,
     rule: R,
     forward: impl Fn(usize) -> c_int,
 ) -> c_int {
@@ -91,7 +93,7 @@ pub fn run<const HOT: bool, Held: Default, R: Rule<Held>>(
         bound.collectives.add(1);
     }
 
-    let start = now();
+    let start = if HOT { start } else { now() };
     bound.thread.entered_ticks.set(start);
     let mut barrier_ticks = None;
     if !HOT && R::COLLECTIVE && bound.sync == Some(Method::Barrier) {
@@ -104,9 +106,9 @@ pub fn run<const HOT: bool, Held: Default, R: Rule<Held>>(
     shield(
         #[inline(always)]
         move || {
-            let ticks = end.saturating_sub(start);
-            if call.shard().timeline.is_due(end) {
-                call.mark_timeline(end, ticks);
+            let (mut ticks, went_back) = end.overflowing_sub(start);
+            if went_back || call.shard().timeline.is_due(end) {
+                ticks = call.mark_timeline(start, end);
             }
             let bound = call.bound();
             bound.tally.cell.calls.add(1);

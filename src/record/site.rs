@@ -1,13 +1,13 @@
 //! A place that calls MPI, and the thread's cache of all that a call from there needs.
 
 use super::Shard;
-use super::estimate::Floors;
+use super::estimate::{Floor, Floors};
 use super::tally::{Key, Tally};
 use crate::abi::arguments::Scope;
 use crate::abi::{Mpi, Shape};
 use crate::job::settle::Method;
 use crate::semantics::communicators::Comm;
-use fpmpi_profile::ledger::layout::{Partner, Thread, Word, peer};
+use fpmpi_profile::ledger::layout::{self, Bin, Partner, Thread, Word, peer};
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
@@ -75,28 +75,56 @@ pub struct Binding {
     pub scope: Scope,
 }
 
-/// The size of a datatype that no call has yet succeeded with.
 pub const UNKNOWN_SIZE: u64 = u64::MAX;
 
-#[repr(C, align(256))]
+/// What the slot's calls have learnt. A site mostly repeats one size, so that of the latest call is remembered.
+#[derive(Clone, Copy)]
+pub struct Learnt {
+    /// Of the signature's datatype and rank, once a call has succeeded with them.
+    pub type_bytes: u64,
+    pub partner: Option<&'static Partner>,
+    /// A length with its bin, and one with its floor.
+    pub bin: (u64, &'static Bin),
+    pub floor: (u64, &'static Cell<Floor>),
+    /// Of a Wait or Test: the cell that `bin` belongs to, with its id.
+    pub receiver: (u64, &'static layout::Cell),
+}
+
+#[repr(C, align(64))]
 pub struct Slot {
     pub binding: Cell<Binding>,
-    /// Of the signature's datatype and rank. Both are filled in when a call has succeeded with them.
-    pub type_bytes: Cell<u64>,
-    pub partner: Cell<Option<&'static Partner>>,
+    pub learnt: Cell<Learnt>,
     pub comm: RefCell<Option<Arc<Comm>>>,
+}
+
+impl Learnt {
+    fn nothing(Binding { tally, site, .. }: Binding) -> Self {
+        Self {
+            type_bytes: UNKNOWN_SIZE,
+            partner: None,
+            bin: (UNKNOWN_SIZE, &tally.histograms.sizes[0]),
+            floor: (0, site.floors.of(0)),
+            receiver: (0, tally.cell),
+        }
+    }
 }
 
 impl Slot {
     pub fn new(binding: Binding) -> Self {
-        Self { binding: binding.into(), type_bytes: UNKNOWN_SIZE.into(), partner: None.into(), comm: None.into() }
+        Self { binding: binding.into(), learnt: Learnt::nothing(binding).into(), comm: None.into() }
     }
 
     pub fn bind(&self, binding: Binding, comm: Option<Arc<Comm>>) {
         self.binding.set(binding);
-        self.type_bytes.set(UNKNOWN_SIZE);
-        self.partner.set(None);
+        self.learnt.set(Learnt::nothing(binding));
         self.comm.replace(comm);
+    }
+
+    pub fn learn(&self, change: impl FnOnce(&mut Learnt)) -> Learnt {
+        let mut learnt = self.learnt.get();
+        change(&mut learnt);
+        self.learnt.set(learnt);
+        learnt
     }
 }
 
@@ -147,7 +175,6 @@ impl Signature {
     pub fn slots_in(self, slots: &Slots) -> [&Slot; 2] {
         let mixed = [self.handle as u32, self.datatype as u32, (self.rank as u32).wrapping_mul(9), self.routine << 16];
         let hash = mixed.into_iter().fold(self.caller as u32, u32::wrapping_add).wrapping_mul(0x9e37_79b1);
-        let index = (hash >> (32 - SLOTS.ilog2())) as usize;
-        [&slots[index], &slots[index ^ 1]]
+        slots.as_chunks().0[(hash >> (32 - (SLOTS / 2).ilog2())) as usize].each_ref()
     }
 }

@@ -8,17 +8,12 @@ use crate::os::clock::Rate;
 use crate::routines::RoutineId;
 use fpmpi_profile::ledger::layout::Word;
 use std::sync::OnceLock;
-use zerocopy::little_endian::U64;
+use zerocopy::little_endian::{F32, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-const LENGTH: usize = 1024;
+/// As many as fit, at four bytes each, in a message that MPIs send without a handshake.
+const LENGTH: usize = 960;
 const CHUNK: usize = 64;
-
-const RANK_BITS: u32 = 23;
-/// The largest communicator that can settle.
-pub const MAX_MEMBERS: u32 = 1 << RANK_BITS;
-/// A shortest duration of 36 minutes or more does not fit beside its rank, and stays an estimate.
-const TOO_LONG_NS: u64 = u64::MAX >> RANK_BITS;
 
 /// One rank's part in one collective call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +36,11 @@ impl Instance {
         self.rest as u32
     }
 
+    #[inline(always)]
+    fn ns(self, ns_per_tick: f32) -> f32 {
+        self.ticks as i64 as f32 * ns_per_tick
+    }
+
     fn routine(self) -> u16 {
         (self.rest >> 32) as u16
     }
@@ -60,10 +60,10 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Whether the batch is now full, and must be taken.
+    /// Whether the batch is now full, and must be settled and cleared.
     #[inline(always)]
     pub fn push(&self, instance: Instance) -> bool {
-        let index = self.length.get() as usize % LENGTH;
+        let index = (self.length.get() as usize).min(LENGTH - 1);
         let chunk = self.chunks[index / CHUNK].get_or_init(|| Box::new([(); CHUNK].map(|()| Default::default())));
         let [ticks, estimate, rest] = &chunk[index % CHUNK];
         ticks.set(instance.ticks);
@@ -82,91 +82,136 @@ impl Batch {
         self.chunks.iter().map_while(OnceLock::get).count() * CHUNK
     }
 
-    /// Empties the batch, and gives its number and its instances.
-    pub fn take(&self) -> (u64, Vec<Instance>) {
-        let mut instances = Vec::with_capacity(self.len());
-        for chunk in self.chunks.iter().map_while(OnceLock::get) {
-            let wanted = (self.len() - instances.len()).min(CHUNK);
-            instances.extend(chunk[..wanted].iter().map(|[ticks, estimate, rest]| Instance {
-                ticks: ticks.get(),
-                estimate_ticks: estimate.get(),
-                rest: rest.get(),
-            }));
-        }
+    pub fn clear(&self) {
         self.length.set(0);
         self.number.add(1);
-        (self.number.get(), instances)
+    }
+
+    #[inline(always)]
+    fn for_each(&self, mut visit: impl FnMut(usize, Instance)) {
+        let length = self.len();
+        for (chunk, start) in self.chunks.iter().map_while(OnceLock::get).zip((0..length).step_by(CHUNK)) {
+            for ([ticks, estimate, rest], index) in chunk.iter().zip(start..length) {
+                visit(index, Instance { ticks: ticks.get(), estimate_ticks: estimate.get(), rest: rest.get() });
+            }
+        }
+    }
+
+    /// This member's summary of the communicator with this key.
+    pub fn summary(&self, key: u64, member: u32, rate: Rate) -> Summary {
+        let mut summary = Summary(vec![0; size_of::<Label>() + 3 * 4 * self.len()]);
+        let (parts, ns_per_tick) = (summary.parts(), rate.ns_per_tick());
+        let mut check = self.number.get() << 32 | self.len() as u64;
+        self.for_each(|index, instance| {
+            let ns = if instance.synchronizes() { instance.ns(ns_per_tick) } else { UNSYNCHRONIZED };
+            parts.shortest_ns[index] = ns.into();
+            check = check.wrapping_mul(5).wrapping_add(instance.routine().into());
+        });
+        *parts.label = Label { key: key.into(), check: check.into(), lone_member: member.into() };
+        summary
+    }
+
+    /// Visits the instances that can be judged by the summary of all `members`. `rate` is that of [`Batch::summary`].
+    #[inline(always)]
+    pub fn judge(&self, all: &mut Summary, members: u32, rate: Rate, mut visit: impl FnMut(Instance, Verdict)) {
+        let (parts, ns_per_tick) = (all.parts(), rate.ns_per_tick());
+        self.for_each(|index, instance| {
+            let shortest_ns = parts.shortest_ns[index].get();
+            if shortest_ns >= 0.0 {
+                let wait_ns = instance.ns(ns_per_tick) - shortest_ns;
+                let total_wait_ns = parts.total_ns[index].get() - shortest_ns * members as f32;
+                visit(instance, Verdict { wait_ns, late: parts.late[index].get(), total_wait_ns });
+            }
+        });
     }
 }
 
-/// What some members know of one instance. The first of a message is its label instead.
-#[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+/// The duration of an instance in which some member need not have waited for the others.
+const UNSYNCHRONIZED: f32 = -1.0;
+const SEVERAL: u32 = u32::MAX;
+
+/// Shows which calls a summary is about, so that members that are out of step do not combine theirs.
+#[derive(FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
-struct Summary {
-    /// The shortest duration plus one, above the member that had it; 0 if some member did not synchronize.
-    shortest: U64,
-    total_ns: U64,
+struct Label {
+    key: U64,
+    check: U64,
+    /// The only member that it covers, or [`SEVERAL`]. A lone member's durations imply the other two columns.
+    lone_member: U32,
+}
+
+/// What some members know of a batch: a label and three columns. Floats keep a duration to one part in ten million.
+pub struct Summary(Vec<u8>);
+
+struct Parts<'a> {
+    label: &'a mut Label,
+    shortest_ns: &'a mut [F32],
+    /// The member that had the shortest.
+    late: &'a mut [U32],
+    total_ns: &'a mut [F32],
 }
 
 /// The result of one instance.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Verdict {
-    pub wait_ns: u64,
+    pub wait_ns: f32,
     /// The member that came last.
     pub late: u32,
     /// The waits of all members together.
-    pub total_wait_ns: u64,
+    pub total_wait_ns: f32,
 }
 
-fn summaries(message: &[u8]) -> &[Summary] {
-    <[Summary]>::ref_from_bytes(message).unwrap_or_default()
-}
-
-/// One member's message. Its label shows which calls it is about, so members that are out of step do not combine.
-pub fn encode(key: u64, number: u64, instances: &[Instance], member: u32, rate: Rate) -> Vec<u8> {
-    let mut message = vec![0; (instances.len() + 1) * size_of::<Summary>()];
-    let Ok([label, summaries @ ..]) = <[Summary]>::mut_from_bytes(&mut message) else { return Vec::new() };
-    let mut check = number << 32 | instances.len() as u64;
-    for (summary, instance) in summaries.iter_mut().zip(instances) {
-        let ns = rate.ns(instance.ticks);
-        let shortest =
-            if instance.synchronizes() { (ns + 1).min(TOO_LONG_NS) << RANK_BITS | u64::from(member) } else { 0 };
-        *summary = Summary { shortest: shortest.into(), total_ns: ns.into() };
-        check = check.wrapping_mul(5).wrapping_add(instance.routine().into());
+impl Summary {
+    fn parts(&mut self) -> Parts<'_> {
+        fn column<T: FromBytes + IntoBytes + KnownLayout>(bytes: &mut [u8]) -> &mut [T] {
+            <[T]>::mut_from_bytes(bytes).unwrap_or_default()
+        }
+        let (label, columns) = Label::mut_from_prefix(&mut self.0).map_err(drop).expect("a summary has a label");
+        let (shortest_ns, rest) = columns.split_at_mut(columns.len() / 3);
+        let (late, total_ns) = rest.split_at_mut(shortest_ns.len());
+        Parts { label, shortest_ns: column(shortest_ns), late: column(late), total_ns: column(total_ns) }
     }
-    *label = Summary { shortest: key.into(), total_ns: check.into() };
-    message
-}
 
-pub fn is_about_the_same(message: &[u8], other: &[u8]) -> bool {
-    message.len() == other.len() && summaries(message).first() == summaries(other).first()
-}
-
-/// Adds another member's message about the same calls.
-pub fn combine(message: &mut [u8], other: &[u8]) {
-    let own = <[Summary]>::mut_from_bytes(message).unwrap_or_default();
-    for (own, other) in own.iter_mut().zip(summaries(other)).skip(1) {
-        own.shortest = own.shortest.get().min(other.shortest.get()).into();
-        own.total_ns = own.total_ns.get().wrapping_add(other.total_ns.get()).into();
+    fn all_parts(&mut self) -> Parts<'_> {
+        let parts = self.parts();
+        let member = std::mem::replace(&mut parts.label.lone_member, SEVERAL.into());
+        if member != SEVERAL {
+            parts.late.fill(member);
+            parts.total_ns.copy_from_slice(parts.shortest_ns);
+        }
+        parts
     }
-}
 
-/// This member's instances that can be judged by the message of all `members`. `rate` is the one given to `encode`.
-pub fn verdicts<'a>(
-    message: &'a [u8],
-    instances: &'a [Instance],
-    members: u32,
-    rate: Rate,
-) -> impl Iterator<Item = (&'a Instance, Verdict)> {
-    instances.iter().zip(summaries(message).iter().skip(1)).filter_map(move |(instance, summary)| {
-        let shortest_ns = Some(summary.shortest.get() >> RANK_BITS).filter(|ns| *ns != TOO_LONG_NS)?.checked_sub(1)?;
-        let verdict = Verdict {
-            wait_ns: rate.ns(instance.ticks).saturating_sub(shortest_ns),
-            late: summary.shortest.get() as u32 % MAX_MEMBERS,
-            total_wait_ns: summary.total_ns.get().wrapping_sub(shortest_ns.wrapping_mul(members.into())),
-        };
-        Some((instance, verdict))
-    })
+    pub fn message(&mut self) -> &[u8] {
+        let parts = self.parts();
+        let columns = if parts.label.lone_member == SEVERAL { 3 } else { 1 };
+        let bytes = size_of::<Label>() + columns * size_of_val(parts.shortest_ns);
+        &self.0[..bytes]
+    }
+
+    /// Room for another member's message.
+    pub fn room(&self) -> Vec<u8> {
+        vec![0; self.0.len()]
+    }
+
+    /// The summary that has arrived in `room`, if it is about the same calls.
+    pub fn accept(&self, room: Vec<u8>) -> Option<Self> {
+        let subject = ..std::mem::offset_of!(Label, lone_member);
+        (room.len() == self.0.len() && room[subject] == self.0[subject]).then_some(Self(room))
+    }
+
+    /// Adds other members' summary. Either order gives the same result.
+    pub fn combine(&mut self, mut other: Self) {
+        let (own, other) = (self.all_parts(), other.all_parts());
+        let others = other.shortest_ns.iter().zip(&*other.late);
+        for ((ns, late), (other_ns, other_late)) in own.shortest_ns.iter_mut().zip(own.late).zip(others) {
+            let is_shorter =
+                (other_ns.get() < ns.get()) | ((other_ns.get() == ns.get()) & (other_late.get() < late.get()));
+            *late = if is_shorter { other_late.get() } else { late.get() }.into();
+            *ns = if is_shorter { other_ns.get() } else { ns.get() }.into();
+        }
+        own.total_ns.iter_mut().zip(other.total_ns).for_each(|(ns, other_ns)| *ns = (ns.get() + other_ns.get()).into());
+    }
 }
 
 #[cfg(test)]
@@ -182,35 +227,59 @@ mod tests {
         Instance::new(ticks, 3, 7, 300, true)
     }
 
+    fn batch_of(instances: &[Instance]) -> Batch {
+        let batch = Batch::default();
+        instances.iter().for_each(|instance| _ = batch.push(*instance));
+        batch
+    }
+
+    /// What `to` makes of the message from `from`.
+    fn delivered(mut from: Summary, to: &Summary) -> Option<Summary> {
+        let (mut room, message) = (to.room(), from.message());
+        room.get_mut(..message.len())?.copy_from_slice(message);
+        to.accept(room)
+    }
+
     #[test]
     fn a_batch_gives_back_what_it_was_given_and_starts_again() {
         let (batch, instances) = (Batch::default(), (0..LENGTH as u64).map(instance).collect::<Vec<_>>());
+        let contents = || {
+            let mut contents = Vec::new();
+            batch.for_each(|_, instance| contents.push(instance));
+            contents
+        };
         let full: Vec<_> = instances.iter().map(|instance| batch.push(*instance)).collect();
         assert_eq!(full.iter().position(|full| *full), Some(LENGTH - 1));
-        assert_eq!(batch.take(), (1, instances));
+        assert_eq!(contents(), instances);
+        batch.clear();
         batch.push(instance(5));
-        assert_eq!(batch.take(), (2, vec![instance(5)]));
+        assert_eq!(contents(), [instance(5)]);
     }
 
     #[test]
     fn the_shortest_duration_names_the_late_member_whatever_the_clocks() {
-        let idle = Instance::new(2, 3, 7, 300, false);
-        let own = [instance(500), instance(900)];
-        let mut message = encode(1, 1, &own, 0, rate(1));
-        combine(&mut message, &encode(1, 1, &[instance(200), idle], 1, rate(2)));
-        combine(&mut message, &encode(1, 1, &[instance(1200), instance(1200)], 2, rate(4)));
-        let judged: Vec<_> = verdicts(&message, &own, 3, rate(1)).map(|(_, verdict)| verdict).collect();
-        assert_eq!(judged, [Verdict { wait_ns: 400, late: 1, total_wait_ns: 600 }]);
+        let own = batch_of(&[instance(500), instance(900)]);
+        let mut pair = batch_of(&[instance(1200), instance(1200)]).summary(1, 2, rate(4));
+        let idle = batch_of(&[instance(200), Instance::new(2, 3, 7, 300, false)]).summary(1, 1, rate(2));
+        pair.combine(delivered(idle, &pair).unwrap());
+        let mut all = own.summary(1, 0, rate(1));
+        all.combine(delivered(pair, &all).unwrap());
+        let mut verdicts = Vec::new();
+        own.judge(&mut all, 3, rate(1), |_, verdict| verdicts.push(verdict));
+        assert_eq!(verdicts, [Verdict { wait_ns: 400.0, late: 1, total_wait_ns: 600.0 }]);
     }
 
     #[test]
     fn members_that_are_out_of_step_do_not_agree() {
-        let message = |key, number, instances: &[Instance]| encode(key, number, instances, 0, rate(1));
-        let own = message(1, 1, &[instance(5)]);
-        assert!(is_about_the_same(&own, &message(1, 1, &[instance(9)])));
-        let other_routine = Instance::new(5, 3, 7, 2, true);
-        for other in [message(2, 1, &[instance(5)]), message(1, 2, &[instance(5)]), message(1, 1, &[other_routine])] {
-            assert!(!is_about_the_same(&own, &other));
-        }
+        let own = batch_of(&[instance(5)]).summary(1, 0, rate(1));
+        let agrees = |key, batch: Batch| delivered(batch.summary(key, 1, rate(1)), &own).is_some();
+        assert!(agrees(1, batch_of(&[instance(9)])));
+        assert!(!agrees(2, batch_of(&[instance(5)])));
+        assert!(!agrees(1, batch_of(&[instance(5), instance(5)])));
+        assert!(!agrees(1, batch_of(&[Instance::new(5, 3, 7, 2, true)])));
+        let later = batch_of(&[]);
+        later.clear();
+        later.push(instance(5));
+        assert!(!agrees(1, later));
     }
 }

@@ -3,7 +3,7 @@
 use super::batch::Instance;
 use super::patterns::{Context, Pattern, Role};
 use super::requests::{self, COLLECTS, Pending, SENDS};
-use super::{NO_TAG, Posting};
+use super::{Data, NO_TAG, Posting};
 use crate::abi::Shape;
 use crate::abi::arguments::{Datatype, Handles, Scope};
 use crate::abi::constants::Constants;
@@ -24,7 +24,12 @@ impl Context for Call<'_> {
 
     #[inline(always)]
     fn size_of(&self, datatype: Datatype) -> u64 {
-        self.type_size(datatype)
+        self.shard().type_size(datatype)
+    }
+
+    #[inline(always)]
+    fn own_bytes(&self, data: Data) -> u64 {
+        Call::own_bytes(*self, data.count, false)
     }
 
     fn datatype_at(&self, datatypes: Handles, index: usize) -> Datatype {
@@ -32,8 +37,7 @@ impl Context for Call<'_> {
     }
 
     fn has_neighbour(&self, index: usize, outgoing: bool) -> Option<bool> {
-        let ask = || self.mpi().topology(self.bound().scope.handle(), self.shape());
-        self.comm().as_ref()?.has_neighbour(index, outgoing, ask)
+        self.comm().as_ref()?.has_neighbour(index, outgoing, self.mpi(), self.bound().scope.handle())
     }
 }
 

@@ -1,9 +1,9 @@
 //! The table of communicators. A window or a file stands for the communicator that it was opened on.
 
-use super::batch::{Batch, MAX_MEMBERS};
+use super::batch::Batch;
 use super::members::Members;
 use crate::abi::arguments::Scope;
-use crate::abi::{Handle, Shape, Topology};
+use crate::abi::{Handle, Layout, Mpi, Shape, Topology};
 use crate::job::settle;
 use crate::record::ledger::scratch;
 use crate::record::{COMM_EPOCH, EPOCH, Recorder};
@@ -29,8 +29,8 @@ pub struct Comm {
     pub shape: Shape,
     /// Those of the remote group, on an intercommunicator.
     pub members: Arc<Members>,
-    /// Asked for only once it is certain that there is one: Open MPI leaves a half-made topology on a
-    /// communicator from `MPI_Comm_create_group`, and crashes when asked about it.
+    /// Taken from the constructor where that was seen. Open MPI lets a communicator half inherit its parent's topology,
+    /// and crashes when asked about that.
     topology: OnceLock<Topology>,
     /// It is the world or a duplicate of it.
     pub is_like_world: bool,
@@ -53,7 +53,7 @@ pub struct Origin<'a> {
     pub parent: Option<&'a Comm>,
     /// It was made inside another MPI call, and gets no row.
     pub is_internal: bool,
-    pub declares_topology: bool,
+    pub layout: Option<Layout>,
 }
 
 struct Plan {
@@ -107,7 +107,7 @@ fn register(recorder: &Recorder, handle: Handle, plan: Plan, origin: &Origin<'_>
         topology,
         is_like_world,
         is_ours,
-        settles: is_ours && (2..=MAX_MEMBERS).contains(&shape.size) && settle::is_open(),
+        settles: is_ours && shape.size > 1 && settle::is_open(),
         has_stopped_settling: false.into(),
         batch: Batch::default(),
         children: 0.into(),
@@ -189,7 +189,8 @@ pub fn register_new(recorder: &Recorder, handle: Handle, birth: Option<u64>, ori
         None => key_by_members(sample(&members, shape.size)),
     };
     let is_within_world = || !shape.inter && !members.world_ranks(0..shape.size).contains(&peer::OUTSIDE);
-    let topology = if origin.declares_topology { mpi.topology(handle, shape)?.into() } else { OnceLock::new() };
+    let topology =
+        origin.layout.and_then(|layout| mpi.topology(handle, shape, layout)).map_or_else(OnceLock::new, OnceLock::from);
     let is_ours = !origin.routine.is_empty() && (parent.is_some() || is_within_world());
     let plan = Plan { key, shape, members: members.into(), topology, is_like_world: false, is_ours };
     Some(register(recorder, handle, plan, origin))
@@ -271,8 +272,10 @@ impl Comm {
     }
 
     /// Whether block `index` of a neighbourhood collective has a process at its other end; `None` past the last.
-    pub fn has_neighbour(&self, index: usize, outgoing: bool, ask: impl FnOnce() -> Option<Topology>) -> Option<bool> {
-        match self.topology.get_or_init(|| ask().unwrap_or_default()) {
+    pub fn has_neighbour(&self, index: usize, outgoing: bool, mpi: &Mpi, handle: Handle) -> Option<bool> {
+        match self.topology.get_or_init(|| {
+            mpi.layout(handle).and_then(|layout| mpi.topology(handle, self.shape, layout)).unwrap_or_default()
+        }) {
             Topology::None => None,
             Topology::Graph { sources, destinations } => {
                 (index < *if outgoing { destinations } else { sources } as usize).then_some(true)

@@ -49,6 +49,12 @@ pub fn complete(requests: Requests, form: Form, statuses: Statuses) -> Completio
     Completion { requests, form, statuses, found: None, keeps: false, holder: PhantomData }
 }
 
+/// Keeps `action`, and the copying of what it captures, off the usual path.
+#[inline(never)]
+fn out_of_line(action: impl FnOnce()) {
+    action();
+}
+
 /// The peers that a long call is taken to have waited for: those of its receives, or else of its other requests.
 #[derive(Default)]
 struct Suspects {
@@ -167,6 +173,39 @@ impl<H: Holder> Completion<H> {
         }
     }
 
+    /// The short way for the commonest call: one that completes a single receive, and did not wait.
+    #[inline(always)]
+    fn book_usual(self, done: Done<'_>, held: &mut H) -> Option<()> {
+        if !H::IS_ALONE || !done.succeeded() || self.keeps || self.completed() != 1 {
+            return None;
+        }
+        self.index_of(0)?;
+        let bytes = || done.statuses.get(done.call.mpi(), 0).plain_message_bytes();
+        let usual_bytes = || bytes().filter(|bytes| self.found.is_some() || done.is_usual(*bytes));
+        let (cell, bytes) = held.retire_plain_receive(done.call, usual_bytes)?;
+        done.call.book_arrival(cell, bytes, done.ticks);
+        if self.found.is_some() {
+            done.book_success();
+        }
+        Some(())
+    }
+
+    /// Any call but a poll that found nothing.
+    #[inline(always)]
+    fn finish(self, done: Done<'_>, mut held: H) {
+        let (Done { call, code, .. }, mpi) = (done, done.call.mpi());
+        if done.succeeded() && self.found.is_some() {
+            done.book_success();
+        }
+        if done.succeeded() || (self.has_many_statuses() && mpi.error_class(code) == Some(mpi.constants.err_in_status))
+        {
+            self.book(done, &mut held);
+        } else {
+            self.drop_failed(call, &mut held);
+        }
+        held.release(call);
+    }
+
     /// Drops the requests that a call has ended in failing.
     #[inline(always)]
     fn drop_failed(self, call: Call<'_>, held: &mut H) {
@@ -202,18 +241,10 @@ impl<H: Holder> Rule<H> for Completion<H> {
 
     #[inline(always)]
     fn after(&self, done: Done<'_>, mut held: H) {
-        let mpi = done.call.mpi();
-        let has_results = match done.succeeded() {
-            true => self.found.is_none_or(Ints::is_set),
-            false => self.has_many_statuses() && mpi.error_class(done.code) == Some(mpi.constants.err_in_status),
-        };
-        if has_results {
-            if self.found.is_some() && done.succeeded() {
-                done.book_success();
-            }
-            self.book(done, &mut held);
-        } else if !done.succeeded() {
-            self.drop_failed(done.call, &mut held);
+        let is_vain = done.succeeded() && !self.found.is_none_or(Ints::is_set);
+        if !is_vain && self.book_usual(done, &mut held).is_none() {
+            let rule = *self;
+            return out_of_line(move || if H::IS_ALONE { rule.alone() } else { rule }.finish(done, held));
         }
         held.release(done.call);
     }
@@ -224,11 +255,11 @@ impl<H: Holder> Rule<H> for Completion<H> {
     }
 
     #[inline(always)]
-    fn run_hot(self, call: Call<'_>, forward: impl Fn(usize) -> c_int) -> c_int {
+    fn run_hot(self, call: Call<'_>, start: u64, forward: impl Fn(usize) -> c_int) -> c_int {
         if call.bound().claims {
-            run::<true, _, _>(call, self.alone::<Claim>(), forward)
+            run::<true, _, _>(call, start, self.alone::<Claim>(), forward)
         } else {
-            run::<true, _, _>(call, self.alone::<Shown>(), forward)
+            run::<true, _, _>(call, start, self.alone::<Shown>(), forward)
         }
     }
 }

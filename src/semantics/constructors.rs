@@ -3,6 +3,7 @@
 use super::collective::book_wait;
 use super::communicators::{self, Origin};
 use super::requests::{self, Pending};
+use crate::abi::Layout;
 use crate::abi::arguments::{FileHandle, Handles, Scope};
 use crate::job::settle;
 use crate::record::{Done, Rule, Shard};
@@ -15,8 +16,6 @@ pub enum Lineage {
     Duplicate,
     /// All members of the parent call the constructor, and some of them are in each result.
     Part,
-    /// Likewise, and the result has a topology.
-    Layout,
     /// Its members are all that it has in common on every rank.
     Group,
 }
@@ -27,16 +26,22 @@ pub struct Construct {
     lineage: Lineage,
     new: Handles,
     request: Option<Handles>,
+    layout: Option<Layout>,
     counts_parents: bool,
 }
 
 pub fn construct(parent: Scope, lineage: Lineage, new: Handles) -> Construct {
-    Construct { parent, lineage, new, request: None, counts_parents: false }
+    Construct { parent, lineage, new, request: None, layout: None, counts_parents: false }
 }
 
 impl Construct {
     pub fn making(self, request: Handles) -> Self {
         Self { request: Some(request), ..self }
+    }
+
+    /// The result has a topology.
+    pub fn declaring(self, layout: Layout) -> Self {
+        Self { layout: Some(layout), ..self }
     }
 
     /// The report has rows for the calls on the world and on `MPI_COMM_SELF`.
@@ -76,7 +81,7 @@ impl Rule for Construct {
             cell: bound.cell,
             parent,
             is_internal: call.is_nested(),
-            declares_topology: self.lineage == Lineage::Layout,
+            layout: self.layout,
         };
         match parent.zip(birth) {
             _ if handle == mpi.comm_null => {}

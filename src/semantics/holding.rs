@@ -1,6 +1,6 @@
 //! The ways to keep hold of a Wait's or Test's requests while MPI may free them.
 
-use super::requests::{ARMED, Pending, look_up};
+use super::requests::{self, ARMED, PLAIN_RECEIVE, Pending, look_up};
 use crate::abi::Handle;
 use crate::abi::arguments::Requests;
 use crate::abi::status::Room;
@@ -9,10 +9,19 @@ use fpmpi_profile::ledger::layout::request::{ACTIVE, CLAIMED, PERSISTENT, RECEIV
 use fpmpi_profile::ledger::layout::{AWAITED, Request};
 
 pub trait Holder: Default {
+    /// As a rule's own holder, it is given one request only.
+    const IS_ALONE: bool = true;
+
     fn hold(call: Call<'_>, requests: Requests) -> Self;
 
     /// Marks request `index` as complete, and gives it if it was active. With `keeps`, MPI has left it in place.
     fn retire(&mut self, call: Call<'_>, index: usize, keeps: bool) -> Option<Pending>;
+
+    /// If the only request is a plain receive and `bytes` answers, does as `retire` and gives its cell with them.
+    #[inline(always)]
+    fn retire_plain_receive(&mut self, _call: Call<'_>, _bytes: impl FnOnce() -> Option<u64>) -> Option<(u64, u64)> {
+        None
+    }
 
     /// Puts back the requests that did not complete.
     #[inline(always)]
@@ -52,6 +61,14 @@ impl Holder for Shown {
         let (record, pending) = look_up(call.thread().awaited.get(index)?.get() as Handle)?;
         retire(record, pending, keeps, false)
     }
+
+    #[inline(always)]
+    fn retire_plain_receive(&mut self, call: Call<'_>, bytes: impl FnOnce() -> Option<u64>) -> Option<(u64, u64)> {
+        let record = requests::find(call.thread().awaited[0].get() as Handle)?;
+        let bytes = (record.state.get() == PLAIN_RECEIVE).then(bytes)??;
+        record.state.set(0);
+        Some((record.cell.get(), bytes))
+    }
 }
 
 /// One request, taken out of the table. Once MPI has freed it, its record may be another thread's.
@@ -78,6 +95,14 @@ impl Holder for Claim {
     }
 
     #[inline(always)]
+    fn retire_plain_receive(&mut self, _: Call<'_>, bytes: impl FnOnce() -> Option<u64>) -> Option<(u64, u64)> {
+        let (_, pending) = self.0.filter(|(_, pending)| pending.state == PLAIN_RECEIVE)?;
+        let bytes = bytes()?;
+        self.0 = None;
+        Some((pending.cell, bytes))
+    }
+
+    #[inline(always)]
     fn release(self, _: Call<'_>) {
         if let Some((record, pending)) = self.0 {
             record.state.set(pending.state);
@@ -95,6 +120,8 @@ pub struct Spare {
 
 /// Any requests; `None` where [`Shown`] will do.
 impl Holder for Option<&'static mut Spare> {
+    const IS_ALONE: bool = false;
+
     fn hold(call: Call<'_>, requests: Requests) -> Self {
         let bound = call.bound();
         if requests.len() <= AWAITED && !bound.claims {

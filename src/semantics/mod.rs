@@ -23,7 +23,7 @@ pub mod rules {
     pub use super::collective::collective;
     pub use super::completion::Form::{All, Any, One, Several};
     pub use super::completion::complete;
-    pub use super::constructors::Lineage::{Duplicate, Group, Layout, Part};
+    pub use super::constructors::Lineage::{Duplicate, Group, Part};
     pub use super::constructors::{New, Old, construct, free, open, watch};
     pub use super::data;
     pub use super::one_sided::access;
@@ -35,6 +35,7 @@ pub mod rules {
     pub use super::point_to_point::{exchange, post_receive, probe, receive, receive_matched, send};
     pub use super::requests::{free_request, start};
     pub use super::storage::{begin_read, end_read, pack, read, unpack, write};
+    pub use crate::abi::Layout;
 }
 
 use crate::abi::arguments::{Datatype, Handles};
@@ -62,12 +63,8 @@ impl Data {
     }
 
     /// Only for a call that has succeeded: asking about a bad datatype would run the program's error handler.
-    #[inline(always)]
     fn bytes(self, done: crate::record::Done<'_>) -> u64 {
-        self.bytes_by(
-            #[inline(always)]
-            |datatype| done.call.type_size(datatype),
-        )
+        self.bytes_by(|datatype| done.call.shard().type_size(datatype))
     }
 }
 

@@ -71,8 +71,9 @@ impl Rule for Access {
         let bytes = |data: Option<Data>| data.filter(|_| has_target).map_or(0, |data| data.bytes(done));
         let put = self.put.filter(|_| !self.operation.is_some_and(|operation| operation.is_no_op(call.mpi())));
         let volume = match self.put {
-            Some(_) => Volume::sending(bytes(put), bytes(self.got)),
-            None => Volume::receiving(bytes(self.got)),
+            Some(_) if self.got.is_some() => Volume::sending(bytes(put), bytes(self.got)),
+            Some(put) => Volume::sending(call.own_bytes(put.count, true), 0),
+            None => Volume::receiving(self.got.map_or(0, |got| call.own_bytes(got.count, true))),
         };
         done.book(volume);
         call.book_access(volume);

@@ -20,6 +20,11 @@ pub trait Context {
         data.bytes_by(|datatype| self.size_of(datatype))
     }
 
+    /// The same, for data of the pattern's own datatype.
+    fn own_bytes(&self, data: Data) -> u64 {
+        self.bytes(data)
+    }
+
     #[inline(always)]
     fn is_in_place(&self, buffer: Buffer) -> bool {
         buffer.0 == self.constants().in_place
@@ -160,9 +165,9 @@ impl Pattern for Broadcast {
     #[inline(always)]
     fn volume(self, context: &impl Context) -> Option<Volume> {
         Some(match context.role(self.0) {
-            Role::Root | Role::RemoteRoot => Volume::sending(context.bytes(self.1), 0),
+            Role::Root | Role::RemoteRoot => Volume::sending(context.own_bytes(self.1), 0),
             Role::Bystander => Volume::unbinned(0),
-            Role::Leaf => Volume::unbinned(context.bytes(self.1)),
+            Role::Leaf => Volume::unbinned(context.own_bytes(self.1)),
         })
     }
 
@@ -257,7 +262,7 @@ impl Pattern for Reduce {
     #[inline(always)]
     fn volume(self, context: &impl Context) -> Option<Volume> {
         let role = context.role(self.0);
-        let bytes = if role == Role::Bystander { 0 } else { context.bytes(self.1) };
+        let bytes = if role == Role::Bystander { 0 } else { context.own_bytes(self.1) };
         Some(Volume::sending(
             if role == Role::RemoteRoot { 0 } else { bytes },
             if role == Role::Leaf { 0 } else { bytes },
@@ -287,7 +292,7 @@ impl Pattern for AllReduce {
 
     #[inline(always)]
     fn volume(self, context: &impl Context) -> Option<Volume> {
-        let bytes = context.bytes(self.0);
+        let bytes = context.own_bytes(self.0);
         Some(Volume::sending(bytes, bytes))
     }
 }

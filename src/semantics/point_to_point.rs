@@ -49,7 +49,7 @@ pub fn send(comm: Scope, dest: i32, tag: i32, data: Data, posting: Posting) -> S
 impl Send {
     #[inline(always)]
     fn bytes(self, done: Done<'_>) -> u64 {
-        if is_null(done.call, self.dest) { 0 } else { self.data.bytes(done) }
+        done.call.own_bytes(self.data.count, true)
     }
 
     #[inline(always)]
@@ -141,7 +141,7 @@ impl Rule for Receive {
     #[inline(always)]
     fn after(&self, done: Done<'_>, (): ()) {
         if done.succeeded() {
-            let (bytes, sender) = arrived(done, self.source);
+            let (bytes, sender) = arrived(done, done.call.bound().signature.rank);
             done.book(Volume::receiving(bytes));
             done.book_waiting(bytes, sender);
         }
@@ -207,16 +207,17 @@ impl Rule for PostReceive {
             return;
         }
         // The status of a receive from nobody cannot be trusted, and its handle may be shared.
-        let (call, is_null) = (done.call, is_null(done.call, self.receive.source));
-        let bytes = if is_null { 0 } else { self.room.bytes(done) };
+        let (call, bytes) = (done.call, done.call.own_bytes(self.room.count, true));
+        let is_null = is_null(call, call.bound().signature.rank);
         match self.posting {
             Posting::Blocking => {}
             Posting::Started(request) => {
-                call.bound().tally.book_posted(bytes);
+                call.book_posted(bytes);
                 if is_null {
-                    done.book(Volume::receiving(0));
+                    call.bound().tally.book(Volume::receiving(0));
+                } else {
+                    requests::begin(call, request, announced(call, RECEIVES | MESSAGE, bytes));
                 }
-                requests::begin(call, request, announced(call, if is_null { 0 } else { RECEIVES | MESSAGE }, bytes));
             }
             Posting::Persistent(request) => {
                 let arrival = if is_null { FILLED } else { self.arrival };

@@ -11,7 +11,7 @@ use crate::os::static_ref::StaticRef;
 use crate::record::ledger::add_shared;
 use crate::record::tally::Tally;
 use crate::record::{Call, Done, Rule, Shard, Volume};
-use fpmpi_profile::ledger::layout::request::{ACTIVE, PERSISTENT, PRIVATE};
+use fpmpi_profile::ledger::layout::request::{ACTIVE, PERSISTENT, PRIVATE, RECEIVES};
 use fpmpi_profile::ledger::layout::{Request, peer, tag};
 use parking_lot::Mutex;
 
@@ -34,6 +34,9 @@ pub const SENDS: u64 = PRIVATE << 5;
 pub const COLLECTS: u64 = PRIVATE << 6;
 /// A message to `peer`.
 pub const TO_PARTNER: u64 = PRIVATE << 7;
+
+/// The state of the commonest request: a receive that is recorded and not persistent.
+pub const PLAIN_RECEIVE: u64 = ACTIVE | RECEIVES | MESSAGE | ARMED;
 
 /// A copy of a request's record.
 #[derive(Clone, Copy)]
@@ -105,6 +108,8 @@ fn sender(shard: &Shard, comm: Handle, serial: u64, source: i32) -> u64 {
 struct Table(Box<[StaticRef<Request>]>);
 
 static TABLE: StaticRef<Table> = StaticRef::empty();
+/// The first record to have each hash. Most programs have so few handles that this finds them all.
+static FIRST: [StaticRef<Request>; 2048] = [const { StaticRef::empty() }; 2048];
 /// The number of records; the lock of whoever adds one.
 static RECORDS: Mutex<usize> = Mutex::new(0);
 
@@ -112,7 +117,7 @@ impl Table {
     /// The record of a handle, or else the empty slot where it belongs.
     #[inline(always)]
     fn probe(&self, handle: Handle) -> Result<&'static Request, Option<&StaticRef<Request>>> {
-        let mut index = handle.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        let mut index = hash(handle);
         loop {
             let slot = self.0.get(index & self.0.len().wrapping_sub(1));
             match slot.and_then(StaticRef::get) {
@@ -142,8 +147,19 @@ pub fn look_up(handle: Handle) -> Option<(&'static Request, Pending)> {
 }
 
 #[inline(always)]
-fn find(handle: Handle) -> Option<&'static Request> {
-    TABLE.get()?.probe(handle).ok()
+fn hash(handle: Handle) -> usize {
+    handle.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32
+}
+
+#[inline(always)]
+pub fn find(handle: Handle) -> Option<&'static Request> {
+    #[cold]
+    #[inline(never)]
+    fn search(handle: Handle) -> Option<&'static Request> {
+        TABLE.get()?.probe(handle).ok()
+    }
+    let first = FIRST[hash(handle) % FIRST.len()].get();
+    first.filter(|record| record.handle.get() == handle as u64).or_else(|| search(handle))
 }
 
 #[cold]
@@ -164,6 +180,8 @@ fn add(shard: &Shard, handle: Handle) -> &'static Request {
     });
     let record = shard.recorder.ledger.append(|record: &Request| record.handle.set(handle as u64));
     table.insert(record);
+    let first = &FIRST[hash(handle) % FIRST.len()];
+    first.set(first.get().unwrap_or(record));
     record
 }
 
