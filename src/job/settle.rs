@@ -8,12 +8,13 @@ use super::CHANNEL;
 use super::patience::{self, Patience};
 use crate::abi::mail::{Mail, Progress, Transfer};
 use crate::failure::debug;
-use crate::os::clock::{self, Rate};
+use crate::os::clock;
 use crate::record::Shard;
 use crate::record::ledger::add_shared;
 use crate::routines::Class;
-use crate::semantics::batch::Summary;
+use crate::semantics::batch::Columns;
 use crate::semantics::communicators::{self, Comm};
+use crate::semantics::summary::Summary;
 use fpmpi_profile::ledger::layout::peer;
 use fpmpi_profile::model::SyncMethod;
 use parking_lot::Mutex;
@@ -28,8 +29,6 @@ const MAX_MISSES: u32 = 3;
 const SUSPICION: Duration = Duration::from_millis(1);
 /// Every MPI has the tags below this. A batch uses an even one, and the next to give up; the merge uses the last.
 pub const TAGS: i32 = 1 << 15;
-/// A shorter wait is noise, and names nobody.
-const NAMED_NS: f32 = 1000.0;
 
 /// The room, in instances, of the pool in which freed communicators wait for Finalize.
 const POOL_INSTANCES: usize = 64 << 10;
@@ -94,8 +93,8 @@ impl Round<'_> {
         self.comm.members.world_rank(member) as u32
     }
 
-    fn send(&mut self, member: u32, tag: i32, message: &[u8]) {
-        self.sends.push(self.mail.send(self.world_rank(member), tag, message.to_vec()));
+    fn send(&mut self, member: u32, tag: i32, message: Vec<u8>) {
+        self.sends.push(self.mail.send(self.world_rank(member), tag, message));
     }
 
     fn has_word_of_giving_up(&self) -> bool {
@@ -117,7 +116,7 @@ impl Round<'_> {
             LEFTOVERS.lock().push(transfer);
             return None;
         }
-        own.accept(transfer.into_buffer()?)
+        own.accept(&transfer.into_buffer()?)
     }
 
     fn reduce(&mut self, tree: &Neighbours, mut summary: Summary) -> Option<Summary> {
@@ -150,57 +149,31 @@ fn settle(shard: &Shard, comm: &Comm, deadline: Duration) {
     let (tree, rate) = (neighbours(comm.shape.rank, comm.shape.size), shard.recorder.rate());
     let tag = (comm.key % (TAGS as u64 / 2 - 1)) as i32 * 2;
     let mut round = Round { mail: &channel.mail, comm, tag, deadline, sends: Vec::new() };
-    let own = (MISSES.load(Relaxed) < MAX_MISSES).then(|| comm.batch.summary(comm.key, comm.shape.rank, rate));
-    if let Some(all) = own.and_then(|own| round.reduce(&tree, own)) {
-        return book(shard, comm, all, rate);
+    let columns = comm.batch.columns(rate);
+    if MISSES.load(Relaxed) < MAX_MISSES
+        && let Some(all) = round.reduce(&tree, columns.summary(comm.key, comm.shape.rank))
+    {
+        return book(shard, comm, columns, all);
     }
     debug(|| {
         format!("the ranks of a communicator of {} are out of step; its sync times stay estimates", comm.shape.size)
     });
     comm.has_stopped_settling.store(true, Relaxed);
     HAS_GIVEN_UP.store(true, Relaxed);
-    tree.children.iter().chain([&tree.above]).for_each(|member| round.send(*member, tag + 1, &[]));
+    tree.children.iter().chain([&tree.above]).for_each(|member| round.send(*member, tag + 1, Vec::new()));
     LEFTOVERS.lock().append(&mut round.sends);
 }
 
 /// Replaces estimates with measurements.
-fn book(shard: &Shard, comm: &Comm, mut all: Summary, rate: Rate) {
-    #[cold]
-    fn enter(shard: &Shard, cell: u32, peer: u64, calls: u64, ns: f64, estimate_ticks: u64) {
-        if cell != 0 && calls != 0 {
-            let waiting = shard.waiting(cell.into(), peer, ns as u64);
-            waiting.withdrawn_ticks.add(estimate_ticks);
-            waiting.measured_ns.add(ns.round() as u64);
-            waiting.measured_calls.add(calls);
-        }
-    }
-    // Most waits name nobody, and come in runs from one site.
-    let (mut cell, mut calls, mut ns, mut estimate_ticks, mut caused_ns) = (0, 0, 0.0, 0, 0.0);
-    let own = comm.shape.rank;
-    comm.batch.judge(
-        &mut all,
-        comm.shape.size,
-        rate,
-        #[inline(always)]
-        |instance, verdict| {
-            if instance.cell() != cell {
-                enter(shard, cell, peer::NONE, calls, ns, estimate_ticks);
-                (cell, calls, ns, estimate_ticks) = (instance.cell(), 0, 0.0, 0);
-            }
-            if verdict.wait_ns < NAMED_NS {
-                calls += 1;
-                ns += f64::from(verdict.wait_ns);
-                estimate_ticks += instance.estimate_ticks;
-            } else {
-                let late = shard.world_rank(Some(comm), verdict.late as i32);
-                enter(shard, cell, late, 1, verdict.wait_ns.into(), instance.estimate_ticks);
-            }
-            // Who was last is often a toss-up, so a mask stands in for a branch.
-            let mask = u32::from((verdict.late == own) & (cell != 0)).wrapping_neg();
-            caused_ns += f64::from(f32::from_bits(verdict.total_wait_ns.to_bits() & mask));
-        },
-    );
-    enter(shard, cell, peer::NONE, calls, ns, estimate_ticks);
+fn book(shard: &Shard, comm: &Comm, own: Columns<'_>, all: Summary) {
+    let caused_ns = own.judge(all, comm.shape.rank, comm.shape.size, &mut |verdict| {
+        let late = verdict.late.map_or(peer::NONE, |member| shard.world_rank(Some(comm), member as i32));
+        let ns = (verdict.wait_ns + 0.5) as u64;
+        let waiting = shard.waiting(verdict.cell.into(), late, ns);
+        waiting.withdrawn_ticks.add(verdict.estimate_ticks);
+        waiting.measured_ns.add(ns);
+        waiting.measured_calls.add(verdict.calls.into());
+    });
     add_shared(&shard.recorder.ledger.header.caused_wait_ns, caused_ns.round() as u64);
 }
 

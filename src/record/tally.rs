@@ -8,7 +8,7 @@ use fpmpi_profile::ledger::layout::{Cell, Fact, Histograms, flag};
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-const MAX_CELLS: usize = 1 << 18;
+pub const MAX_CELLS: usize = 1 << 18;
 
 /// The caller of every call from a new site once a thread's table of sites is full.
 pub const OTHER_SITES: usize = 1;

@@ -3,50 +3,66 @@
 //! The last rank to arrive at a synchronizing collective spends the least time in it. So a rank's wait is its
 //! duration less the shortest, and the rank with the shortest is the one that all waited for. Members keep their
 //! durations and compare a batch of them at a time; no clocks need agree.
+//!
+//! Whether one member or another was last is often a toss-up, so the loops here use masks where a branch would be
+//! mispredicted, and the compiler turns them into vector code.
 
+use super::summary::{Summary, mask};
 use crate::os::clock::Rate;
 use crate::routines::RoutineId;
 use fpmpi_profile::ledger::layout::Word;
+use std::array::from_fn;
 use std::sync::OnceLock;
-use zerocopy::little_endian::{F32, U32, U64};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 /// As many as fit, at four bytes each, in a message that MPIs send without a handshake.
 const LENGTH: usize = 960;
 const CHUNK: usize = 64;
+/// The short waits of a site are added up over this many instances at a time, which bounds the cost of many sites.
+const SPAN: usize = 192;
+/// A shorter wait is noise, and names nobody.
+const NAMED_NS: f32 = 1000.0;
+/// The duration of an instance in which this member need not have waited for the others.
+const UNSYNCHRONIZED: f32 = -1.0;
+
+// An instance's tag is its cell, its routine, and whether it has an estimate.
+const CELL_BITS: u32 = crate::record::tally::MAX_CELLS.ilog2();
+const CELL: u32 = (1 << CELL_BITS) - 1;
+const ESTIMATED: u32 = 1 << 31;
 
 /// One rank's part in one collective call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub struct Instance {
     pub ticks: u64,
     /// The waiting that was booked when the call ended.
     pub estimate_ticks: u64,
-    /// The other fields, in one word.
-    rest: u64,
+    /// 0 if its waiting is not recorded.
+    pub cell: u32,
+    pub routine: RoutineId,
+    /// This rank could not leave before all had entered.
+    pub synchronizes: bool,
 }
 
-impl Instance {
-    /// `cell` is 0 if its waiting is not recorded. `synchronizes` if this rank could not leave before all had entered.
-    #[inline(always)]
-    pub fn new(ticks: u64, estimate_ticks: u64, cell: u32, routine: RoutineId, synchronizes: bool) -> Self {
-        Self { ticks, estimate_ticks, rest: u64::from(cell) | (routine as u64) << 32 | u64::from(synchronizes) << 63 }
-    }
+/// The measured waiting of one or more instances.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Verdict {
+    pub cell: u32,
+    pub calls: u32,
+    pub wait_ns: f32,
+    /// The member that came last, if the wait is long enough to tell.
+    pub late: Option<u32>,
+    /// The estimate that it replaces.
+    pub estimate_ticks: u64,
+}
 
-    pub fn cell(self) -> u32 {
-        self.rest as u32
-    }
+struct Chunk {
+    /// Each is a tag above the bits of a duration in ticks, so that a usual call writes one word.
+    samples: [Word; CHUNK],
+    estimates: [Word; CHUNK],
+}
 
-    #[inline(always)]
-    fn ns(self, ns_per_tick: f32) -> f32 {
-        self.ticks as i64 as f32 * ns_per_tick
-    }
-
-    fn routine(self) -> u16 {
-        (self.rest >> 32) as u16
-    }
-
-    fn synchronizes(self) -> bool {
-        self.rest >> 63 != 0
+impl Chunk {
+    fn new() -> Box<Self> {
+        Box::new(Self { samples: from_fn(|_| Word::default()), estimates: from_fn(|_| Word::default()) })
     }
 }
 
@@ -56,7 +72,7 @@ pub struct Batch {
     length: Word,
     number: Word,
     /// Memory is taken as it is needed, since most communicators see few collectives.
-    chunks: [OnceLock<Box<[[Word; 3]; CHUNK]>>; LENGTH / CHUNK],
+    chunks: [OnceLock<Box<Chunk>>; LENGTH / CHUNK],
 }
 
 impl Batch {
@@ -64,11 +80,14 @@ impl Batch {
     #[inline(always)]
     pub fn push(&self, instance: Instance) -> bool {
         let index = (self.length.get() as usize).min(LENGTH - 1);
-        let chunk = self.chunks[index / CHUNK].get_or_init(|| Box::new([(); CHUNK].map(|()| Default::default())));
-        let [ticks, estimate, rest] = &chunk[index % CHUNK];
-        ticks.set(instance.ticks);
-        estimate.set(instance.estimate_ticks);
-        rest.set(instance.rest);
+        let chunk = self.chunks[index / CHUNK].get_or_init(Chunk::new);
+        let mut tag = instance.cell | (instance.routine as u32) << CELL_BITS;
+        if instance.estimate_ticks != 0 {
+            chunk.estimates[index % CHUNK].set(instance.estimate_ticks);
+            tag |= ESTIMATED;
+        }
+        let ticks = if instance.synchronizes { instance.ticks as i64 as f32 } else { UNSYNCHRONIZED };
+        chunk.samples[index % CHUNK].set(u64::from(tag) << 32 | u64::from(ticks.to_bits()));
         self.length.set(index as u64 + 1);
         index + 1 == LENGTH
     }
@@ -77,9 +96,13 @@ impl Batch {
         self.length.get() as usize
     }
 
+    fn chunks(&self) -> impl Iterator<Item = &Chunk> {
+        self.chunks.iter().map_while(OnceLock::get).map(Box::as_ref)
+    }
+
     /// How many instances it has memory for.
     pub fn capacity(&self) -> usize {
-        self.chunks.iter().map_while(OnceLock::get).count() * CHUNK
+        self.chunks().count() * CHUNK
     }
 
     pub fn clear(&self) {
@@ -87,144 +110,107 @@ impl Batch {
         self.number.add(1);
     }
 
-    #[inline(always)]
-    fn for_each(&self, mut visit: impl FnMut(usize, Instance)) {
-        let length = self.len();
-        for (chunk, start) in self.chunks.iter().map_while(OnceLock::get).zip((0..length).step_by(CHUNK)) {
-            for ([ticks, estimate, rest], index) in chunk.iter().zip(start..length) {
-                visit(index, Instance { ticks: ticks.get(), estimate_ticks: estimate.get(), rest: rest.get() });
-            }
-        }
+    /// A copy to work on.
+    pub fn columns(&self, rate: Rate) -> Columns<'_> {
+        let (mut samples, ns_per_tick) = (Vec::with_capacity(self.capacity()), rate.ns_per_tick());
+        self.chunks().for_each(|chunk| samples.extend(chunk.samples.iter().map(Word::get)));
+        samples.truncate(self.len());
+        let ns = samples.iter().map(|sample| f32::from_bits(*sample as u32) * ns_per_tick).collect();
+        Columns { batch: self, ns, tags: samples.iter().map(|sample| (sample >> 32) as u32).collect() }
     }
 
+    fn estimate_ticks(&self, index: usize) -> u64 {
+        self.chunks[index / CHUNK].get().map_or(0, |chunk| chunk.estimates[index % CHUNK].get())
+    }
+}
+
+/// The instances of a batch.
+pub struct Columns<'a> {
+    batch: &'a Batch,
+    ns: Vec<f32>,
+    tags: Vec<u32>,
+}
+
+impl Columns<'_> {
     /// This member's summary of the communicator with this key.
-    pub fn summary(&self, key: u64, member: u32, rate: Rate) -> Summary {
-        let mut summary = Summary(vec![0; size_of::<Label>() + 3 * 4 * self.len()]);
-        let (parts, ns_per_tick) = (summary.parts(), rate.ns_per_tick());
-        let mut check = self.number.get() << 32 | self.len() as u64;
-        self.for_each(|index, instance| {
-            let ns = if instance.synchronizes() { instance.ns(ns_per_tick) } else { UNSYNCHRONIZED };
-            parts.shortest_ns[index] = ns.into();
-            check = check.wrapping_mul(5).wrapping_add(instance.routine().into());
-        });
-        *parts.label = Label { key: key.into(), check: check.into(), lone_member: member.into() };
-        summary
+    pub fn summary(&self, key: u64, member: u32) -> Summary {
+        let weighted = |(index, tag): (usize, &u32)| ((tag & !ESTIMATED) >> CELL_BITS) * (index as u32 + 1);
+        let routines = self.tags.iter().enumerate().map(weighted).fold(0, u32::wrapping_add);
+        let check = (self.batch.number.get() * (LENGTH as u64 + 1) + self.ns.len() as u64) << 32 | u64::from(routines);
+        Summary::of_one(key, check, member, self.ns.clone())
     }
 
-    /// Visits the instances that can be judged by the summary of all `members`. `rate` is that of [`Batch::summary`].
-    #[inline(always)]
-    pub fn judge(&self, all: &mut Summary, members: u32, rate: Rate, mut visit: impl FnMut(Instance, Verdict)) {
-        let (parts, ns_per_tick) = (all.parts(), rate.ns_per_tick());
-        self.for_each(|index, instance| {
-            let shortest_ns = parts.shortest_ns[index].get();
-            if shortest_ns >= 0.0 {
-                let wait_ns = instance.ns(ns_per_tick) - shortest_ns;
-                let total_wait_ns = parts.total_ns[index].get() - shortest_ns * members as f32;
-                visit(instance, Verdict { wait_ns, late: parts.late[index].get(), total_wait_ns });
+    /// Gives the verdicts on recorded instances by the summary of all `members`, and returns the nanoseconds that they
+    /// waited for this `member`.
+    pub fn judge(self, mut all: Summary, member: u32, members: u32, book: &mut dyn FnMut(Verdict)) -> f64 {
+        // From here on, a tag is cleared when its instance needs no verdict.
+        let Self { batch, ns: mut waits_ns, mut tags } = self;
+        for ((ns, tag), shortest_ns) in waits_ns.iter_mut().zip(&mut tags).zip(&all.shortest_ns) {
+            *ns -= shortest_ns;
+            *tag &= mask((*shortest_ns >= 0.0) & (*tag & CELL != 0));
+        }
+        for ((ns, shortest_ns), (late, tag)) in
+            all.total_ns.iter_mut().zip(all.shortest_ns).zip(all.late.iter().zip(&tags))
+        {
+            *ns =
+                f32::from_bits((*ns - shortest_ns * members as f32).to_bits() & mask((*late == member) & (*tag != 0)));
+        }
+        for (number, (tags, waits_ns)) in tags.chunks_mut(SPAN).zip(waits_ns.chunks(SPAN)).enumerate() {
+            let (mut left, mut at) = (tags.iter().map(|tag| u32::from(*tag != 0)).sum::<u32>(), 0);
+            while left > 0 {
+                at += tags[at..].iter().take_while(|tag| **tag == 0).count();
+                let (tag, wait_ns, index) = (tags[at], waits_ns[at], number * SPAN + at);
+                let mut verdict = Verdict { cell: tag & CELL, calls: 1, wait_ns, late: None, estimate_ticks: 0 };
+                if wait_ns < NAMED_NS && tag & ESTIMATED == 0 {
+                    (verdict.calls, verdict.wait_ns) = take_noise(tag, tags, waits_ns);
+                } else {
+                    verdict.late = (wait_ns >= NAMED_NS).then_some(all.late[index]);
+                    verdict.estimate_ticks = if tag & ESTIMATED == 0 { 0 } else { batch.estimate_ticks(index) };
+                    tags[at] = 0;
+                }
+                left -= verdict.calls;
+                book(verdict);
             }
-        });
-    }
-}
-
-/// The duration of an instance in which some member need not have waited for the others.
-const UNSYNCHRONIZED: f32 = -1.0;
-const SEVERAL: u32 = u32::MAX;
-
-/// Shows which calls a summary is about, so that members that are out of step do not combine theirs.
-#[derive(FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
-#[repr(C)]
-struct Label {
-    key: U64,
-    check: U64,
-    /// The only member that it covers, or [`SEVERAL`]. A lone member's durations imply the other two columns.
-    lone_member: U32,
-}
-
-/// What some members know of a batch: a label and three columns. Floats keep a duration to one part in ten million.
-pub struct Summary(Vec<u8>);
-
-struct Parts<'a> {
-    label: &'a mut Label,
-    shortest_ns: &'a mut [F32],
-    /// The member that had the shortest.
-    late: &'a mut [U32],
-    total_ns: &'a mut [F32],
-}
-
-/// The result of one instance.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Verdict {
-    pub wait_ns: f32,
-    /// The member that came last.
-    pub late: u32,
-    /// The waits of all members together.
-    pub total_wait_ns: f32,
-}
-
-impl Summary {
-    fn parts(&mut self) -> Parts<'_> {
-        fn column<T: FromBytes + IntoBytes + KnownLayout>(bytes: &mut [u8]) -> &mut [T] {
-            <[T]>::mut_from_bytes(bytes).unwrap_or_default()
         }
-        let (label, columns) = Label::mut_from_prefix(&mut self.0).map_err(drop).expect("a summary has a label");
-        let (shortest_ns, rest) = columns.split_at_mut(columns.len() / 3);
-        let (late, total_ns) = rest.split_at_mut(shortest_ns.len());
-        Parts { label, shortest_ns: column(shortest_ns), late: column(late), total_ns: column(total_ns) }
+        sum(&all.total_ns)
     }
+}
 
-    fn all_parts(&mut self) -> Parts<'_> {
-        let parts = self.parts();
-        let member = std::mem::replace(&mut parts.label.lone_member, SEVERAL.into());
-        if member != SEVERAL {
-            parts.late.fill(member);
-            parts.total_ns.copy_from_slice(parts.shortest_ns);
-        }
-        parts
+/// Clears the instances with this `wanted` tag whose waits name nobody, and gives their number and their sum.
+#[inline(never)]
+fn take_noise(wanted: u32, tags: &mut [u32], waits_ns: &[f32]) -> (u32, f32) {
+    /// A float of this size has whole units in its lowest bits, and only a sum of integers may be reordered.
+    const ROUNDER: f32 = (3 << 22) as f32;
+    let (mut calls, mut ns) = (0u32, 0u32);
+    for (tag, wait_ns) in tags.iter_mut().zip(waits_ns) {
+        let is_taken = mask((*tag == wanted) & (*wait_ns < NAMED_NS));
+        calls += is_taken & 1;
+        ns = ns.wrapping_add(is_taken & (wait_ns + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()));
+        *tag ^= wanted & is_taken;
     }
+    (calls, ns as i32 as f32)
+}
 
-    pub fn message(&mut self) -> &[u8] {
-        let parts = self.parts();
-        let columns = if parts.label.lone_member == SEVERAL { 3 } else { 1 };
-        let bytes = size_of::<Label>() + columns * size_of_val(parts.shortest_ns);
-        &self.0[..bytes]
-    }
-
-    /// Room for another member's message.
-    pub fn room(&self) -> Vec<u8> {
-        vec![0; self.0.len()]
-    }
-
-    /// The summary that has arrived in `room`, if it is about the same calls.
-    pub fn accept(&self, room: Vec<u8>) -> Option<Self> {
-        let subject = ..std::mem::offset_of!(Label, lone_member);
-        (room.len() == self.0.len() && room[subject] == self.0[subject]).then_some(Self(room))
-    }
-
-    /// Adds other members' summary. Either order gives the same result.
-    pub fn combine(&mut self, mut other: Self) {
-        let (own, other) = (self.all_parts(), other.all_parts());
-        let others = other.shortest_ns.iter().zip(&*other.late);
-        for ((ns, late), (other_ns, other_late)) in own.shortest_ns.iter_mut().zip(own.late).zip(others) {
-            let is_shorter =
-                (other_ns.get() < ns.get()) | ((other_ns.get() == ns.get()) & (other_late.get() < late.get()));
-            *late = if is_shorter { other_late.get() } else { late.get() }.into();
-            *ns = if is_shorter { other_ns.get() } else { ns.get() }.into();
-        }
-        own.total_ns.iter_mut().zip(other.total_ns).for_each(|(ns, other_ns)| *ns = (ns.get() + other_ns.get()).into());
-    }
+/// It adds in lanes, which the compiler may not do by itself.
+fn sum(values: &[f32]) -> f64 {
+    let (rows, rest) = values.as_chunks::<16>();
+    let lanes = rows.iter().fold([0.0; 16], |lanes, row| from_fn(|lane| lanes[lane] + row[lane]));
+    lanes.iter().chain(rest).copied().map(f64::from).sum()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::os::clock::Reading;
+    use proptest::prelude::*;
+    use std::collections::BTreeMap;
 
     fn rate(ticks_per_ns: u64) -> Rate {
         Rate::between(Reading { ticks: 0, monotonic_ns: 0 }, Reading { ticks: ticks_per_ns, monotonic_ns: 1 })
     }
 
     fn instance(ticks: u64) -> Instance {
-        Instance::new(ticks, 3, 7, 300, true)
+        Instance { ticks, estimate_ticks: 0, cell: 7, routine: 300, synchronizes: true }
     }
 
     fn batch_of(instances: &[Instance]) -> Batch {
@@ -234,52 +220,82 @@ mod tests {
     }
 
     /// What `to` makes of the message from `from`.
-    fn delivered(mut from: Summary, to: &Summary) -> Option<Summary> {
+    fn delivered(from: &Summary, to: &Summary) -> Option<Summary> {
         let (mut room, message) = (to.room(), from.message());
-        room.get_mut(..message.len())?.copy_from_slice(message);
-        to.accept(room)
+        room.get_mut(..message.len())?.copy_from_slice(&message);
+        to.accept(&room)
     }
 
     #[test]
-    fn a_batch_gives_back_what_it_was_given_and_starts_again() {
-        let (batch, instances) = (Batch::default(), (0..LENGTH as u64).map(instance).collect::<Vec<_>>());
-        let contents = || {
-            let mut contents = Vec::new();
-            batch.for_each(|_, instance| contents.push(instance));
-            contents
-        };
-        let full: Vec<_> = instances.iter().map(|instance| batch.push(*instance)).collect();
+    fn a_batch_is_full_at_its_length_and_keeps_nothing_of_the_one_before() {
+        let batch = Batch::default();
+        let full: Vec<_> = (0..LENGTH).map(|_| batch.push(Instance { estimate_ticks: 9, ..instance(1) })).collect();
         assert_eq!(full.iter().position(|full| *full), Some(LENGTH - 1));
-        assert_eq!(contents(), instances);
         batch.clear();
-        batch.push(instance(5));
-        assert_eq!(contents(), [instance(5)]);
-    }
-
-    #[test]
-    fn the_shortest_duration_names_the_late_member_whatever_the_clocks() {
-        let own = batch_of(&[instance(500), instance(900)]);
-        let mut pair = batch_of(&[instance(1200), instance(1200)]).summary(1, 2, rate(4));
-        let idle = batch_of(&[instance(200), Instance::new(2, 3, 7, 300, false)]).summary(1, 1, rate(2));
-        pair.combine(delivered(idle, &pair).unwrap());
-        let mut all = own.summary(1, 0, rate(1));
-        all.combine(delivered(pair, &all).unwrap());
-        let mut verdicts = Vec::new();
-        own.judge(&mut all, 3, rate(1), |_, verdict| verdicts.push(verdict));
-        assert_eq!(verdicts, [Verdict { wait_ns: 400.0, late: 1, total_wait_ns: 600.0 }]);
+        batch.push(instance(5000));
+        let other = batch_of(&[]);
+        other.clear();
+        other.push(instance(2000));
+        let (mut all, mut verdicts) = (batch.columns(rate(1)).summary(1, 0), Vec::new());
+        all.combine(delivered(&other.columns(rate(1)).summary(1, 1), &all).unwrap());
+        batch.columns(rate(1)).judge(all, 0, 2, &mut |verdict| verdicts.push(verdict));
+        assert_eq!(verdicts, [Verdict { cell: 7, calls: 1, wait_ns: 3000.0, late: Some(1), estimate_ticks: 0 }]);
     }
 
     #[test]
     fn members_that_are_out_of_step_do_not_agree() {
-        let own = batch_of(&[instance(5)]).summary(1, 0, rate(1));
-        let agrees = |key, batch: Batch| delivered(batch.summary(key, 1, rate(1)), &own).is_some();
-        assert!(agrees(1, batch_of(&[instance(9)])));
-        assert!(!agrees(2, batch_of(&[instance(5)])));
+        let other_routine = Instance { routine: 2, ..instance(5) };
+        let own = batch_of(&[instance(5), other_routine]).columns(rate(1)).summary(1, 0);
+        let agrees = |key, batch: Batch| delivered(&batch.columns(rate(1)).summary(key, 1), &own).is_some();
+        assert!(agrees(1, batch_of(&[Instance { cell: 0, estimate_ticks: 1, ..instance(9) }, other_routine])));
+        assert!(!agrees(2, batch_of(&[instance(5), other_routine])));
+        assert!(!agrees(1, batch_of(&[instance(5)])));
         assert!(!agrees(1, batch_of(&[instance(5), instance(5)])));
-        assert!(!agrees(1, batch_of(&[Instance::new(5, 3, 7, 2, true)])));
+        assert!(!agrees(1, batch_of(&[other_routine, instance(5)])));
         let later = batch_of(&[]);
         later.clear();
         later.push(instance(5));
+        later.push(other_routine);
         assert!(!agrees(1, later));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(48) })]
+
+        /// Member `m` has a clock of 2 to the `m` ticks a nanosecond. Durations are small, so every sum is exact.
+        #[test]
+        fn verdicts_are_those_of_the_definition_whatever_the_clocks(
+            calls in prop::collection::vec(prop::array::uniform3((0..30u64, 0..4u32, 0..3u64, 0..20u8)), 1..450),
+        ) {
+            let ns = |call: &[(u64, u32, u64, u8); 3], member: usize| call[member].0 * 100;
+            let batches = [0, 1, 2].map(|member| {
+                let instances = calls.iter().map(|call| {
+                    let (_, cell, estimate_ticks, chance) = call[member];
+                    Instance { cell, estimate_ticks, synchronizes: chance != 0, ..instance(ns(call, member) << member) }
+                });
+                batch_of(&instances.collect::<Vec<_>>())
+            });
+            let [mut all, second, mut pair] = [0, 1, 2].map(|at| batches[at].columns(rate(1 << at)).summary(1, at as u32));
+            pair.combine(delivered(&second, &pair).unwrap());
+            all.combine(delivered(&pair, &all).unwrap());
+
+            for (member, batch) in batches.iter().enumerate() {
+                let (mut expected, mut expected_caused_ns) = (BTreeMap::<_, [u64; 3]>::new(), 0);
+                let add = |sums: &mut [u64; 3], more: [u64; 3]| *sums = from_fn(|at| sums[at] + more[at]);
+                for call in calls.iter().filter(|call| call[member].1 != 0 && call.iter().all(|part| part.3 != 0)) {
+                    let late = (0..3).min_by_key(|other| ns(call, *other)).unwrap();
+                    let wait_ns = |member| ns(call, member) - ns(call, late);
+                    let key = (call[member].1, (wait_ns(member) >= 1000).then_some(late as u32));
+                    add(expected.entry(key).or_default(), [1, wait_ns(member), call[member].2]);
+                    expected_caused_ns += if late == member { (0..3).map(wait_ns).sum() } else { 0 };
+                }
+                let mut found = BTreeMap::new();
+                let caused_ns = batch.columns(rate(1 << member)).judge(delivered(&all, &all).unwrap(), member as u32, 3, &mut |verdict| {
+                    let figures = [verdict.calls.into(), verdict.wait_ns as u64, verdict.estimate_ticks];
+                    add(found.entry((verdict.cell, verdict.late)).or_default(), figures);
+                });
+                prop_assert_eq!((found, caused_ns), (expected, expected_caused_ns as f64));
+            }
+        }
     }
 }

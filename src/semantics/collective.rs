@@ -54,13 +54,19 @@ pub fn book_wait(done: Done<'_>, bytes: u64, hears_from_all: impl FnOnce() -> bo
     let instance = match done.barrier_ticks {
         None => {
             let estimate_ticks = done.book_waiting(bytes, || peer::NONE);
-            Instance::new(done.ticks, estimate_ticks, cell, call.routine(), hears_from_all())
+            Instance {
+                ticks: done.ticks,
+                estimate_ticks,
+                cell,
+                routine: call.routine(),
+                synchronizes: hears_from_all(),
+            }
         }
         Some(ticks) => {
             if cell != 0 {
                 call.blame(ticks, peer::NONE);
             }
-            Instance::new(ticks, ticks, cell, call.routine(), true)
+            Instance { ticks, estimate_ticks: ticks, cell, routine: call.routine(), synchronizes: true }
         }
     };
     if let Some(comm) = &*call.comm()

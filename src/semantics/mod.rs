@@ -15,6 +15,7 @@ mod plain;
 pub mod point_to_point;
 pub mod requests;
 mod storage;
+pub mod summary;
 
 pub use members::World;
 
