@@ -62,10 +62,9 @@ pub fn rebind(module: &Module<'_>, mut target: impl FnMut(&Import<'_>) -> Option
     let (symbols, names) = (address(DT_SYMTAB)? as *const libc::Elf64_Sym, address(DT_STRTAB)? as *const c_char);
     for (table, bytes) in [(DT_RELA, DT_RELASZ), (DT_JMPREL, DT_PLTRELSZ)] {
         let (Some(table), Some(bytes)) = (address(table), value(bytes)) else { continue };
+        let count = bytes / size_of::<Relocation>();
         // SAFETY: the loader has mapped the table, and has itself followed it to these symbols and names.
-        for relocation in
-            unsafe { std::slice::from_raw_parts(table as *const Relocation, bytes / size_of::<Relocation>()) }
-        {
+        for relocation in unsafe { std::slice::from_raw_parts(table as *const Relocation, count) } {
             let kind = relocation.info as u32;
             if (kind != address_type && kind != call_type) || relocation.addend != 0 {
                 continue;

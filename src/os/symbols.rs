@@ -24,7 +24,7 @@ impl Scope {
     fn of_library(name: &CStr) -> Option<Self> {
         // SAFETY: with RTLD_NOLOAD this only takes a reference to a library that is already loaded.
         let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-        (!handle.is_null()).then(|| Self(handle as usize))
+        (!handle.is_null()).then_some(Self(handle as usize))
     }
 
     fn close(self) {

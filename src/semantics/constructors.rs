@@ -176,7 +176,10 @@ pub mod watch {
     pub fn name(comm: Scope, forward: &dyn Fn(usize) -> c_int) -> c_int {
         let code = forward(0);
         if let Some(recorder) = recorder().filter(|_| code == 0) {
-            shield(|| Some(Shard::current(recorder).comm(comm)?.set_name(&recorder.mpi.comm_name(comm.handle())?)));
+            shield(|| {
+                Shard::current(recorder).comm(comm)?.set_name(&recorder.mpi.comm_name(comm.handle())?);
+                Some(())
+            });
         }
         code
     }
