@@ -22,11 +22,13 @@ pub fn command() -> Vec<String> {
     arguments.map(|argument| String::from_utf8_lossy(argument).into_owned()).collect()
 }
 
-/// When a process started, in the kernel's own unit; `None` if there is no such process.
+/// When a process started, in the kernel's own unit; `None` if it has ended, even if it is not yet reaped.
 pub fn start_time(pid: u32) -> Option<u64> {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
     let after_name = &stat[stat.iter().rposition(|byte| *byte == b')')? + 1..];
-    str::from_utf8(after_name).ok()?.split_whitespace().nth(19)?.parse().ok()
+    let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
+    fields.next().filter(|state| !matches!(*state, "Z" | "X"))?;
+    fields.nth(18)?.parse().ok()
 }
 
 /// The process at the other end of a local socket.

@@ -90,10 +90,12 @@ fn group<T, K: Ord>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -
     groups.into_values()
 }
 
-/// Of one process's ledgers. At a tie the saved one wins, as it says why it was saved.
+/// Of one process's ledgers: the one that it still writes, or else the last. At a tie the saved one wins, as it says
+/// why it was saved.
 fn latest(mut copies: Vec<Entry>) -> Job {
-    copies.sort_by_key(|copy| {
-        (copy.facts.seen_monotonic_ns, !copy.node_local, copy.facts.ending != Some(Ending::Killed))
+    copies.sort_by_cached_key(|copy| {
+        let is_live = copy.node_local && copy.is_running();
+        (is_live, copy.facts.seen_monotonic_ns, !copy.node_local, copy.facts.ending != Some(Ending::Killed))
     });
     let ranks = copies.split_off(copies.len() - 1);
     Job { ranks, superseded: copies.into_iter().map(|copy| copy.path).collect() }

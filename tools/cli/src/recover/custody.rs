@@ -39,9 +39,12 @@ pub fn remove(job: &Job) {
     }
     let is_saved =
         |directory: &&Path| directory.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SAVED_PREFIX));
-    for directory in job.paths().filter_map(Path::parent).filter(is_saved).collect::<BTreeSet<_>>() {
-        // A rank that was killed while it saved has left half a file under another extension.
-        let listing = fs::read_dir(directory).into_iter().flatten().flatten().map(|item| item.path());
+    let used = job.paths().filter_map(Path::parent).filter(is_saved).map(Path::to_owned);
+    // A rank that was killed while it saved has left an empty directory, or half a file under another extension.
+    let begun = job.first().output_directories().map(|output| saved_directory(&output, job.first().facts.job));
+    let begun = begun.filter(|directory| files::check_own_directory(directory).is_ok());
+    for directory in used.chain(begun).collect::<BTreeSet<_>>() {
+        let listing = fs::read_dir(&directory).into_iter().flatten().flatten().map(|item| item.path());
         for torn in listing.filter(|path| job.could_own(path) && path.extension().is_none_or(|end| end != EXTENSION)) {
             let _ = fs::remove_file(torn);
         }
