@@ -95,14 +95,13 @@ macro_rules! matrix {
     )*};
 }
 
-// Open MPI 5 has no large counts, and the standard ABI has no Fortran here. Intel has no mpi_f08 for gfortran, and its
-// 16 spinning threads starve each other on a small machine.
+// Open MPI 5 has no large counts, and the standard ABI has no Fortran here. Intel has no mpi_f08 for gfortran.
 matrix! {
     c_programs [openmpi5 mpich5 mpich5_abi mvapich intel] known_answers;
     routine_table [openmpi5 mpich5 mpich5_abi mvapich intel] table_fits;
     int_counts [openmpi5 mpich5 mpich5_abi mvapich intel] |mpi| counts_are_exact(mpi, Counts::Int);
     large_counts [mpich5 mpich5_abi mvapich intel] |mpi| counts_are_exact(mpi, Counts::Large);
-    thread_multiple [openmpi5 mpich5 mpich5_abi mvapich] threaded;
+    thread_multiple [openmpi5 mpich5 mpich5_abi mvapich intel] threaded;
     fortran_names [openmpi5 mpich5 mvapich intel] symbols::check_fortran;
     mpif_h [openmpi5 mpich5 mvapich intel] |mpi| fortran(mpi, MpifH);
     use_mpi [openmpi5 mpich5 mvapich intel] |mpi| fortran(mpi, UseMpi);

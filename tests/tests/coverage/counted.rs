@@ -13,14 +13,15 @@ pub enum Counts {
     Large,
 }
 
-/// The chapters of every.c that every MPI can run.
+/// The chapters of every.c that every MPI can run. Intel MPI may crash on a one-sided request that reuses the memory of
+/// another kind, so that chapter is first.
 const CHAPTERS: [&str; 9] = [
+    "one-sided",
     "collectives",
     "neighborhoods",
     "point-to-point",
     "requests",
     "communicators",
-    "one-sided",
     "files",
     "packing",
     "recent",
