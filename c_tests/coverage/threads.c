@@ -60,10 +60,10 @@ static void handover(int thread) {
     }
 }
 
-/* More than a batch of 1,024, so that the threads also settle their waiting times at once. */
+/* More than a batch, so that the threads also settle their waiting times at once. */
 static void collectives(int thread) {
     int ones[THREADS] = {1, 1, 1, 1, 1, 1, 1, 1}, sums[THREADS];
-    for (int round = 0; round < 1100; round++) {
+    for (int round = 0; round < 2000; round++) {
         MPI_Allreduce(ones, sums, thread + 1, MPI_INT, MPI_SUM, comms[thread]);
         require(sums[thread] == 2, "the sum is right");
     }

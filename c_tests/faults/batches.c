@@ -75,7 +75,7 @@ static void failing_callback(void)
     check_sums(MPI_Allreduce, comm, 5);
     printf("Comm_free: %d\n", error_class(MPI_Comm_free(&comm)));
     MPI_Comm_dup(WORLD, &comm);
-    check_sums(MPI_Allreduce, comm, 1100);
+    check_sums(MPI_Allreduce, comm, 2000);
 }
 
 /* Rank 1's callback fails in MPI_Finalize. */
@@ -107,7 +107,7 @@ static void copy_callback(void)
     MPI_Comm_create_keyval(count_copy, MPI_COMM_NULL_DELETE_FN, &key, NULL);
     MPI_Comm_set_attr(WORLD, key, NULL);
     MPI_Comm_dup(WORLD, &comm);
-    check_sums(MPI_Allreduce, WORLD, 1100);
+    check_sums(MPI_Allreduce, WORLD, 2000);
     atexit(print_copies);
 }
 

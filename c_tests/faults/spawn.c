@@ -24,7 +24,7 @@ int main(int argc, char **argv)
     MPI_Sendrecv_replace(data, 1 + child, MPI_INT, 1 - rank, 0, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
 
     MPI_Intercomm_merge(other_world, child, &merged);
-    for (int round = 0; round < 1100; round++) {
+    for (int round = 0; round < 2000; round++) {
         int sum;
         MPI_Allreduce(&round, &sum, 1, MPI_INT, MPI_SUM, merged);
         CHECK(sum == 4 * round);

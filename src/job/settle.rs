@@ -108,32 +108,37 @@ impl Round<'_> {
         })
     }
 
-    /// A member's message, if it comes in time and is about the same calls as `own`.
-    fn receive(&self, member: u32, own: &Summary) -> Option<Summary> {
-        let mut transfer = self.mail.receive(self.world_rank(member), self.tag, own.room());
+    /// A member's message, if it comes in time.
+    fn receive(&self, member: u32, room: Vec<u8>) -> Option<Vec<u8>> {
+        let mut transfer = self.mail.receive(self.world_rank(member), self.tag, room);
         if !self.wait(&mut transfer) {
             transfer.cancel();
             LEFTOVERS.lock().push(transfer);
             return None;
         }
-        own.accept(&transfer.into_buffer()?)
+        transfer.into_buffer()
+    }
+
+    /// Adds the summary of a member and of those below it.
+    fn add_from(&self, member: u32, summary: &mut Summary) -> Option<()> {
+        let is_alone = neighbours(member, self.comm.shape.size).children.is_empty();
+        summary.add(&self.receive(member, summary.room(is_alone))?, is_alone.then_some(member))
     }
 
     fn reduce(&mut self, tree: &Neighbours, mut summary: Summary) -> Option<Summary> {
-        for child in &tree.children {
-            let other = self.receive(*child, &summary)?;
-            summary.combine(other);
-        }
+        tree.children.iter().try_for_each(|child| self.add_from(*child, &mut summary))?;
         // A member that was a call ahead has given up before it let us get here, and its message is about other calls.
         if !tree.children.is_empty() && self.has_word_of_giving_up() {
             return None;
         }
         self.send(tree.above, self.tag, summary.message());
-        let other = self.receive(tree.above, &summary).filter(|_| !self.has_word_of_giving_up())?;
         if tree.is_top {
-            summary.combine(other);
+            self.add_from(tree.above, &mut summary)?;
         } else {
-            summary = other;
+            summary.replace(&self.receive(tree.above, summary.room(false))?)?;
+        }
+        if self.has_word_of_giving_up() {
+            return None;
         }
         tree.children.iter().rev().for_each(|child| self.send(*child, self.tag, summary.message()));
         // A large message moves only while its sender is in MPI.

@@ -59,27 +59,30 @@ impl Reading {
     }
 }
 
-/// The length of a tick, as nanoseconds in 32.32 fixed point. It is never 0.
+/// The length of a tick and its inverse, in 32.32 fixed point, so that converting takes no division.
 #[derive(Clone, Copy, Debug)]
-pub struct Rate(u64);
+pub struct Rate {
+    ns_per_tick: u64,
+    ticks_per_ns: u64,
+}
 
 impl Rate {
     pub fn between(earlier: Reading, later: Reading) -> Self {
         let ns = u128::from(later.monotonic_ns.saturating_sub(earlier.monotonic_ns).max(1));
         let ticks = u128::from(later.ticks.saturating_sub(earlier.ticks).max(1));
-        Self((((ns << 32) / ticks) as u64).max(1))
+        Self { ns_per_tick: ((ns << 32) / ticks) as u64, ticks_per_ns: ((ticks << 32) / ns) as u64 }
     }
 
     #[inline(always)]
     pub fn ns(self, ticks: u64) -> u64 {
-        ((u128::from(ticks) * u128::from(self.0)) >> 32) as u64
+        ((u128::from(ticks) * u128::from(self.ns_per_tick)) >> 32) as u64
     }
 
     pub fn ns_per_tick(self) -> f32 {
-        self.0 as f32 / (1u64 << 32) as f32
+        self.ns_per_tick as f32 / (1u64 << 32) as f32
     }
 
     pub fn ticks(self, ns: u64) -> u64 {
-        ((u128::from(ns) << 32) / u128::from(self.0)) as u64
+        ((u128::from(ns) * u128::from(self.ticks_per_ns)) >> 32) as u64
     }
 }

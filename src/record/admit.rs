@@ -103,7 +103,7 @@ fn admit<'a>(
     let (signature, scope) = (arguments.signature(routine, caller), arguments.scope.unwrap_or(Scope::None));
     let comm = shard.comm(scope);
     let peer = arguments.rank.map_or(peer::NONE, |rank| shard.world_rank(comm.as_deref(), rank));
-    let binding = with_comm(Binding { signature, scope, peer, ..Binding::blank(shard) }, comm.as_deref());
+    let binding = with_comm(Binding { signature, peer, ..Binding::blank(shard) }, comm.as_deref());
     if shard.thread.entered_ticks.get() != 0 {
         if stack::is_inside_wrapper() {
             let slot = nested.insert(Box::new(Slot::new(binding)));

@@ -8,6 +8,7 @@ use super::call::Call;
 use crate::os::clock::Rate;
 use crate::routines::{Class, ROUTINES};
 use fpmpi_profile::bins::{BINS, bin_of};
+use fpmpi_profile::ledger::layout::Waiting;
 use std::cell::Cell;
 
 /// No transfer is taken to need longer than this, and a nanosecond for each byte.
@@ -48,8 +49,8 @@ impl Floors {
         // A bin holds messages up to four times the size of its shortest one.
         let Floor { ticks: shortest, bytes: shortest_bytes } = floor.get();
         let scaled =
-            u128::from(shortest) * u128::from(bytes.max(shortest_bytes).max(1)) / u128::from(shortest_bytes.max(1));
-        ticks.saturating_sub(scaled.min(cap.into()) as u64)
+            if bytes > shortest_bytes { shortest.saturating_mul(bytes) / shortest_bytes.max(1) } else { shortest };
+        ticks.saturating_sub(scaled.min(cap))
     }
 }
 
@@ -103,7 +104,13 @@ impl Call<'_> {
     #[cold]
     #[inline(never)]
     pub fn blame(self, ticks: u64, peer: u64) {
-        self.shard().waiting(self.bound().cell, peer, self.shard().rate.get().ns(ticks)).estimated_ticks.add(ticks);
+        let is_for_peer = |waiting: &&Waiting| waiting.peer.get() == peer;
+        let waiting = self.learnt().waiting.filter(is_for_peer).unwrap_or_else(|| {
+            let waiting = self.shard().waiting(self.bound().cell, peer, self.shard().rate.get().ns(ticks));
+            self.0.learn(|learnt| learnt.waiting = Some(waiting));
+            waiting
+        });
+        waiting.estimated_ticks.add(ticks);
     }
 }
 

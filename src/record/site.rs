@@ -3,11 +3,10 @@
 use super::Shard;
 use super::estimate::{Floor, Floors};
 use super::tally::{Key, Tally};
-use crate::abi::arguments::Scope;
 use crate::abi::{Mpi, Shape};
 use crate::job::settle::Method;
 use crate::semantics::communicators::Comm;
-use fpmpi_profile::ledger::layout::{self, Bin, Partner, Thread, Word, peer};
+use fpmpi_profile::ledger::layout::{self, Bin, Partner, Thread, Waiting, Word, peer};
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
@@ -72,7 +71,6 @@ pub struct Binding {
     pub serial: u64,
     pub shape: Shape,
     pub collectives: &'static Word,
-    pub scope: Scope,
 }
 
 pub const UNKNOWN_SIZE: u64 = u64::MAX;
@@ -88,6 +86,8 @@ pub struct Learnt {
     pub floor: (u64, &'static Cell<Floor>),
     /// Of a Wait or Test: the cell that `bin` belongs to, with its id.
     pub receiver: (u64, &'static layout::Cell),
+    /// The record of the latest wait.
+    pub waiting: Option<&'static Waiting>,
 }
 
 #[repr(C, align(64))]
@@ -97,6 +97,9 @@ pub struct Slot {
     pub comm: RefCell<Option<Arc<Comm>>>,
 }
 
+// A power of two makes finding a slot one shift.
+const _: () = assert!(size_of::<Slot>() == 256);
+
 impl Learnt {
     fn nothing(Binding { tally, site, .. }: Binding) -> Self {
         Self {
@@ -105,6 +108,7 @@ impl Learnt {
             bin: (UNKNOWN_SIZE, &tally.histograms.sizes[0]),
             floor: (0, site.floors.of(0)),
             receiver: (0, tally.cell),
+            waiting: None,
         }
     }
 }
@@ -120,6 +124,7 @@ impl Slot {
         self.comm.replace(comm);
     }
 
+    #[inline(always)]
     pub fn learn(&self, change: impl FnOnce(&mut Learnt)) -> Learnt {
         let mut learnt = self.learnt.get();
         change(&mut learnt);
@@ -153,7 +158,6 @@ impl Binding {
             serial: 0,
             shape: Shape::default(),
             collectives: shard.uncounted,
-            scope: Scope::None,
         }
     }
 }

@@ -7,18 +7,19 @@
 //! Whether one member or another was last is often a toss-up, so the loops here use masks where a branch would be
 //! mispredicted, and the compiler turns them into vector code.
 
-use super::summary::{Summary, mask};
+use super::summary::{Label, Summary, mask};
 use crate::os::clock::Rate;
 use crate::routines::RoutineId;
 use fpmpi_profile::ledger::layout::Word;
 use std::array::from_fn;
 use std::sync::OnceLock;
 
-/// As many as fit, at four bytes each, in a message that MPIs send without a handshake.
-const LENGTH: usize = 960;
+/// As many as fit, at two bytes each, in a message that MPIs send without a handshake.
+const LENGTH: usize = 1920;
+const _: () = assert!(LENGTH < 2000, "the tests that fill a batch make 2,000 calls");
 const CHUNK: usize = 64;
 /// The short waits of a site are added up over this many instances at a time, which bounds the cost of many sites.
-const SPAN: usize = 192;
+const SPAN: usize = 128;
 /// A shorter wait is noise, and names nobody.
 const NAMED_NS: f32 = 1000.0;
 /// The duration of an instance in which this member need not have waited for the others.
@@ -112,11 +113,16 @@ impl Batch {
 
     /// A copy to work on.
     pub fn columns(&self, rate: Rate) -> Columns<'_> {
-        let (mut samples, ns_per_tick) = (Vec::with_capacity(self.capacity()), rate.ns_per_tick());
-        self.chunks().for_each(|chunk| samples.extend(chunk.samples.iter().map(Word::get)));
-        samples.truncate(self.len());
-        let ns = samples.iter().map(|sample| f32::from_bits(*sample as u32) * ns_per_tick).collect();
-        Columns { batch: self, ns, tags: samples.iter().map(|sample| (sample >> 32) as u32).collect() }
+        let (length, ns_per_tick) = (self.len(), rate.ns_per_tick());
+        let (mut ns, mut tags) = (Vec::with_capacity(length), Vec::with_capacity(length));
+        let mut samples = [0; CHUNK];
+        for chunk in self.chunks() {
+            let samples = &mut samples[..CHUNK.min(length - ns.len())];
+            samples.iter_mut().zip(&chunk.samples).for_each(|(sample, word)| *sample = word.get());
+            ns.extend(samples.iter().map(|sample| f32::from_bits(*sample as u32) * ns_per_tick));
+            tags.extend(samples.iter().map(|sample| (sample >> 32) as u32));
+        }
+        Columns { batch: self, ns, tags }
     }
 
     fn estimate_ticks(&self, index: usize) -> u64 {
@@ -137,7 +143,7 @@ impl Columns<'_> {
         let weighted = |(index, tag): (usize, &u32)| ((tag & !ESTIMATED) >> CELL_BITS) * (index as u32 + 1);
         let routines = self.tags.iter().enumerate().map(weighted).fold(0, u32::wrapping_add);
         let check = (self.batch.number.get() * (LENGTH as u64 + 1) + self.ns.len() as u64) << 32 | u64::from(routines);
-        Summary::of_one(key, check, member, self.ns.clone())
+        Summary::of_one(Label { key, check }, member, &self.ns)
     }
 
     /// Gives the verdicts on recorded instances by the summary of all `members`, and returns the nanoseconds that they
@@ -145,15 +151,12 @@ impl Columns<'_> {
     pub fn judge(self, mut all: Summary, member: u32, members: u32, book: &mut dyn FnMut(Verdict)) -> f64 {
         // From here on, a tag is cleared when its instance needs no verdict.
         let Self { batch, ns: mut waits_ns, mut tags } = self;
-        for ((ns, tag), shortest_ns) in waits_ns.iter_mut().zip(&mut tags).zip(&all.shortest_ns) {
-            *ns -= shortest_ns;
-            *tag &= mask((*shortest_ns >= 0.0) & (*tag & CELL != 0));
-        }
-        for ((ns, shortest_ns), (late, tag)) in
-            all.total_ns.iter_mut().zip(all.shortest_ns).zip(all.late.iter().zip(&tags))
-        {
-            *ns =
-                f32::from_bits((*ns - shortest_ns * members as f32).to_bits() & mask((*late == member) & (*tag != 0)));
+        let (own, columns) = (waits_ns.iter_mut().zip(&mut tags), all.shortest_ns.iter().zip(&all.late));
+        for (((ns, tag), (shortest_ns, late)), total_ns) in own.zip(columns).zip(&mut all.total_ns) {
+            let (is_open, is_late) = (mask((*shortest_ns >= 0.0) & (*tag & CELL != 0)), mask(*late == member));
+            *ns = f32::from_bits((*ns - shortest_ns).to_bits() & !is_late);
+            *total_ns = f32::from_bits((*total_ns - shortest_ns * members as f32).to_bits() & is_late & is_open);
+            *tag &= is_open;
         }
         for (number, (tags, waits_ns)) in tags.chunks_mut(SPAN).zip(waits_ns.chunks(SPAN)).enumerate() {
             let (mut left, mut at) = (tags.iter().map(|tag| u32::from(*tag != 0)).sum::<u32>(), 0);
@@ -219,11 +222,8 @@ mod tests {
         batch
     }
 
-    /// What `to` makes of the message from `from`.
-    fn delivered(from: &Summary, to: &Summary) -> Option<Summary> {
-        let (mut room, message) = (to.room(), from.message());
-        room.get_mut(..message.len())?.copy_from_slice(&message);
-        to.accept(&room)
+    fn summary(batch: &Batch, key: u64, member: u32) -> Summary {
+        batch.columns(rate(1)).summary(key, member)
     }
 
     #[test]
@@ -236,8 +236,8 @@ mod tests {
         let other = batch_of(&[]);
         other.clear();
         other.push(instance(2000));
-        let (mut all, mut verdicts) = (batch.columns(rate(1)).summary(1, 0), Vec::new());
-        all.combine(delivered(&other.columns(rate(1)).summary(1, 1), &all).unwrap());
+        let (mut all, mut verdicts) = (summary(&batch, 1, 0), Vec::new());
+        all.add(&summary(&other, 1, 1).message(), Some(1)).unwrap();
         batch.columns(rate(1)).judge(all, 0, 2, &mut |verdict| verdicts.push(verdict));
         assert_eq!(verdicts, [Verdict { cell: 7, calls: 1, wait_ns: 3000.0, late: Some(1), estimate_ticks: 0 }]);
     }
@@ -245,8 +245,8 @@ mod tests {
     #[test]
     fn members_that_are_out_of_step_do_not_agree() {
         let other_routine = Instance { routine: 2, ..instance(5) };
-        let own = batch_of(&[instance(5), other_routine]).columns(rate(1)).summary(1, 0);
-        let agrees = |key, batch: Batch| delivered(&batch.columns(rate(1)).summary(key, 1), &own).is_some();
+        let own = || summary(&batch_of(&[instance(5), other_routine]), 1, 0);
+        let agrees = |key, batch: Batch| own().add(&summary(&batch, key, 1).message(), Some(1)).is_some();
         assert!(agrees(1, batch_of(&[Instance { cell: 0, estimate_ticks: 1, ..instance(9) }, other_routine])));
         assert!(!agrees(2, batch_of(&[instance(5), other_routine])));
         assert!(!agrees(1, batch_of(&[instance(5)])));
@@ -262,12 +262,13 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(48) })]
 
-        /// Member `m` has a clock of 2 to the `m` ticks a nanosecond. Durations are small, so every sum is exact.
+        /// Member `m` has a clock of 2 to the `m` ticks a nanosecond. Durations are small and lose nothing in a
+        /// message, so every sum is exact.
         #[test]
         fn verdicts_are_those_of_the_definition_whatever_the_clocks(
             calls in prop::collection::vec(prop::array::uniform3((0..30u64, 0..4u32, 0..3u64, 0..20u8)), 1..450),
         ) {
-            let ns = |call: &[(u64, u32, u64, u8); 3], member: usize| call[member].0 * 100;
+            let ns = |call: &[(u64, u32, u64, u8); 3], member: usize| call[member].0 * 100 + 2;
             let batches = [0, 1, 2].map(|member| {
                 let instances = calls.iter().map(|call| {
                     let (_, cell, estimate_ticks, chance) = call[member];
@@ -276,8 +277,8 @@ mod tests {
                 batch_of(&instances.collect::<Vec<_>>())
             });
             let [mut all, second, mut pair] = [0, 1, 2].map(|at| batches[at].columns(rate(1 << at)).summary(1, at as u32));
-            pair.combine(delivered(&second, &pair).unwrap());
-            all.combine(delivered(&pair, &all).unwrap());
+            pair.add(&second.message(), Some(1)).unwrap();
+            all.add(&pair.message(), None).unwrap();
 
             for (member, batch) in batches.iter().enumerate() {
                 let (mut expected, mut expected_caused_ns) = (BTreeMap::<_, [u64; 3]>::new(), 0);
@@ -290,7 +291,10 @@ mod tests {
                     expected_caused_ns += if late == member { (0..3).map(wait_ns).sum() } else { 0 };
                 }
                 let mut found = BTreeMap::new();
-                let caused_ns = batch.columns(rate(1 << member)).judge(delivered(&all, &all).unwrap(), member as u32, 3, &mut |verdict| {
+                let own = batch.columns(rate(1 << member));
+                let mut result = own.summary(1, member as u32);
+                result.replace(&all.message()).unwrap();
+                let caused_ns = own.judge(result, member as u32, 3, &mut |verdict| {
                     let figures = [verdict.calls.into(), verdict.wait_ns as u64, verdict.estimate_ticks];
                     add(found.entry((verdict.cell, verdict.late)).or_default(), figures);
                 });

@@ -37,7 +37,7 @@ impl Context for Call<'_> {
     }
 
     fn has_neighbour(&self, index: usize, outgoing: bool) -> Option<bool> {
-        self.comm().as_ref()?.has_neighbour(index, outgoing, self.mpi(), self.bound().scope.handle())
+        self.comm().as_ref()?.has_neighbour(index, outgoing, self.mpi(), self.bound().signature.handle)
     }
 }
 

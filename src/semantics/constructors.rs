@@ -150,7 +150,12 @@ impl Rule for Free {
     /// The entry stays while the call runs, since delete callbacks may still use the communicator.
     fn after(&self, done: Done<'_>, (): ()) {
         if let Some(comm) = done.call.comm().clone().filter(|_| done.succeeded()) {
-            communicators::remove(done.call.bound().scope, &comm);
+            let scope = match self.0 {
+                Old::Comm(_) => Scope::Comm,
+                Old::Window(_) => Scope::Window,
+                Old::File(_) => Scope::File,
+            };
+            communicators::remove(scope(done.call.bound().signature.handle), &comm);
             if matches!(self.0, Old::Comm(_)) {
                 settle::keep_remainder(&comm);
             }

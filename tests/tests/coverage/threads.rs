@@ -40,13 +40,13 @@ pub fn handover(mpi: &Mpi) {
 
 pub fn collectives(mpi: &Mpi) {
     let profile = profile(mpi, "collectives");
-    let bytes = 2 * 1_100 * ROUND_BYTES;
-    assert_eq!(profile.totals("MPI_Allreduce"), (2 * 8 * 1_100, bytes, bytes));
+    let bytes = 2 * 2_000 * ROUND_BYTES;
+    assert_eq!(profile.totals("MPI_Allreduce"), (2 * 8 * 2_000, bytes, bytes));
     assert_eq!(profile.routine("MPI_Allreduce").wait_estimated_s, 0.0, "every batch is settled");
     let duplicates = profile.communicators.iter().filter(|row| row.origin.as_deref() == Some("MPI_Comm_dup"));
     let mut sent: Vec<_> = duplicates.map(|row| row.bytes_sent).collect();
     sent.sort_unstable();
-    assert_eq!(sent, [1, 2, 3, 4, 5, 6, 7, 8].map(|ints| 2 * 1_100 * 4 * ints));
+    assert_eq!(sent, [1, 2, 3, 4, 5, 6, 7, 8].map(|ints| 2 * 2_000 * 4 * ints));
 }
 
 pub fn churn(mpi: &Mpi) {

@@ -29,7 +29,7 @@ each_mpi! {
     }
 
     fn a_delete_callback_may_fail_on_one_rank(mpi) {
-        assert_eq!(profile_of(mpi, "batches.c", 3, "failing_callback").calls("MPI_Allreduce"), 3 * 1105);
+        assert_eq!(profile_of(mpi, "batches.c", 3, "failing_callback").calls("MPI_Allreduce"), 3 * 2005);
     }
 
     fn a_delete_callback_may_fail_on_one_rank_at_finalize(mpi) {

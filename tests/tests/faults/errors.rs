@@ -46,7 +46,7 @@ each_mpi! {
     fn a_panic_on_some_ranks_leaves_no_other_waiting(mpi) {
         for method in ["batch", "barrier"] {
             // Rank 1 records nothing, and so never panics.
-            let job = mpi.script(3, "on 1 pcontrol 0 repeat 1100 allreduce say done").env("FPMPI_SYNC_METHOD", method);
+            let job = mpi.script(3, "on 1 pcontrol 0 repeat 2000 allreduce say done").env("FPMPI_SYNC_METHOD", method);
             let run = job.env("FPMPI_PROF_DEBUG", "panic").compare();
             assert!(run.status.success() && run.warnings().len() == run.stderr.lines().count(), "{run}");
             assert!((1..=3).contains(&run.warnings().len()), "{run}");

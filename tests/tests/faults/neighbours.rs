@@ -5,9 +5,9 @@ use fpmpi_tests::{Figures, Job, Mpi, each_mpi};
 each_mpi! {
     fn a_tool_after_us_sees_the_programs_calls_and_none_of_ours(mpi) {
         let tool = mpi.build("faults/other_tool.c").shared().finish();
-        let run = mpi.job(mpi.compile("ring.c"), 2).arg("1100").preload(tool).run_unharmed();
-        assert_eq!(run.stdout.matches("other tool: 1100 Allreduces").count(), 2, "{run}");
-        assert_eq!(run.profile().all_calls(), [("MPI_Allreduce", 2200), ("MPI_Sendrecv", 2200)].into());
+        let run = mpi.job(mpi.compile("ring.c"), 2).arg("2000").preload(tool).run_unharmed();
+        assert_eq!(run.stdout.matches("other tool: 2000 Allreduces").count(), 2, "{run}");
+        assert_eq!(run.profile().all_calls(), [("MPI_Allreduce", 4000), ("MPI_Sendrecv", 4000)].into());
     }
 
     fn a_tool_before_us_draws_a_notice_and_leaves_us_the_rest(mpi) {

@@ -56,9 +56,9 @@ each_mpi! {
     }
 
     fn a_file_size_limit_that_the_report_fits_costs_nothing(mpi) {
-        let run = limited(mpi, 32, "allreduce pcontrol 2 repeat 1100 barrier say done").compare();
+        let run = limited(mpi, 32, "allreduce pcontrol 2 repeat 2000 barrier say done").compare();
         assert!(run.status.success(), "{run}");
-        assert_eq!(run.profile().calls("MPI_Barrier"), 2200);
+        assert_eq!(run.profile().calls("MPI_Barrier"), 4000);
     }
 
     fn a_file_size_limit_that_nothing_fits_does_not_kill_the_job(mpi) {

@@ -19,13 +19,13 @@ each_mpi! {
 
     fn only_some_ranks_may_be_profiled(mpi) {
         let program = mpi.compile("ring.c");
-        let job = mpi.job(&program, 1).arg("1100").rank_unprofiled().and(&program, 2).arg("1100");
+        let job = mpi.job(&program, 1).arg("2000").rank_unprofiled().and(&program, 2).arg("2000");
         // Barriers that were asked for must be left out too.
         let run = job.env("FPMPI_GATHER", "files").env("FPMPI_SYNC_METHOD", "barrier").compare();
         assert!(run.status.success(), "{run}");
         let profile = run.merged_ledgers();
         assert_eq!((profile.complete, &profile.missing_ranks[..]), (false, &[RankRange { first: 0, last: 0 }][..]));
-        assert_eq!(profile.edge_list(), [(1, 2, 1100, 440_000), (2, 0, 1100, 440_000)]);
+        assert_eq!(profile.edge_list(), [(1, 2, 2000, 800_000), (2, 0, 2000, 800_000)]);
     }
 }
 
@@ -35,7 +35,7 @@ fn assert_world(profile: &Profile, inside: u64, outside: u64) {
     assert!(profile.complete);
     assert_eq!(profile.edge_list(), [(0, 1, 1, inside), (1, 0, 1, inside)]);
     assert_eq!((profile.locality.outside_world.messages, profile.locality.outside_world.bytes), (2, 2 * outside));
-    assert_eq!(profile.calls("MPI_Allreduce"), 2200);
+    assert_eq!(profile.calls("MPI_Allreduce"), 4000);
 }
 
 /// Debian's MPICH, built on UCX, cannot spawn.

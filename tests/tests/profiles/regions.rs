@@ -93,7 +93,7 @@ each_mpi! {
     }
 
     fn ranks_may_have_different_phases(mpi) {
-        let profile = mpi.script(2, "barrier on 1 phase alone repeat 1100 barrier").run().profile();
+        let profile = mpi.script(2, "barrier on 1 phase alone repeat 2000 barrier").run().profile();
         assert_eq!(
             (named(&profile, "alone").ranks, named(&profile, "alone").routines["MPI_Barrier"].calls.sum),
             (1, 1)

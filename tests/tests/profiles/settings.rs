@@ -53,7 +53,7 @@ each_mpi! {
     }
 
     fn excluded_routines_are_forwarded_unrecorded(mpi) {
-        let steps = "repeat 1100 barrier allreduce on 0 send 1 40 on 1 [ irecv 0 wait ]";
+        let steps = "repeat 2000 barrier allreduce on 0 send 1 40 on 1 [ irecv 0 wait ]";
         for list in ["MPI_Barrier,MPI_Wait", " mpi_barrier , WAIT,"] {
             let profile = mpi.script(2, steps).env("FPMPI_EXCLUDE", list).run().profile();
             let expected = [("MPI_Allreduce", 2), ("MPI_Irecv", 1), ("MPI_Irecv(posted)", 1), ("MPI_Send", 1)];

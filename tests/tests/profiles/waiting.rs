@@ -34,7 +34,7 @@ each_mpi! {
     }
 
     fn waits_are_kept_in_full_batches_and_in_the_remainder(mpi) {
-        let steps = "repeat 2 [ repeat 600 allreduce repeat 2 [ on 1 sleep 100 barrier ] ]";
+        let steps = "repeat 2 [ repeat 1000 allreduce repeat 2 [ on 1 sleep 100 barrier ] ]";
         assert_two_ranks_waited_for_rank_1(&mpi.script(3, steps).run().profile(), "MPI_Barrier");
     }
 
