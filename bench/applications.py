@@ -31,21 +31,25 @@ def seconds(bench: Bench, command: Sequence[str], library: Path | None) -> float
     return time.perf_counter() - start
 
 
-def slowdown(bench: Bench, name: str, command: Sequence[str]) -> list[str]:
+def slowdowns(bench: Bench, name: str, command: Sequence[str]) -> None:
     """Whole jobs, launcher included. The order within a pair alternates, so that drift cancels."""
-    pairs = []
-    for pair in range(bench.runs * PAIRS_PER_RUN):
-        order = [None, bench.library] if pair % 2 else [bench.library, None]
-        times = {library: seconds(bench, command, library) for library in order}
-        pairs.append((times[None], times[bench.library] / times[None] - 1))
-    low, middle, high = quantiles([change for _, change in pairs], n=4)
-    return [name, f"{median(bare for bare, _ in pairs):.2f}", f"{middle:+.2%}", f"{low:+.2%} to {high:+.2%}", str(len(pairs))]
+    rows = []
+    for tool, library in bench.tools.items():
+        pairs = []
+        for pair in range(bench.runs * PAIRS_PER_RUN):
+            order = [None, library] if pair % 2 else [library, None]
+            times = {preload: seconds(bench, command, preload) for preload in order}
+            pairs.append((times[None], times[library] / times[None] - 1))
+        low, middle, high = quantiles([change for _, change in pairs], n=4)
+        rows.append([tool, f"{median(bare for bare, _ in pairs):.2f}", f"{middle:+.2%}", f"{low:+.2%} to {high:+.2%}"])
+    title = f"{bench.mpi}: {name} on 2 ranks, {bench.runs * PAIRS_PER_RUN} pairs of jobs"
+    print_table(title, ["", "bare s", "slower by", "quartiles"], rows)
 
 
 def applications(bench: Bench) -> None:
     if bench.mpi == "openmpi":
-        rows = [slowdown(bench, f"LAMMPS melt, {STEPS} steps", lammps(bench, STEPS)), slowdown(bench, "hpcc", hpcc(bench))]
-        print_table("openmpi: whole jobs on 2 ranks", ["", "bare s", "with fpmpi", "quartiles", "pairs"], rows)
+        slowdowns(bench, f"{STEPS} steps of LAMMPS melt", lammps(bench, STEPS))
+        slowdowns(bench, "hpcc", hpcc(bench))
 
 
 def peak_mib(bench: Bench, command: Sequence[str], library: Path | None) -> float:
@@ -63,6 +67,7 @@ def memory(bench: Bench) -> None:
     rows = []
     for steps in [250, 2500]:
         command = lammps(bench, steps)
-        bare, ours = (median(peak_mib(bench, command, tool) for _ in range(bench.runs)) for tool in [None, bench.library])
-        rows.append([f"{steps} steps", f"{bare:.1f}", f"{ours - bare:+.1f}"])
-    print_table("openmpi: peak resident MiB of a LAMMPS rank", ["", "bare", "with fpmpi"], rows)
+        libraries = [None, *bench.tools.values()]
+        bare, *profiled = (median(peak_mib(bench, command, library) for _ in range(bench.runs)) for library in libraries)
+        rows.append([f"{steps} steps", f"{bare:.1f}", *(f"{mib - bare:+.1f}" for mib in profiled)])
+    print_table("openmpi: peak resident MiB of a LAMMPS rank", ["", "bare", *bench.tools], rows)

@@ -48,16 +48,17 @@ def calls(bench: Bench) -> None:
 def requests(bench: Bench) -> None:
     program = bench.build("waitall.c")
     bare: Samples = defaultdict(list)
-    added: Samples = defaultdict(list)
+    added: defaultdict[str, Samples] = defaultdict(lambda: defaultdict(list))
     for _ in range(bench.runs):
-        collect(bench.launch([program], bench.library, ranks=1), bare, added)
-    rows = [[name, *(f"{median(ns):.1f}" for ns in of.values())] for name, of in [("bare", bare), ("added", added)]]
-    print_table(f"{bench.mpi}: ns for each request in MPI_Waitall", ["requests", *bare], rows)
+        for name, library in bench.tools.items():
+            collect(bench.launch([program], library, ranks=1), bare, added[name])
+    rows = [[name, *(f"{median(ns):.1f}" for ns in of.values())] for name, of in {"the bare call": bare, **added}.items()]
+    print_table(f"{bench.mpi}: ns added for each request in MPI_Waitall", ["requests", *bare], rows)
 
 
 def startup(bench: Bench) -> None:
     program = bench.build("startup.c")
-    tools = {"bare": None, "fpmpi": bench.library, **bench.peers}
+    tools = {"bare": None, **bench.tools}
     times: Samples = defaultdict(list)
     for _ in range(bench.runs * STARTS_PER_RUN):
         for name, library in tools.items():

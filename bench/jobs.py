@@ -28,6 +28,11 @@ class Bench:
     peers: Mapping[str, Path]
     runs: int
 
+    @property
+    def tools(self) -> dict[str, Path]:
+        """Every profiler to measure, by name."""
+        return {"fpmpi": self.library, **self.peers}
+
     def call(self, command: Sequence[str]) -> str:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("FPMPI_")}
         try:
