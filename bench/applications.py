@@ -3,8 +3,9 @@
 import re
 import time
 from collections.abc import Sequence
+from math import sqrt
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 
 from jobs import Bench, Failure, print_table
 
@@ -31,19 +32,26 @@ def seconds(bench: Bench, command: Sequence[str], library: Path | None) -> float
     return time.perf_counter() - start
 
 
+def median_interval(values: Sequence[float]) -> tuple[float, float]:
+    """The 95% confidence interval of the median, from the values' order alone."""
+    outside = max(0, int(len(values) / 2 - 0.98 * sqrt(len(values))) - 1)
+    ordered = sorted(values)
+    return ordered[outside], ordered[-1 - outside]
+
+
 def slowdowns(bench: Bench, name: str, command: Sequence[str]) -> None:
     """Whole jobs, launcher included. The order within a pair alternates, so that drift cancels."""
     rows = []
+    pairs = bench.runs * PAIRS_PER_RUN
     for tool, library in bench.tools.items():
-        pairs = []
-        for pair in range(bench.runs * PAIRS_PER_RUN):
-            order = [None, library] if pair % 2 else [library, None]
-            times = {preload: seconds(bench, command, preload) for preload in order}
-            pairs.append((times[None], times[library] / times[None] - 1))
-        low, middle, high = quantiles([change for _, change in pairs], n=4)
-        rows.append([tool, f"{median(bare for bare, _ in pairs):.2f}", f"{middle:+.2%}", f"{low:+.2%} to {high:+.2%}"])
-    title = f"{bench.mpi}: {name} on 2 ranks, {bench.runs * PAIRS_PER_RUN} pairs of jobs"
-    print_table(title, ["", "bare s", "slower by", "quartiles"], rows)
+        times: dict[Path | None, list[float]] = {None: [], library: []}
+        for pair in range(pairs):
+            for preload in [None, library] if pair % 2 else [library, None]:
+                times[preload].append(seconds(bench, command, preload))
+        changes = [profiled / bare - 1 for bare, profiled in zip(times[None], times[library])]
+        low, high = median_interval(changes)
+        rows.append([tool, f"{median(times[None]):.2f}", f"{median(changes):+.1%}", f"{low:+.1%} to {high:+.1%}"])
+    print_table(f"{bench.mpi}: {name} on 2 ranks, {pairs} pairs of jobs", ["", "bare s", "slower by", "95% interval"], rows)
 
 
 def applications(bench: Bench) -> None:
