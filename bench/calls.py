@@ -29,6 +29,7 @@ def calls(bench: Bench) -> None:
         ("fpmpi", [c], ours, []),
         ("fpmpi, from Fortran", [fortran], ours, []),
         ("fpmpi, MPI_THREAD_MULTIPLE", [c, "multiple"], ours, []),
+        ("fpmpi, no sync time", [c], ours, ["FPMPI_PROF_COLLSYNC=no"]),
         ("fpmpi, recording off", [c], ours, ["FPMPI_PROF=no"]),
         ("fpmpi, routines excluded", [c], ours, ["FPMPI_EXCLUDE=Iprobe,Testany,Irecv,Send,Wait,Allreduce,Recv"]),
         *((name, [c], library, []) for name, library in bench.peers.items()),
@@ -39,9 +40,11 @@ def calls(bench: Bench) -> None:
         for name, command, library, settings in tools:
             collect(bench.launch(command, library, *settings), bare[name], added[name])
     pair = median(sample for samples in added.values() for sample in samples["clock_pair"])
+    costs = {name: [median(samples[case]) for case in CASES] for name, samples in added.items()}
+    # Neighbours on a shared host only ever add time, so this is near the cost on a machine of one's own.
+    costs["fpmpi, lower quartile of the runs"] = [sorted(added["fpmpi"][case])[bench.runs // 4] for case in CASES]
     rows = [["the bare call", *(f"{median(bare['fpmpi'][case]):.0f}" for case in CASES)]]
-    for name, samples in added.items():
-        rows.append([name, *(f"{median(samples[case]):.0f} ({median(samples[case]) / pair:.2f})" for case in CASES)])
+    rows += [[name, *(f"{max(ns, 0):.0f} ({max(ns, 0) / pair:.2f})" for ns in row)] for name, row in costs.items()]
     print_table(f"{bench.mpi}: ns added to a call, and that over clock_pair ({pair:.1f} ns)", ["", *CASES], rows)
 
 

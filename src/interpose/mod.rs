@@ -115,7 +115,7 @@ pub fn reroute() {
     let is_quiet = !recorder.threaded.load(Ordering::Relaxed) || record::tally::all().next().is_none();
     let requests_idle = !features.recording && is_quiet && requests::are_idle();
     for (export, entry) in EXPORTS.iter().zip(&ENTRIES) {
-        let adds_barrier = settle::method(ROUTINES[export.routine].class) == Some(Method::Barrier);
+        let adds_barrier = settle::method(&ROUTINES[export.routine]) == Some(Method::Barrier);
         let wrapper = if has_counter && !adds_barrier { export.hot } else { export.general };
         let is_seen = recorder.must_see(export.routine, features, requests_idle);
         entry.route.store(if is_seen { wrapper.0 } else { entry.next() }, Ordering::Relaxed);

@@ -11,7 +11,7 @@ use crate::failure::debug;
 use crate::os::clock;
 use crate::record::Shard;
 use crate::record::ledger::add_shared;
-use crate::routines::Class;
+use crate::routines::{Class, Routine};
 use crate::semantics::batch::Columns;
 use crate::semantics::communicators::{self, Comm};
 use crate::semantics::summary::Summary;
@@ -47,10 +47,11 @@ pub fn is_open() -> bool {
     CHANNEL.get().is_some()
 }
 
-/// How a class of routines takes part. It is fixed at start-up and the same on every rank.
-pub fn method(class: Class) -> Option<Method> {
+/// How a routine takes part. It is fixed at start-up and the same on every rank.
+pub fn method(routine: &Routine) -> Option<Method> {
     let options = &CHANNEL.get()?.options;
-    match (class, options.sync_method) {
+    match (routine.class, options.sync_method) {
+        _ if options.excluded.iter().any(|name| name == routine.name) => None,
         (Class::Synchronizing, SyncMethod::Batch) if options.sync => Some(Method::Batch),
         (Class::Synchronizing, SyncMethod::Barrier) if options.sync => Some(Method::Barrier),
         (Class::Rooted | Class::Scan, _) if options.sync_rooted => Some(Method::Barrier),

@@ -139,7 +139,7 @@ fn with_comm(binding: Binding, comm: Option<&Comm>) -> Binding {
     Binding {
         shape: comm.shape,
         serial: comm.serial,
-        sync: settle::method(routine.class).filter(|_| comm.settles),
+        sync: settle::method(routine).filter(|_| comm.settles),
         collectives: if routine.is_blocking_collective() { &comm.row.collectives } else { binding.collectives },
         ..binding
     }

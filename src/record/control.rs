@@ -90,7 +90,7 @@ impl Recorder {
             || match routine.class {
                 Class::Watched => true,
                 Class::Completion => features.recording || !requests_idle,
-                _ => crate::job::settle::method(routine.class).is_some(),
+                _ => crate::job::settle::method(routine).is_some(),
             };
         // An excluded call may still hide the calls inside it, or start a request whose routine is recorded.
         let matters = !self.excluded.contains(&id) || routine.calls_out || routine.name.starts_with("MPI_Start");

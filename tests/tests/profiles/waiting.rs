@@ -38,6 +38,16 @@ each_mpi! {
         assert_two_ranks_waited_for_rank_1(&mpi.script(3, steps).run().profile(), "MPI_Barrier");
     }
 
+    fn an_excluded_collective_leaves_the_others_in_step(mpi) {
+        let steps = "on 1 pcontrol 0 repeat 2000 allreduce on 1 pcontrol 1 repeat 4 [ on 1 sleep 100 barrier ]";
+        for method in ["batch", "barrier"] {
+            let job = mpi.script(3, steps).env("FPMPI_EXCLUDE", "Allreduce").env("FPMPI_SYNC_METHOD", method);
+            let profile = job.run().profile();
+            assert_two_ranks_waited_for_rank_1(&profile, "MPI_Barrier");
+            assert_eq!(profile.all_calls(), [("MPI_Barrier", 12)].into(), "{method}");
+        }
+    }
+
     fn a_call_that_need_not_synchronize_blames_nobody_wrongly(mpi) {
         let steps = "repeat 3 [ on 1 sleep 50 sparse_alltoallv on 1 sleep 50 empty_allreduce ]";
         let profile = mpi.script(3, steps).run().profile();
