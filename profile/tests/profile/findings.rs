@@ -120,6 +120,20 @@ fn tiny_messages_are_blamed_on_the_send_unless_a_slow_rank_explains_the_time() {
 }
 
 #[test]
+fn tiny_messages_are_not_charged_for_the_time_of_large_ones() {
+    // The few large messages come from the same line as the tiny ones, or from another.
+    for large_line in [50, 60] {
+        let profile = job(4, |rank, ledger| {
+            ledger.calls(Calls { sent: 8, to: Some(rank ^ 1), ..Calls::new("MPI_Isend", 50, 100_000, 0.02) });
+            ledger.calls(Calls { sent: 8 << 20, to: Some(rank ^ 1), ..Calls::new("MPI_Isend", large_line, 900, 0.01) });
+            ledger.calls(Calls { sent: 8, ..Calls::new("MPI_Allreduce", 70, 10, 0.001) });
+            ledger.calls(Calls::new("MPI_Waitall", 52, 1000, 4.0));
+        });
+        assert_eq!(found(&profile), [], "{large_line}");
+    }
+}
+
+#[test]
 fn many_communicators_count_only_when_making_them_is_the_cost() {
     let dups = |wait_s: f64| Calls { wait_s, late_rank: Some(1), ..Calls::new("MPI_Comm_dup", 12, 20_000, 4.0) };
     assert_eq!(found(&job(4, |_, ledger| _ = ledger.calls(dups(2.0)))), [(FindingKind::ManyCommunicators, None, 12)]);

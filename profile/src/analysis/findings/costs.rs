@@ -2,7 +2,7 @@
 
 use super::{Indexed, Run, call_at, greatest_by, rank_on_node};
 use crate::bins::bin_of;
-use crate::model::{Finding, FindingKind, Kind, Rank, Site, Spread};
+use crate::model::{Finding, FindingKind, Kind, Rank, Routine, Site, Spread};
 use crate::words::{bytes, count, counted, seconds};
 
 /// Fewer failed polls on any rank are no busy loop.
@@ -164,22 +164,28 @@ pub fn communicators(run: &Run) -> Option<Finding> {
 pub fn tiny_messages(run: &Run) -> Option<Finding> {
     let sends = |kind| matches!(kind, Kind::Send | Kind::SendReceive);
     let spreads = |kind| matches!(kind, Kind::Synchronizing | Kind::Rooted | Kind::Collective | Kind::OneSided);
-    let messages = |of_kind: &dyn Fn(Kind) -> bool, bins: usize| {
-        let routines = run.profile.routines.values().filter(|routine| routine.sized && of_kind(routine.kind));
-        routines.flat_map(|routine| routine.messages_by_bin.iter().take(bins)).map(|&count| count as f64).sum::<f64>()
+    let routines = || run.profile.routines.iter().filter(|(_, routine)| routine.sized);
+    let is_tiny = |site: &Site| {
+        run.profile.routines.get(&site.routine).is_some_and(|routine| routine.sized)
+            && site.bytes_sent.max(site.bytes_received) <= site.calls.sum.saturating_mul(TINY_BYTES)
     };
-    let tiny_bins = bin_of(TINY_BYTES) + 1;
-    let tiny = messages(&sends, tiny_bins) + messages(&spreads, tiny_bins);
+    let sum = |counts: &[u64]| counts.iter().map(|&count| count as f64).sum::<f64>();
+    // A site that also sends large messages is not charged, since its time may be theirs. So its tiny ones are left out.
+    let charged = |(name, routine): (&String, &Routine)| {
+        let mixed = run.sites(|site| site.routine == *name && !is_tiny(site));
+        let tiny_bins = routine.messages_by_bin.len().min(bin_of(TINY_BYTES) + 1);
+        (sum(&routine.messages_by_bin[..tiny_bins]) - total(&mixed, |site| site.calls.sum) as f64).max(0.0)
+    };
+    let tiny: f64 = routines().filter(|(_, routine)| sends(routine.kind) || spreads(routine.kind)).map(charged).sum();
     if run.profile.mean(tiny) < MIN_TINY_MESSAGES {
         return None;
     }
 
     // The Wait calls are charged only where nearly all that they can be waiting for is tiny.
-    let nearly_all = messages(&sends, tiny_bins) > 0.9 * messages(&sends, usize::MAX);
-    let is_tiny = |site: &Site| {
-        run.profile.routines.get(&site.routine).is_some_and(|routine| routine.sized)
-            && site.bytes_sent.max(site.bytes_received) <= site.calls.sum.saturating_mul(TINY_BYTES)
-    };
+    let senders = || routines().filter(|(_, routine)| sends(routine.kind));
+    let sent: f64 = senders().map(|(_, routine)| sum(&routine.messages_by_bin)).sum();
+    let nearly_all = senders().map(charged).sum::<f64>() > 0.9 * sent
+        && senders().map(|(_, routine)| routine.bytes_sent.sum as f64).sum::<f64>() <= sent * TINY_BYTES as f64;
     let serves_requests = |site: &Site| {
         !run.polls(site)
             && (matches!(run.kind(site), Kind::Completion | Kind::Probe) || site.routine.starts_with("MPI_Start"))
@@ -207,7 +213,7 @@ pub fn tiny_messages(run: &Run) -> Option<Finding> {
             most_of_all(rank)
         ),
         evidence: format!(
-            "{} messages had at most {}, and cost {} each. That site made {}.",
+            "{} messages of at most {} cost {} each. That site made {}.",
             count(tiny as u64),
             bytes(TINY_BYTES),
             seconds(stake_s / run.profile.mean(tiny)),
