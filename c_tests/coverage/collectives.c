@@ -283,8 +283,7 @@ static void run(struct call *c) {
     dice_t dice = c->dice;
     /* A persistent request that is never started moves nothing. In an old MPICH some fail when started again. */
     int most_starts = OLD_MPICH && (c->which == SCATTER || c->team->inter) ? 1 : 3;
-    /* What Open MPI's Ineighbor_alltoallw delivers can differ from one unprofiled run to the next. */
-    bool repeatable = c->which != NEIGHBOR_ALLTOALLW || form == BLOCKING;
+    bool repeatable = c->which < NEIGHBOR_ALLGATHER || !c->team->any_order;
     int starts = form == PERSISTENT ? roll(&dice, most_starts + 1) : 1;
     for (int start = 0; start < starts; start++) {
         if (form == PERSISTENT) {
@@ -307,6 +306,9 @@ static void run(struct call *c) {
 }
 
 void collective(const struct team *team, enum collective which, enum form form, bool in_place, dice_t dice) {
+    /* An old MPICH looks for the root of such a broadcast in the wrong group. */
+    if (OLD_MPICH && which == BCAST && team->peers != team->size)
+        form = BLOCKING;
     struct call c = {
         .team = team,
         .which = which,

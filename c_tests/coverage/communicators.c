@@ -193,5 +193,6 @@ struct team make_team(const struct team *parent, enum constructor constructor, d
     struct team team = team_of(made);
     team.has_topology = constructor >= CARTESIAN && constructor <= DIST_GRAPH_ADJACENT;
     team.has_topology |= parent->has_topology && constructor <= DUP_WITH_INFO;
+    team.any_order = constructor == DIST_GRAPH || (parent->any_order && team.has_topology && constructor < CARTESIAN);
     return team;
 }

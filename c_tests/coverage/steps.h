@@ -41,6 +41,8 @@ struct team {
     bool inter;
     /* MPI_Topo_test cannot tell: Open MPI's Comm_create_group copies a parent's topology that no longer fits. */
     bool has_topology;
+    /* MPI_Dist_graph_create may order the neighbours differently in each run. */
+    bool any_order;
     int rank, size;
     /* The world ranks of those that can be addressed: the remote group of an intercommunicator. */
     int peers, peer[MAX_RANKS];
