@@ -59,12 +59,18 @@ def requests(bench: Bench) -> None:
     print_table(f"{bench.mpi}: ns added for each request in MPI_Waitall", ["requests", *bare], rows)
 
 
-def startup(bench: Bench) -> None:
-    program = bench.build("startup.c")
+def once(bench: Bench, source: str, title: str) -> None:
+    """A cost that a job pays once, from a program that prints it last."""
+    program = bench.build(source)
     tools = {"bare": None, **bench.tools}
     times: Samples = defaultdict(list)
     for _ in range(bench.runs * STARTS_PER_RUN):
         for name, library in tools.items():
             times[name].append(float(bench.launch([program], library).split()[-1]))
-    rows = [[name, f"{median(ms):.1f}", f"{median(ms) - median(times['bare']):+.1f}"] for name, ms in times.items()]
-    print_table(f"{bench.mpi}: MPI_Init and MPI_Finalize on 2 ranks", ["", "ms", "added"], rows)
+    rows = [[name, f"{median(of):.1f}", f"{median(of) - median(times['bare']):+.1f}"] for name, of in times.items()]
+    print_table(f"{bench.mpi}: {title}", ["", "total", "added"], rows)
+
+
+def startup(bench: Bench) -> None:
+    once(bench, "startup.c", "ms in MPI_Init and MPI_Finalize on 2 ranks")
+    once(bench, "sites.c", "µs for the first call from a site")

@@ -1,5 +1,7 @@
 //! The executable and the shared libraries that are loaded.
 
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -91,17 +93,25 @@ impl Module<'_> {
 
     /// The absolute path of its file. The kernel knows it even after the program has changed directory.
     pub fn path(&self) -> PathBuf {
+        /// The kernel's answers by base, which are slow to get, and hold until a module is loaded or unloaded.
+        static ANSWERS: Mutex<(u64, BTreeMap<usize, Option<PathBuf>>)> = Mutex::new((0, BTreeMap::new()));
         let name = PathBuf::from(OsStr::from_bytes(self.name.to_bytes()));
         if name.is_absolute() {
             return name;
         }
-        let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-        let start = format!("{:08x}-", self.span().start & !(super::mapping::page_bytes() - 1));
-        let line = maps.split(|byte| *byte == b'\n').find(|line| line.starts_with(start.as_bytes()));
-        match line.and_then(|line| Some(&line[line.iter().position(|byte| *byte == b'/')?..])) {
-            Some(path) => OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into(),
-            None => name,
+        let (changes, answers) = &mut *ANSWERS.lock();
+        if std::mem::replace(changes, self.changes) != self.changes {
+            answers.clear();
         }
+        answers.entry(self.base).or_insert_with(|| self.mapped_path()).clone().unwrap_or(name)
+    }
+
+    fn mapped_path(&self) -> Option<PathBuf> {
+        let maps = std::fs::read("/proc/self/maps").ok()?;
+        let start = format!("{:08x}-", self.span().start & !(super::mapping::page_bytes() - 1));
+        let line = maps.split(|byte| *byte == b'\n').find(|line| line.starts_with(start.as_bytes()))?;
+        let path = &line[line.iter().position(|byte| *byte == b'/')?..];
+        Some(OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into())
     }
 
     /// Its GNU build id, in hexadecimal.
