@@ -50,13 +50,13 @@ pub fn is_open() -> bool {
 /// How a routine takes part. It is fixed at start-up and the same on every rank.
 pub fn method(routine: &Routine) -> Option<Method> {
     let options = &CHANNEL.get()?.options;
-    match (routine.class, options.sync_method) {
-        _ if options.excluded.iter().any(|name| name == routine.name) => None,
-        (Class::Synchronizing, SyncMethod::Batch) if options.sync => Some(Method::Batch),
-        (Class::Synchronizing, SyncMethod::Barrier) if options.sync => Some(Method::Barrier),
-        (Class::Rooted | Class::Scan, _) if options.sync_rooted => Some(Method::Barrier),
-        _ => None,
-    }
+    let method = match (routine.class, options.sync_method) {
+        (Class::Synchronizing, SyncMethod::Batch) if options.sync => Method::Batch,
+        (Class::Synchronizing, SyncMethod::Barrier) if options.sync => Method::Barrier,
+        (Class::Rooted | Class::Scan, _) if options.sync_rooted => Method::Barrier,
+        _ => return None,
+    };
+    options.excluded.iter().all(|name| name != routine.name).then_some(method)
 }
 
 static MISSES: AtomicU32 = AtomicU32::new(0);

@@ -164,7 +164,9 @@ pub fn communicators(run: &Run) -> Option<Finding> {
 pub fn tiny_messages(run: &Run) -> Option<Finding> {
     let sends = |kind| matches!(kind, Kind::Send | Kind::SendReceive);
     let spreads = |kind| matches!(kind, Kind::Synchronizing | Kind::Rooted | Kind::Collective | Kind::OneSided);
-    let routines = || run.profile.routines.iter().filter(|(_, routine)| routine.sized);
+    let routines = |of_kind: fn(Kind) -> bool| {
+        run.profile.routines.iter().filter(move |(_, routine)| routine.sized && of_kind(routine.kind))
+    };
     let is_tiny = |site: &Site| {
         run.profile.routines.get(&site.routine).is_some_and(|routine| routine.sized)
             && site.bytes_sent.max(site.bytes_received) <= site.calls.sum.saturating_mul(TINY_BYTES)
@@ -176,16 +178,16 @@ pub fn tiny_messages(run: &Run) -> Option<Finding> {
         let tiny_bins = routine.messages_by_bin.len().min(bin_of(TINY_BYTES) + 1);
         (sum(&routine.messages_by_bin[..tiny_bins]) - total(&mixed, |site| site.calls.sum) as f64).max(0.0)
     };
-    let tiny: f64 = routines().filter(|(_, routine)| sends(routine.kind) || spreads(routine.kind)).map(charged).sum();
+    let tiny_sent: f64 = routines(sends).map(charged).sum();
+    let tiny = tiny_sent + routines(spreads).map(charged).sum::<f64>();
     if run.profile.mean(tiny) < MIN_TINY_MESSAGES {
         return None;
     }
 
     // The Wait calls are charged only where nearly all that they can be waiting for is tiny.
-    let senders = || routines().filter(|(_, routine)| sends(routine.kind));
-    let sent: f64 = senders().map(|(_, routine)| sum(&routine.messages_by_bin)).sum();
-    let nearly_all = senders().map(charged).sum::<f64>() > 0.9 * sent
-        && senders().map(|(_, routine)| routine.bytes_sent.sum as f64).sum::<f64>() <= sent * TINY_BYTES as f64;
+    let sent: f64 = routines(sends).map(|(_, routine)| sum(&routine.messages_by_bin)).sum();
+    let sent_bytes: f64 = routines(sends).map(|(_, routine)| routine.bytes_sent.sum as f64).sum();
+    let nearly_all = tiny_sent > 0.9 * sent && sent_bytes <= sent * TINY_BYTES as f64;
     let serves_requests = |site: &Site| {
         !run.polls(site)
             && (matches!(run.kind(site), Kind::Completion | Kind::Probe) || site.routine.starts_with("MPI_Start"))
