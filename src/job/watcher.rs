@@ -80,9 +80,9 @@ impl Stalls {
         self.follow_polls(now);
         let threads = THREADS.lock().clone();
         let in_calls =
-            threads.iter().map(|thread| (thread.entered_ticks.get(), thread.cell.get())).filter(|call| call.0 != 0);
+            threads.iter().map(|thread| (thread.entered_ticks.get(), thread.site_id.get())).filter(|call| call.0 != 0);
         let polling = self.polling_since.zip(threads.iter().max_by_key(|thread| thread.left_ticks.get()));
-        let (since, cell) = in_calls.chain(polling.map(|(since, thread)| (since, thread.cell.get()))).min()?;
+        let (since, cell) = in_calls.chain(polling.map(|(since, thread)| (since, thread.site_id.get()))).min()?;
         let stuck_ns = recorder.rate().ns(now.saturating_sub(since));
         if stuck_ns < self.limit_ns || self.saved == Some(since) {
             return None;

@@ -173,7 +173,7 @@ pub fn close_abandoned_call() {
     let Some(thread) = local::slots().map(|slots| shard_of(slots).thread) else { return };
     if thread.entered_ticks.get() != 0 {
         thread.entered_ticks.set(0);
-        if let Some(entry) = tally::by_id(thread.cell.get()) {
+        if let Some(entry) = tally::by_id(thread.site_id.get()) {
             entry.tally.cell.calls.add(1);
             entry.tally.histograms.count_latency(0);
         }

@@ -88,7 +88,7 @@ pub fn run<const HOT: bool, Held: Default, R: Rule<Held>>(
         None => rule.statuses(),
     };
     let bound = call.bound();
-    bound.thread.cell.set(bound.cell);
+    bound.thread.site_id.set(bound.cell);
     if R::COLLECTIVE {
         bound.collectives.add(1);
     }

@@ -37,7 +37,7 @@ struct CachedType {
 struct Tables {
     sites: FxHashMap<Key, &'static Site>,
     histograms: FxHashMap<RoutineId, &'static Histograms>,
-    cells: Vec<&'static layout::Cell>,
+    cells: Vec<&'static layout::SiteCounters>,
     partners: FxHashMap<(u64, bool), &'static Partner>,
     waits: FxHashMap<(u64, u64), &'static Waiting>,
     named_waits: u32,
@@ -240,7 +240,7 @@ impl Shard {
         }
         tables.waits.entry((cell, peer)).or_insert_with(|| {
             self.recorder.ledger.append(|waiting: &Waiting| {
-                waiting.cell.set(cell);
+                waiting.site_id.set(cell);
                 waiting.peer.set(peer);
             })
         })

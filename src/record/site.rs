@@ -85,7 +85,7 @@ pub struct Learnt {
     pub bin: (u64, &'static Bin),
     pub floor: (u64, &'static Cell<Floor>),
     /// Of a Wait or Test: the cell that `bin` belongs to, with its id.
-    pub receiver: (u64, &'static layout::Cell),
+    pub receiver: (u64, &'static layout::SiteCounters),
     /// The record of the latest wait.
     pub waiting: Option<&'static Waiting>,
 }

@@ -4,7 +4,7 @@ use super::ledger::Ledger;
 use crate::os::modules;
 use crate::os::static_ref::StaticRef;
 use crate::routines::{ROUTINES, RoutineId};
-use fpmpi_profile::ledger::layout::{Cell, Fact, Histograms, flag};
+use fpmpi_profile::ledger::layout::{Fact, Histograms, SiteCounters, flag};
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -25,7 +25,7 @@ pub struct Key {
 /// Where one thread books one key's calls.
 #[derive(Clone, Copy)]
 pub struct Tally {
-    pub cell: &'static Cell,
+    pub cell: &'static SiteCounters,
     pub histograms: &'static Histograms,
 }
 
@@ -101,7 +101,7 @@ pub fn new(
         ledger.set_flag(flag::FULL);
         return None;
     };
-    let cell = ledger.append(|cell: &Cell| {
+    let cell = ledger.append(|cell: &SiteCounters| {
         cell.id.set(last as u64 + 1);
         cell.thread.set(thread);
         cell.routine.set(key.routine as u64);

@@ -85,7 +85,7 @@ fn new_row(recorder: &Recorder, plan: &Plan, origin: &Origin<'_>) -> &'static Co
         id: *rows as u32,
         key: plan.key,
         origin: origin.routine.to_owned(),
-        origin_cell: origin.cell as u32,
+        origin_site_id: origin.cell as u32,
         parent: origin.parent.map(|parent| parent.row.id.get()).filter(|id| *id != OTHER_COMMUNICATORS).unwrap_or(0)
             as u32,
         size: plan.shape.size,

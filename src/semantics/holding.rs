@@ -67,7 +67,7 @@ impl Holder for Shown {
         let record = requests::find(call.thread().awaited[0].get() as Handle)?;
         let bytes = (record.state.get() == PLAIN_RECEIVE).then(bytes)??;
         record.state.set(0);
-        Some((record.cell.get(), bytes))
+        Some((record.site_id.get(), bytes))
     }
 }
 

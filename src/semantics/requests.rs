@@ -60,7 +60,7 @@ impl Pending {
         let state = record.state.get();
         (state & (ACTIVE | PERSISTENT) != 0).then(|| Self {
             state,
-            cell: record.cell.get(),
+            cell: record.site_id.get(),
             peer: record.peer.get(),
             tag: record.tag.get(),
             bytes: record.booking[0].get(),
@@ -196,7 +196,7 @@ pub fn are_idle() -> bool {
 fn store(call: Call<'_>, request: Handles, pending: Pending) {
     let handle = request.get(call.mpi(), 0);
     let record = find(handle).unwrap_or_else(|| add(call.shard(), handle));
-    record.cell.set(pending.cell);
+    record.site_id.set(pending.cell);
     record.peer.set(pending.peer);
     record.tag.set(pending.tag);
     record.booking[0].set(pending.bytes);

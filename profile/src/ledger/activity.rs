@@ -25,9 +25,9 @@ impl Curve {
 impl Ledger {
     fn curves(&self) -> Vec<Curve> {
         let mut ticks_by_thread = BTreeMap::<u64, u64>::new();
-        for cell in self.records.cells.values() {
-            let ticks = ticks_by_thread.entry(cell.thread.get()).or_default();
-            *ticks = ticks.saturating_add(cell.ticks.get());
+        for counters in self.records.site_counters.values() {
+            let ticks = ticks_by_thread.entry(counters.thread.get()).or_default();
+            *ticks = ticks.saturating_add(counters.ticks.get());
         }
         let curve = |thread: &Thread| self.curve(thread, ticks_by_thread.get(&thread.id.get()).copied().unwrap_or(0));
         self.records.threads.iter().map(curve).collect()

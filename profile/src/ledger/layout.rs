@@ -126,7 +126,7 @@ pub const fn record_word(kind: u32, payload_bytes: u32) -> u64 {
 pub const AWAITED: usize = 8;
 /// The number of slices in a [`Thread`]'s timeline.
 pub const SLICES: usize = 128;
-/// `Cell::communicator` of the communicators that were made after the table filled.
+/// `SiteCounters::communicator` of the communicators that were made after the table filled.
 pub const OTHER_COMMUNICATORS: u64 = u32::MAX as u64;
 
 words! {
@@ -186,8 +186,8 @@ words! {
         entered_ticks: Word,
         /// When the latest call returned.
         left_ticks: Word,
-        /// The [`Cell`] of the call in progress, or else of the latest call; 0 if that is not recorded.
-        cell: Word,
+        /// The [`SiteCounters`] of the call in progress, or else of the latest call; 0 if that is not recorded.
+        site_id: Word,
         /// The call's source if it has one, or else its destination or root. Set only by routines of the kinds
         /// `Send`, `Receive`, `SendReceive`, `Probe`, `Rooted` and `OneSided`, and stale in others.
         peer: Word,
@@ -226,7 +226,7 @@ words! {
     }
 
     /// One thread's calls of one routine from one site, in one region, on one communicator.
-    Cell = 5 {
+    SiteCounters = 5 {
         /// From 1.
         id: Word,
         thread: Word,
@@ -246,19 +246,19 @@ words! {
         /// Of a polling routine: the calls that found something, and their time. The rest is waiting.
         successes: Word,
         success_ticks: Word,
-        /// Time of the Wait and Test calls that completed requests made here. It is already in those calls' cells,
+        /// Time of the Wait and Test calls that completed requests made here. It is already in those calls' sites,
         /// and serves only to give that time to a communicator.
         completion_ticks: Word,
     }
 
-    /// Part of a cell's time that was waiting for one peer.
+    /// Part of a site's time that was waiting for one peer.
     Waiting = 6 {
-        cell: Word,
+        site_id: Word,
         /// `peer::NONE` where nobody can be named.
         peer: Word,
         /// Booked as each call ends.
         estimated_ticks: Word,
-        /// Estimates that a measurement has replaced. Subtract their sum from the cell's sum of estimates.
+        /// Estimates that a measurement has replaced. Subtract their sum from the site's sum of estimates.
         withdrawn_ticks: Word,
         measured_ns: Word,
         /// The calls that `measured_ns` covers.
@@ -275,7 +275,7 @@ words! {
         bytes_sent: Word,
         /// Fetched by one-sided calls.
         bytes_received: Word,
-        /// The latest point-to-point send: its [`Cell`] in the upper half, and its tag in the lower.
+        /// The latest point-to-point send: its [`SiteCounters`] in the upper half, and its tag in the lower.
         last_send: Word,
     }
 
@@ -284,8 +284,8 @@ words! {
         handle: Word,
         /// Bits of [`request`].
         state: Word,
-        /// The [`Cell`] of the call that made it; 0 if that was not recorded.
-        cell: Word,
+        /// The [`SiteCounters`] of the call that made it; 0 if that was not recorded.
+        site_id: Word,
         peer: Word,
         tag: Word,
         /// For the library alone: what to book when the request starts or completes.
@@ -314,7 +314,7 @@ words! {
         entered_ticks: Word,
     }
 
-    /// The calls of one routine during one phase. They are in cells too.
+    /// The calls of one routine during one phase. They are in sites too.
     PhaseRow = 11 {
         region: Word,
         routine: Word,
@@ -377,8 +377,9 @@ pub enum Fact {
         key: u64,
         /// `MPI_COMM_WORLD` or `MPI_COMM_SELF`, or else the routine that made it; empty if that was not seen.
         origin: String,
-        /// The [`Cell`] of the call that made it, or 0.
-        origin_cell: u32,
+        /// The [`SiteCounters`] of the call that made it, or 0.
+        #[serde(rename = "origin_cell")]
+        origin_site_id: u32,
         /// The [`Communicator`] that it was made from, or 0.
         parent: u32,
         /// Processes in the local group, and in the remote group of an intercommunicator.

@@ -12,7 +12,9 @@ pub use read::Error;
 pub use state::Totals;
 
 use crate::model::{Ending, Kind, Location};
-use layout::{Cell, Communicator, Header, Histograms, Partner, PhaseRow, Process, Region, Request, Thread, Waiting};
+use layout::{
+    Communicator, Header, Histograms, Partner, PhaseRow, Process, Region, Request, SiteCounters, Thread, Waiting,
+};
 use std::collections::BTreeMap;
 
 /// A copy of one rank's ledger whose references have been checked. Its counters may hold any value.
@@ -55,7 +57,7 @@ pub(crate) struct Records {
     pub region_facts: BTreeMap<u64, RegionFact>,
     pub threads: Vec<Thread>,
     pub histograms: Vec<Histograms>,
-    pub cells: BTreeMap<u64, Cell>,
+    pub site_counters: BTreeMap<u64, SiteCounters>,
     pub waitings: Vec<Waiting>,
     pub partners: Vec<Partner>,
     pub requests: Vec<Request>,
@@ -82,7 +84,7 @@ pub(crate) struct ModuleFact {
 pub(crate) struct CommunicatorFact {
     pub key: u64,
     pub origin: String,
-    pub origin_cell: u64,
+    pub origin_site_id: u64,
     pub size: u32,
     pub remote_size: Option<u32>,
     pub cartesian: Option<Vec<(u32, bool)>>,
@@ -118,17 +120,17 @@ impl Ledger {
         }
     }
 
-    /// The routine of a cell or another record; reading has checked that there is one.
+    /// The routine of a site or another record; reading has checked that there is one.
     pub(crate) fn routine(&self, id: &layout::Word) -> &RoutineFact {
         &self.records.routines[&id.get()]
     }
 
-    pub(crate) fn location(&self, cell: &Cell) -> Location {
-        let module = self.records.modules.get(&cell.module.get());
+    pub(crate) fn location(&self, counters: &SiteCounters) -> Location {
+        let module = self.records.modules.get(&counters.module.get());
         Location {
             module: module.map(|module| module.path.clone()),
             build_id: module.and_then(|module| module.build_id.clone()),
-            offset: cell.offset.get(),
+            offset: counters.offset.get(),
             ..Location::default()
         }
     }

@@ -1,8 +1,8 @@
 //! Reading a ledger from bytes that may be torn, damaged or something else altogether.
 
 use super::layout::{
-    Cell, Communicator, FACT, Fact, Header, Histograms, MAGIC, MAX_BYTES, OTHER_COMMUNICATORS, Partner, PhaseRow,
-    Process, Record, Region, Request, Thread, VERSION, Waiting, ending, flag, peer,
+    Communicator, FACT, Fact, Header, Histograms, MAGIC, MAX_BYTES, OTHER_COMMUNICATORS, Partner, PhaseRow, Process,
+    Record, Region, Request, SiteCounters, Thread, VERSION, Waiting, ending, flag, peer,
 };
 use super::{Clock, CommunicatorFact, Facts, Ledger, ModuleFact, Records, RegionFact, RoutineFact, clock};
 use crate::model::Ending;
@@ -186,10 +186,13 @@ impl Reader {
             FACT => self.fact(serde_json::from_slice(payload).map_err(|_| Error::Damaged("a name is unreadable"))?)?,
             Thread::KIND => records.threads.push(fixed(payload)?),
             Histograms::KIND => records.histograms.push(fixed(payload)?),
-            Cell::KIND => {
-                let cell: Cell = fixed(payload)?;
-                let id = cell.id.get();
-                ensure(id != 0 && records.cells.insert(id, cell).is_none(), "a call site has no id of its own")?;
+            SiteCounters::KIND => {
+                let counters: SiteCounters = fixed(payload)?;
+                let id = counters.id.get();
+                ensure(
+                    id != 0 && records.site_counters.insert(id, counters).is_none(),
+                    "a call site has no id of its own",
+                )?;
             }
             Waiting::KIND => records.waitings.push(fixed(payload)?),
             Partner::KIND => records.partners.push(fixed(payload)?),
@@ -216,9 +219,9 @@ impl Reader {
                 ensure(path.len() + build_id.as_ref().map_or(0, String::len) <= 1 << 14, "a path is too long")?;
                 records.modules.insert(id.into(), ModuleFact { path, build_id });
             }
-            Fact::Communicator { id, key, origin, origin_cell, size, remote_size, cartesian, .. } => {
-                let origin_cell = origin_cell.into();
-                let fact = CommunicatorFact { key, origin, origin_cell, size, remote_size, cartesian };
+            Fact::Communicator { id, key, origin, origin_site_id, size, remote_size, cartesian, .. } => {
+                let origin_site_id = origin_site_id.into();
+                let fact = CommunicatorFact { key, origin, origin_site_id, size, remote_size, cartesian };
                 records.communicator_facts.insert(id.into(), fact);
             }
             Fact::Region { id, parent, name, phase } => {
@@ -238,28 +241,31 @@ impl Reader {
 }
 
 fn check_references(records: &Records, ranks: u32) -> Result<(), Error> {
-    let cells = || records.cells.values();
-    let mut routines = (cells().map(|cell| &cell.routine))
+    let site_counters = || records.site_counters.values();
+    let mut routines = (site_counters().map(|counters| &counters.routine))
         .chain(records.histograms.iter().map(|histograms| &histograms.routine))
         .chain(records.phase_rows.iter().map(|row| &row.routine));
     ensure(routines.all(|id| records.routines.contains_key(&id.get())), "a routine has no name")?;
     ensure(records.routines.values().all(|routine| routine.name.len() <= 256), "a routine's name is too long")?;
 
-    let mut modules = cells().map(|cell| cell.module.get());
+    let mut modules = site_counters().map(|counters| counters.module.get());
     ensure(modules.all(|id| id == 0 || records.modules.contains_key(&id)), "a module has no name")?;
 
-    let mut regions = (cells().map(|cell| cell.region.get()).filter(|&id| id != 0))
+    let mut regions = (site_counters().map(|counters| counters.region.get()).filter(|&id| id != 0))
         .chain(records.regions.iter().map(|region| region.id.get()))
         .chain(records.phase_rows.iter().map(|row| row.region.get()));
     ensure(regions.all(|id| records.region_facts.contains_key(&id)), "a region has no name")?;
 
     let described = |id| matches!(id, 0 | OTHER_COMMUNICATORS) || records.communicator_facts.contains_key(&id);
-    ensure(cells().all(|cell| described(cell.communicator.get())), "a communicator has no description")?;
+    ensure(
+        site_counters().all(|counters| described(counters.communicator.get())),
+        "a communicator has no description",
+    )?;
     let mut distances = records.communicators.values().map(|communicator| communicator.distance.get());
     ensure(distances.all(|distance| distance <= MAX_DISTANCE), "a distance is impossible")?;
 
-    let mut waiting_cells = records.waitings.iter().map(|waiting| waiting.cell.get());
-    ensure(waiting_cells.all(|id| id == 0 || records.cells.contains_key(&id)), "a wait has no call site")?;
+    let mut waiting_sites = records.waitings.iter().map(|waiting| waiting.site_id.get());
+    ensure(waiting_sites.all(|id| id == 0 || records.site_counters.contains_key(&id)), "a wait has no call site")?;
 
     let mut peers = records.partners.iter().map(|partner| partner.peer.get());
     ensure(peers.all(|rank| rank < ranks.into() || rank == peer::OUTSIDE), "a partner is no rank of its job")

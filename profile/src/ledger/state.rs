@@ -32,17 +32,17 @@ fn tag_in(word: &Word) -> Option<u32> {
 
 impl Ledger {
     pub fn totals(&self) -> Totals {
-        let cells = || self.records.cells.values();
+        let site_counters = || self.records.site_counters.values();
         let sends = || self.records.partners.iter().filter(|partner| partner.one_sided.get() == 0);
         Totals {
             wall_s: self.clock.wall_ns() as f64 / 1e9,
-            mpi_s: self.clock.ns(total(cells().map(|cell| &cell.ticks))) as f64 / 1e9,
+            mpi_s: self.clock.ns(total(site_counters().map(|counters| &counters.ticks))) as f64 / 1e9,
             mpi_share: self.mpi_share(),
-            calls: total(cells().map(|cell| &cell.calls)),
+            calls: total(site_counters().map(|counters| &counters.calls)),
             messages: total(sends().map(|partner| &partner.messages)),
             message_bytes: total(sends().map(|partner| &partner.bytes_sent)),
-            bytes_sent: total(cells().map(|cell| &cell.bytes_sent)),
-            bytes_received: total(cells().map(|cell| &cell.bytes_received)),
+            bytes_sent: total(site_counters().map(|counters| &counters.bytes_sent)),
+            bytes_received: total(site_counters().map(|counters| &counters.bytes_received)),
         }
     }
 
@@ -56,10 +56,9 @@ impl Ledger {
 
     /// The latest recorded call of the threads that are outside MPI; `seconds` is the time since it returned.
     pub fn last_call(&self) -> Option<Call> {
-        let outside =
-            self.records.threads.iter().filter(|thread| {
-                thread.entered_ticks.get() == 0 && self.records.cells.contains_key(&thread.cell.get())
-            });
+        let outside = self.records.threads.iter().filter(|thread| {
+            thread.entered_ticks.get() == 0 && self.records.site_counters.contains_key(&thread.site_id.get())
+        });
         let thread = outside.max_by_key(|thread| thread.left_ticks.get())?;
         Some(self.call_of(thread, thread.left_ticks.get()))
     }
@@ -80,22 +79,23 @@ impl Ledger {
     pub(crate) fn receives(&self) -> u64 {
         let of_kind = |id: &Word, kind| self.routine(id).kind == kind;
         let receiving = self.records.histograms.iter().filter(|record| of_kind(&record.routine, Kind::Receive));
-        let exchanging = self.records.cells.values().filter(|cell| of_kind(&cell.routine, Kind::SendReceive));
+        let exchanging =
+            self.records.site_counters.values().filter(|counters| of_kind(&counters.routine, Kind::SendReceive));
         let messages = receiving.flat_map(|record| &record.sizes).map(|bin| &bin.messages);
-        total(messages.chain(exchanging.map(|cell| &cell.calls)))
+        total(messages.chain(exchanging.map(|counters| &counters.calls)))
     }
 
     /// The latest send to each partner.
     pub(crate) fn last_sends(&self) -> impl Iterator<Item = Call> {
         self.records.partners.iter().filter(|partner| partner.one_sided.get() == 0).filter_map(|partner| {
-            let cell = self.records.cells.get(&(partner.last_send.get() >> 32))?;
+            let counters = self.records.site_counters.get(&(partner.last_send.get() >> 32))?;
             Some(Call {
-                routine: self.routine(&cell.routine).name.clone(),
+                routine: self.routine(&counters.routine).name.clone(),
                 // Also of an exchange, this is the side that sends.
                 kind: Kind::Send,
                 peer: Some(self.world_rank(&partner.peer)?),
                 tag: Some(partner.last_send.get() as u32).filter(|&tag| tag <= i32::MAX as u32),
-                location: Some(self.location(cell)),
+                location: Some(self.location(counters)),
                 ..Call::default()
             })
         })
@@ -103,16 +103,16 @@ impl Ledger {
 
     fn call_of(&self, thread: &Thread, since_ticks: u64) -> Call {
         let seconds = self.clock.seconds_since(since_ticks);
-        // A live thread may be at a cell that is newer than this copy.
-        let Some(cell) = self.records.cells.get(&thread.cell.get()) else {
+        // A live thread may be at a site that is newer than this copy.
+        let Some(counters) = self.records.site_counters.get(&thread.site_id.get()) else {
             return Call { routine: UNRECORDED.into(), seconds, ..Call::default() };
         };
-        let routine = self.routine(&cell.routine);
-        let communicator = self.records.communicator_facts.get(&cell.communicator.get());
+        let routine = self.routine(&counters.routine);
+        let communicator = self.records.communicator_facts.get(&counters.communicator.get());
         let mut call = Call {
             routine: routine.name.clone(),
             seconds,
-            location: Some(self.location(cell)),
+            location: Some(self.location(counters)),
             communicator: communicator.map(|fact| communicator_key(fact.key)),
             kind: routine.kind,
             ..Call::default()
@@ -141,14 +141,14 @@ impl Ledger {
         let found = self.records.requests.iter().rfind(|candidate| {
             candidate.handle.get() == handle && candidate.state.get() & (request::ACTIVE | request::CLAIMED) != 0
         })?;
-        let cell = self.records.cells.get(&found.cell.get());
+        let counters = self.records.site_counters.get(&found.site_id.get());
         Some(AwaitedRequest {
-            routine: cell.map(|cell| self.routine(&cell.routine).name.clone()),
+            routine: counters.map(|counters| self.routine(&counters.routine).name.clone()),
             receives: found.state.get() & request::RECEIVES != 0,
             peer: self.world_rank(&found.peer),
             any_source: found.peer.get() == peer::ANY,
             tag: tag_in(&found.tag),
-            location: cell.map(|cell| self.location(cell)),
+            location: counters.map(|counters| self.location(counters)),
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::rows::{FromLowest, Least, Nanoseconds, Row, Sides, Tally, add, row, seconds};
 use crate::bins::{BINS, LATENCY_BUCKETS, latency_bucket, latency_floor};
-use crate::ledger::layout::{Bin, Cell, Histograms, Waiting};
+use crate::ledger::layout::{Bin, Histograms, SiteCounters, Waiting};
 use crate::ledger::{Ledger, RoutineFact};
 use crate::model::{Kind, LateRank, Latency, LatencyBucket, Location, Options, Profile, Routine, Site};
 use crate::words;
@@ -45,34 +45,36 @@ impl Lateness {
     }
 }
 
-/// A cell in nanoseconds, with its waiting.
-pub struct CellFigures<'a> {
-    pub cell: &'a Cell,
+/// A site in nanoseconds, with its waiting.
+pub struct SiteFigures<'a> {
+    pub counters: &'a SiteCounters,
     pub routine: &'a RoutineFact,
     pub sums: Sums,
     late: Vec<(u32, Lateness)>,
 }
 
-impl<'a> CellFigures<'a> {
-    /// The cells that have counted something.
+impl<'a> SiteFigures<'a> {
+    /// The sites that have counted something.
     pub fn of(ledger: &'a Ledger) -> Vec<Self> {
         let mut waitings: Vec<&Waiting> = ledger.records.waitings.iter().collect();
-        waitings.sort_by_key(|waiting| waiting.cell.get());
-        let counted = |cell: &&Cell| cell.calls.get() | cell.bytes_sent.get() | cell.bytes_received.get() != 0;
-        let figures = |cell: &'a Cell| {
-            let from = waitings.partition_point(|waiting| waiting.cell.get() < cell.id.get());
-            let to = waitings.partition_point(|waiting| waiting.cell.get() <= cell.id.get());
-            Self::new(ledger, cell, &waitings[from..to])
+        waitings.sort_by_key(|waiting| waiting.site_id.get());
+        let counted = |counters: &&SiteCounters| {
+            counters.calls.get() | counters.bytes_sent.get() | counters.bytes_received.get() != 0
         };
-        ledger.records.cells.values().filter(counted).map(figures).collect()
+        let figures = |counters: &'a SiteCounters| {
+            let from = waitings.partition_point(|waiting| waiting.site_id.get() < counters.id.get());
+            let to = waitings.partition_point(|waiting| waiting.site_id.get() <= counters.id.get());
+            Self::new(ledger, counters, &waitings[from..to])
+        };
+        ledger.records.site_counters.values().filter(counted).map(figures).collect()
     }
 
-    fn new(ledger: &'a Ledger, cell: &'a Cell, waitings: &[&Waiting]) -> Self {
-        let (routine, clock) = (ledger.routine(&cell.routine), &ledger.clock);
+    fn new(ledger: &'a Ledger, counters: &'a SiteCounters, waitings: &[&Waiting]) -> Self {
+        let (routine, clock) = (ledger.routine(&counters.routine), &ledger.clock);
         let total = |of: fn(&Waiting) -> u64| waitings.iter().map(|waiting| of(waiting)).fold(0, u64::saturating_add);
-        let ns = clock.ns(cell.ticks.get());
+        let ns = clock.ns(counters.ticks.get());
         // Waiting is part of the time, also where the process stopped between two stores.
-        let failed_polls_ns = if routine.polls { ns.saturating_sub(clock.ns(cell.success_ticks.get())) } else { 0 };
+        let failed_polls_ns = if routine.polls { ns.saturating_sub(clock.ns(counters.success_ticks.get())) } else { 0 };
         let known_ns = total(|waiting| waiting.measured_ns.get()).saturating_add(failed_polls_ns).min(ns);
         let standing_ticks = total(|waiting| waiting.estimated_ticks.get())
             .saturating_sub(total(|waiting| waiting.withdrawn_ticks.get()));
@@ -87,15 +89,15 @@ impl<'a> CellFigures<'a> {
             Some((ledger.world_rank(&waiting.peer)?, lateness)).filter(|_| lateness.total_ns() > 0)
         });
         let sums = Sums {
-            calls: cell.calls.get(),
+            calls: counters.calls.get(),
             ns,
-            bytes_sent: cell.bytes_sent.get(),
-            bytes_received: cell.bytes_received.get(),
+            bytes_sent: counters.bytes_sent.get(),
+            bytes_received: counters.bytes_received.get(),
             wait_ns: known_ns + estimated_ns,
             estimated_ns,
-            successes: cell.successes.get().min(cell.calls.get()),
+            successes: counters.successes.get().min(counters.calls.get()),
         };
-        Self { cell, routine, sums, late: late.collect() }
+        Self { counters, routine, sums, late: late.collect() }
     }
 }
 
@@ -306,26 +308,28 @@ pub struct Calls {
 }
 
 impl Calls {
-    pub fn of(ledger: &Ledger, cells: &[CellFigures]) -> Self {
+    pub fn of(ledger: &Ledger, site_counters: &[SiteFigures]) -> Self {
         let mut calls = Self::default();
-        calls.add_routines(ledger, cells);
-        calls.add_sites(ledger, cells);
-        for (rank, lateness) in cells.iter().flat_map(|cell| &cell.late).filter(|(_, late)| late.estimated.0 > 0) {
+        calls.add_routines(ledger, site_counters);
+        calls.add_sites(ledger, site_counters);
+        for (rank, lateness) in
+            site_counters.iter().flat_map(|counters| &counters.late).filter(|(_, late)| late.estimated.0 > 0)
+        {
             add(&mut calls.blamed, *rank, lateness.estimated);
         }
         calls.drop_least_late();
         calls
     }
 
-    fn add_routines(&mut self, ledger: &Ledger, cells: &[CellFigures]) {
+    fn add_routines(&mut self, ledger: &Ledger, site_counters: &[SiteFigures]) {
         let rank = ledger.facts.rank;
         let mut by_name = BTreeMap::<&str, (&RoutineFact, Sums)>::new();
-        for cell in cells {
+        for counters in site_counters {
             by_name
-                .entry(&cell.routine.name)
-                .or_insert((cell.routine, Sums::default()))
+                .entry(&counters.routine.name)
+                .or_insert((counters.routine, Sums::default()))
                 .1
-                .absorb(cell.sums, Sides::NONE);
+                .absorb(counters.sums, Sides::NONE);
         }
         for (&name, &(&RoutineFact { kind, sized, polls, .. }, ref sums)) in &by_name {
             self.routines.insert(name.into(), RoutineRow::new(rank, Traits { kind, sized, polls }, sums));
@@ -346,12 +350,12 @@ impl Calls {
         }
     }
 
-    fn add_sites(&mut self, ledger: &Ledger, cells: &[CellFigures]) {
+    fn add_sites(&mut self, ledger: &Ledger, site_counters: &[SiteFigures]) {
         // A module that was loaded twice has two ids and one key.
         let mut keys = BTreeMap::new();
-        for CellFigures { cell, .. } in cells {
-            keys.entry(cell.module.get()).or_insert_with(|| {
-                let location = ledger.location(cell);
+        for SiteFigures { counters, .. } in site_counters {
+            keys.entry(counters.module.get()).or_insert_with(|| {
+                let location = ledger.location(counters);
                 let key = ModuleKey::of(&location);
                 let row = ModuleRow { path: Least(location.module), sites: BTreeMap::new() };
                 self.modules.entry(key.clone()).or_insert(row);
@@ -359,8 +363,8 @@ impl Calls {
             });
         }
         let mut sites = BTreeMap::<_, (Sums, BTreeMap<u32, Lateness>)>::new();
-        for CellFigures { cell, routine, sums, late } in cells {
-            let site = sites.entry((&keys[&cell.module.get()], cell.offset.get(), &routine.name)).or_default();
+        for SiteFigures { counters, routine, sums, late } in site_counters {
+            let site = sites.entry((&keys[&counters.module.get()], counters.offset.get(), &routine.name)).or_default();
             site.0.absorb(*sums, Sides::NONE);
             late.iter().for_each(|&(rank, lateness)| add(&mut site.1, rank, lateness));
         }

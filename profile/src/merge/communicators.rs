@@ -1,6 +1,6 @@
 //! The rows of communicators.
 
-use super::calls::{CellFigures, ModuleKey};
+use super::calls::{ModuleKey, SiteFigures};
 use super::rows::{FromLowest, Nanoseconds, Row, Sides, add, row, seconds};
 use crate::ledger::layout::{self, OTHER_COMMUNICATORS};
 use crate::ledger::{CommunicatorFact, Ledger, communicator_key};
@@ -151,7 +151,11 @@ fn name_of(record: &layout::Communicator) -> Option<String> {
 fn description_of(ledger: &Ledger, fact: &CommunicatorFact) -> Description {
     Description {
         origin: fact.origin.clone(),
-        origin_location: ledger.records.cells.get(&fact.origin_cell).map(|cell| ledger.location(cell)),
+        origin_location: ledger
+            .records
+            .site_counters
+            .get(&fact.origin_site_id)
+            .map(|counters| ledger.location(counters)),
         size: fact.size,
         remote_size: fact.remote_size,
         cartesian: fact.cartesian.clone(),
@@ -159,13 +163,13 @@ fn description_of(ledger: &Ledger, fact: &CommunicatorFact) -> Description {
 }
 
 impl Communicators {
-    pub fn of(ledger: &Ledger, cells: &[CellFigures]) -> Self {
+    pub fn of(ledger: &Ledger, site_counters: &[SiteFigures]) -> Self {
         let rank = ledger.facts.rank;
         let mut usages = BTreeMap::new();
-        for CellFigures { cell, sums, .. } in cells {
-            let time = sums.ns.saturating_add(ledger.clock.ns(cell.completion_ticks.get())).into();
+        for SiteFigures { counters, sums, .. } in site_counters {
+            let time = sums.ns.saturating_add(ledger.clock.ns(counters.completion_ticks.get())).into();
             let (calls, bytes_sent, bytes_received) = (sums.calls, sums.bytes_sent, sums.bytes_received);
-            add(&mut usages, cell.communicator.get(), Usage { calls, time, bytes_sent, bytes_received });
+            add(&mut usages, counters.communicator.get(), Usage { calls, time, bytes_sent, bytes_received });
         }
         let row_of = |id: u64, description: Description| {
             let record = ledger.records.communicators.get(&id);

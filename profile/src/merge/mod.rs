@@ -22,7 +22,7 @@ use crate::analysis::analyze;
 use crate::ledger::layout::flag;
 use crate::ledger::{Ledger, communicator_key};
 use crate::model::{Ending, FORMAT, Job, Profile, Rank, RankRange, Unfinished};
-use calls::{Calls, CellFigures};
+use calls::{Calls, SiteFigures};
 use communicators::Communicators;
 use edges::Edges;
 use last_sends::LastSends;
@@ -78,13 +78,13 @@ pub struct Partial {
 
 impl Partial {
     pub fn from_ledger(ledger: &Ledger) -> Self {
-        let cells = CellFigures::of(ledger);
+        let site_counters = SiteFigures::of(ledger);
         Self {
             job: job_of(ledger),
-            ranks: vec![rank_of(ledger, &cells)],
-            calls: Calls::of(ledger, &cells),
-            communicators: Communicators::of(ledger, &cells),
-            regions: Regions::of(ledger, &cells),
+            ranks: vec![rank_of(ledger, &site_counters)],
+            calls: Calls::of(ledger, &site_counters),
+            communicators: Communicators::of(ledger, &site_counters),
+            regions: Regions::of(ledger, &site_counters),
             timelines: Timelines::of(ledger),
             notices: Notices::of(ledger),
             edges: Edges::of(ledger),
@@ -213,7 +213,7 @@ fn job_of(ledger: &Ledger) -> Job {
     }
 }
 
-fn rank_of(ledger: &Ledger, cells: &[CellFigures]) -> Rank {
+fn rank_of(ledger: &Ledger, site_counters: &[SiteFigures]) -> Rank {
     let (header, totals) = (&ledger.header, ledger.totals());
     let (partners, distance) = edges::partners_and_distance(ledger);
     let timing_ticks = totals.calls.saturating_mul(header.call_cost_milliticks.get()) / 1000;
@@ -221,12 +221,12 @@ fn rank_of(ledger: &Ledger, cells: &[CellFigures]) -> Rank {
         rank: ledger.facts.rank,
         host: ledger.process.host.clone(),
         wall_s: totals.wall_s,
-        mpi_s: seconds(cells.iter().map(|cell| u128::from(cell.sums.ns)).sum::<u128>()),
+        mpi_s: seconds(site_counters.iter().map(|counters| u128::from(counters.sums.ns)).sum::<u128>()),
         distance,
         caused_wait_s: seconds(header.caused_wait_ns.get()),
         in_call: ledger.in_call().map(Box::new),
         mpi_share: totals.mpi_share,
-        wait_s: seconds(cells.iter().map(|cell| u128::from(cell.sums.wait_ns)).sum::<u128>()),
+        wait_s: seconds(site_counters.iter().map(|counters| u128::from(counters.sums.wait_ns)).sum::<u128>()),
         caused_wait_estimated_s: 0.0,
         threads: ledger.records.threads.len() as u32,
         partners,

@@ -1,6 +1,6 @@
 //! The rows of regions and phases.
 
-use super::calls::{CellFigures, Sums, Tallies};
+use super::calls::{SiteFigures, Sums, Tallies};
 use super::rows::{Least, Row, Sides, Tally, add, row};
 use crate::ledger::Ledger;
 use crate::model::{Profile, Region, RegionRoutine};
@@ -33,10 +33,10 @@ row!(Visited<'_> { visits, wall_ns, routines });
 pub struct Regions(pub BTreeMap<(bool, Vec<String>), RegionRow>);
 
 impl Regions {
-    pub fn of(ledger: &Ledger, cells: &[CellFigures]) -> Self {
+    pub fn of(ledger: &Ledger, site_counters: &[SiteFigures]) -> Self {
         let (rank, facts) = (ledger.facts.rank, &ledger.records.region_facts);
         let mut by_name = BTreeMap::<_, (u64, Visited)>::new();
-        for (id, visited) in visited_by_id(ledger, cells) {
+        for (id, visited) in visited_by_id(ledger, site_counters) {
             let entry = by_name.entry((facts[&id].phase, &facts[&id].path)).or_insert((id, Visited::default()));
             entry.1.absorb(visited, Sides::NONE);
         }
@@ -86,7 +86,7 @@ impl Regions {
     }
 }
 
-fn visited_by_id<'a>(ledger: &'a Ledger, cells: &[CellFigures<'a>]) -> BTreeMap<u64, Visited<'a>> {
+fn visited_by_id<'a>(ledger: &'a Ledger, site_counters: &[SiteFigures<'a>]) -> BTreeMap<u64, Visited<'a>> {
     let (records, clock) = (&ledger.records, &ledger.clock);
     let mut visited = BTreeMap::<u64, Visited>::new();
     for region in &records.regions {
@@ -97,10 +97,10 @@ fn visited_by_id<'a>(ledger: &'a Ledger, cells: &[CellFigures<'a>]) -> BTreeMap<
         let wall_ns = clock.ns(region.ticks.get().saturating_add(open_ticks));
         add(&mut visited, region.id.get(), Visited { visits: region.visits.get(), wall_ns, ..Visited::default() });
     }
-    for cell in cells {
-        let mut id = cell.cell.region.get();
+    for counters in site_counters {
+        let mut id = counters.counters.region.get();
         while let Some(fact) = records.region_facts.get(&id) {
-            add(&mut visited.entry(id).or_default().routines, &cell.routine.name, cell.sums);
+            add(&mut visited.entry(id).or_default().routines, &counters.routine.name, counters.sums);
             id = fact.parent;
         }
     }

@@ -3,8 +3,8 @@
 use crate::bins::{bin_of, latency_bucket};
 use crate::ledger::Ledger;
 use crate::ledger::layout::{
-    self, Cell, Fact, Header, Histograms, Instant, Partner, PhaseRow, Process, Record, Request, Thread, Waiting,
-    ending, flag, peer, record_word, request,
+    self, Fact, Header, Histograms, Instant, Partner, PhaseRow, Process, Record, Request, SiteCounters, Thread,
+    Waiting, ending, flag, peer, record_word, request,
 };
 use crate::merge::Partial;
 use crate::model::Kind;
@@ -101,7 +101,7 @@ pub struct Builder {
     /// Each with its time in finished calls.
     threads: Vec<(Thread, u64)>,
     communicators: Vec<layout::Communicator>,
-    cells: u64,
+    site_counters: u64,
     regions: u32,
 }
 
@@ -163,7 +163,7 @@ impl Builder {
             routines: BTreeMap::new(),
             threads: Vec::new(),
             communicators: Vec::new(),
-            cells: 0,
+            site_counters: 0,
             regions: 0,
         };
         builder.fact(&Fact::Module { id: 1, path: PROGRAM.into(), build_id: Some("5eed".repeat(10)) });
@@ -201,7 +201,7 @@ impl Builder {
         &mut self.threads[index as usize]
     }
 
-    /// Adds calls that completed, spread evenly over the run, and gives the id of their cell.
+    /// Adds calls that completed, spread evenly over the run, and gives the id of their site.
     pub fn calls(&mut self, calls: Calls) -> u64 {
         let (kind, sized, polls) = traits_of(calls.routine);
         let (time, length) = (ticks(calls.seconds), if calls.sent > 0 { calls.sent } else { calls.received });
@@ -218,27 +218,27 @@ impl Builder {
         }
         let routine = histograms.routine.get();
         self.thread(calls.thread).1 += time;
-        self.cells += 1;
-        let id = self.cells;
+        self.site_counters += 1;
+        let id = self.site_counters;
         let on_communicator = !matches!(kind, Kind::Completion | Kind::File | Kind::OneSided | Kind::Other);
-        self.record(|cell: &Cell| {
-            cell.id.set(id);
-            cell.thread.set(u64::from(calls.thread) + 1);
-            cell.routine.set(routine);
-            cell.module.set(1);
-            cell.offset.set(calls.offset);
-            cell.region.set(calls.region.into());
-            cell.communicator.set(if on_communicator { calls.communicator.max(WORLD).into() } else { 0 });
-            cell.calls.set(calls.count);
-            cell.ticks.set(time);
-            cell.bytes_sent.set(calls.count * calls.sent);
-            cell.bytes_received.set(calls.count * calls.received);
-            cell.successes.set(calls.successes);
-            cell.success_ticks.set(if polls { time.saturating_sub(ticks(calls.wait_s)) } else { 0 });
+        self.record(|counters: &SiteCounters| {
+            counters.id.set(id);
+            counters.thread.set(u64::from(calls.thread) + 1);
+            counters.routine.set(routine);
+            counters.module.set(1);
+            counters.offset.set(calls.offset);
+            counters.region.set(calls.region.into());
+            counters.communicator.set(if on_communicator { calls.communicator.max(WORLD).into() } else { 0 });
+            counters.calls.set(calls.count);
+            counters.ticks.set(time);
+            counters.bytes_sent.set(calls.count * calls.sent);
+            counters.bytes_received.set(calls.count * calls.received);
+            counters.successes.set(calls.successes);
+            counters.success_ticks.set(if polls { time.saturating_sub(ticks(calls.wait_s)) } else { 0 });
         });
         if calls.wait_s > 0.0 && !polls {
             self.record(|waiting: &Waiting| {
-                waiting.cell.set(id);
+                waiting.site_id.set(id);
                 waiting.peer.set(calls.late_rank.map_or(peer::NONE, u64::from));
                 if kind == Kind::Synchronizing {
                     waiting.measured_ns.set(ticks(calls.wait_s) / TICKS_PER_NS);
@@ -302,10 +302,26 @@ impl Builder {
         }
     }
 
-    fn describe_communicator(&mut self, key: u64, origin: &str, cell: u64, size: u32, grid: Option<&[(u32, bool)]>) {
+    fn describe_communicator(
+        &mut self,
+        key: u64,
+        origin: &str,
+        counters: u64,
+        size: u32,
+        grid: Option<&[(u32, bool)]>,
+    ) {
         let id = self.communicators.len() as u32 + 1;
-        let (origin, origin_cell, cartesian) = (origin.into(), cell as u32, grid.map(Vec::from));
-        self.fact(&Fact::Communicator { id, key, origin, origin_cell, parent: 0, size, remote_size: None, cartesian });
+        let (origin, origin_site_id, cartesian) = (origin.into(), counters as u32, grid.map(Vec::from));
+        self.fact(&Fact::Communicator {
+            id,
+            key,
+            origin,
+            origin_site_id,
+            parent: 0,
+            size,
+            remote_size: None,
+            cartesian,
+        });
         self.communicators.push(layout::Communicator::new_zeroed());
         self.communicator_record(id).id.set(id.into());
     }
@@ -319,8 +335,8 @@ impl Builder {
         size: u32,
         grid: Option<&[(u32, bool)]>,
     ) -> u32 {
-        let cell = self.calls(made_by);
-        self.describe_communicator(key, made_by.routine, cell, size, grid);
+        let counters = self.calls(made_by);
+        self.describe_communicator(key, made_by.routine, counters, size, grid);
         let id = self.communicators.len() as u32;
         for (word, part) in self.communicator_record(id).name.iter().zip(name.as_bytes().chunks(8)) {
             word.set(part.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
@@ -346,20 +362,20 @@ impl Builder {
         }
         let mut handles = Vec::new();
         for &Awaited { routine, offset, peer, tag } in awaited {
-            let cell = self.calls(Calls::new(routine, offset, 1, 1e-6));
+            let counters = self.calls(Calls::new(routine, offset, 1, 1e-6));
             let receives = if traits_of(routine).0 == Kind::Receive { request::RECEIVES } else { 0 };
             self.record(|record: &Request| {
-                record.handle.set(0x7000 + cell);
+                record.handle.set(0x7000 + counters);
                 record.state.set(request::ACTIVE | receives);
-                record.cell.set(cell);
+                record.site_id.set(counters);
                 record.peer.set(peer);
                 record.tag.set(tag);
             });
-            handles.push(0x7000 + cell);
+            handles.push(0x7000 + counters);
         }
-        let cell = self.calls(call);
+        let counters = self.calls(call);
         let (thread, _) = self.thread(call.thread);
-        thread.cell.set(cell);
+        thread.site_id.set(counters);
         thread.peer.set(peer);
         thread.tag.set(tag);
         thread.awaited_count.set(handles.len() as u64);

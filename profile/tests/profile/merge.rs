@@ -2,7 +2,7 @@
 
 use crate::samples::{hung, varied};
 use crate::{assert_near, seeded, text_of};
-use fpmpi_profile::ledger::layout::{Cell, Fact, Partner, flag, peer};
+use fpmpi_profile::ledger::layout::{Fact, Partner, SiteCounters, flag, peer};
 use fpmpi_profile::merge::{Error, MAX_COMMUNICATORS, MAX_EDGES, MAX_LATE_RANKS, Partial};
 use fpmpi_profile::model::{Location, Profile, RankRange, Spread, Traffic};
 use fpmpi_profile::synthetic::{Builder, Calls, profile};
@@ -167,12 +167,12 @@ fn percentiles_are_within_a_bucket_of_the_truth() {
 
 /// Adds a call from another module to a ledger that has made one call.
 fn call_from(ledger: &mut Builder, module: u32, offset: u64) {
-    ledger.record(|cell: &Cell| {
-        cell.id.set(100 + u64::from(module));
-        cell.routine.set(1);
-        cell.module.set(module.into());
-        cell.offset.set(offset);
-        cell.calls.set(1);
+    ledger.record(|counters: &SiteCounters| {
+        counters.id.set(100 + u64::from(module));
+        counters.routine.set(1);
+        counters.module.set(module.into());
+        counters.offset.set(offset);
+        counters.calls.set(1);
     });
 }
 

@@ -2,7 +2,9 @@
 
 use crate::samples::{hung, varied};
 use crate::{assert_near, seeded, text_of};
-use fpmpi_profile::ledger::layout::{self, Cell, Header, Partner, Waiting, ending, flag, peer, record_word, tag};
+use fpmpi_profile::ledger::layout::{
+    self, Header, Partner, SiteCounters, Waiting, ending, flag, peer, record_word, tag,
+};
 use fpmpi_profile::ledger::{Error, Ledger};
 use fpmpi_profile::merge::Partial;
 use fpmpi_profile::model::{Ending, Profile};
@@ -37,7 +39,7 @@ fn each_refusal_names_its_cause() {
     stray.record(|partner: &Partner| partner.peer.set(4));
     assert!(refusal(&stray.bytes()).contains("partner"));
     let mut nameless = varied(0);
-    nameless.record(|cell: &Cell| cell.id.set(500));
+    nameless.record(|counters: &SiteCounters| counters.id.set(500));
     assert!(refusal(&nameless.bytes()).contains("routine has no name"));
 }
 
@@ -142,9 +144,9 @@ fn the_busiest_thread_gives_the_share() {
 #[test]
 fn a_measurement_replaces_the_estimates_that_it_covers() {
     let mut ledger = Builder::new(0, 2, 10.0);
-    let cell = ledger.calls(Calls { wait_s: 2.0, late_rank: Some(1), ..Calls::new("MPI_Barrier", 1, 10, 4.0) });
+    let counters = ledger.calls(Calls { wait_s: 2.0, late_rank: Some(1), ..Calls::new("MPI_Barrier", 1, 10, 4.0) });
     ledger.record(|waiting: &Waiting| {
-        waiting.cell.set(cell);
+        waiting.site_id.set(counters);
         waiting.peer.set(peer::NONE);
         waiting.estimated_ticks.set(5_000_000_000);
         waiting.withdrawn_ticks.set(4_000_000_000);
@@ -195,7 +197,7 @@ fn damage(bytes: &mut [u8], changes: &[(prop::sample::Index, usize, u64)]) {
 #[test]
 fn damaged_ledgers_give_an_error_or_a_sound_profile() {
     let (sound, partials): (Vec<_>, Vec<_>) = (0..3).map(|rank| (hung(rank).bytes(), hung(rank).partial())).unzip();
-    let (accepted, refused) = (std::cell::Cell::new(0), std::cell::Cell::new(0));
+    let (accepted, refused) = (std::counters::SiteCounters::new(0), std::counters::SiteCounters::new(0));
     let changes = prop::collection::vec((any::<prop::sample::Index>(), 0..3usize, harmful_word()), 1..5);
     let flip = prop::option::weighted(0.2, (any::<prop::sample::Index>(), 0..8));
     let cases = std::env::var("PROPTEST_CASES").map_or(1000, |cases| cases.parse().unwrap());
