@@ -210,6 +210,7 @@ pub fn ending(state: &Unfinished) -> String {
         (Ending::Exit, _) => "exited without MPI_Finalize".into(),
         (Ending::Saved, _) => "as of MPI_Pcontrol(2)".into(),
         (Ending::Stalled, _) => "as of a stall".into(),
+        (Ending::Other, _) => "did not reach MPI_Finalize".into(),
     }
 }
 

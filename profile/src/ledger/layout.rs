@@ -6,6 +6,10 @@
 //! so a record refers only to earlier ones. Counters change in place and have one writer each: every thread has its
 //! own records, and a reader adds up those with the same key. A process may stop between any two stores, so two
 //! counters can differ by the call in progress.
+//!
+//! The layout grows without a new [`VERSION`]: by words at the end of the header or of a record, where 0 must mean
+//! "none"; by kinds of record and of [`Fact`]; and by fields of a fact that have a default. A feature declares its
+//! records with `words!` in a file of its own.
 
 use crate::bins::{BINS, LATENCY_BUCKETS, latency_bucket};
 use crate::model::{Kind, Options};
@@ -15,8 +19,8 @@ use zerocopy::{FromBytes, IntoBytes, KnownLayout};
 
 /// The first word of a ledger.
 pub const MAGIC: u64 = u64::from_le_bytes(*b"fpmpiLDG");
-/// The version of this layout.
-pub const VERSION: u64 = 1;
+/// The version of this layout. It changes only if readers of the one before would misread it.
+pub const VERSION: u64 = 2;
 /// No ledger is larger.
 pub const MAX_BYTES: u64 = 1 << 30;
 
@@ -93,15 +97,16 @@ pub mod flag {
     pub const FAILED: u64 = 1 << 5;
 }
 
+/// Declares structures of [`Word`]s. One that is given a kind, as in `Thread = 3 { … }`, is a [`Record`].
 macro_rules! words {
     ($($(#[$doc:meta])* $name:ident $(= $kind:literal)? { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* })*) => {$(
         $(#[$doc])*
-        #[derive(Debug, FromBytes, IntoBytes, KnownLayout)]
+        #[derive(Debug, zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::KnownLayout)]
         #[repr(C)]
         pub struct $name {
             $($(#[$field_doc])* pub $field: $type,)*
         }
-        $(impl Record for $name {
+        $(impl $crate::ledger::layout::Record for $name {
             const KIND: u32 = $kind;
         })?
     )*};
@@ -177,6 +182,8 @@ words! {
         unseen_receives: Word,
         /// Calls of `fpmpi_region_end` with no region open.
         unmatched_region_ends: Word,
+        /// The length of this header, and so the offset of the first record.
+        header_bytes: Word,
     }
 
     /// The state of one thread. When the thread ends, a later one takes over its records.
@@ -322,6 +329,15 @@ words! {
         ticks: Word,
         bytes_sent: Word,
         bytes_received: Word,
+    }
+}
+
+impl Header {
+    /// Makes zeros the header of a ledger without records. The writer sets `magic` once the rest is filled in.
+    pub fn begin(&self) {
+        self.version.set(VERSION);
+        self.header_bytes.set(size_of::<Self>() as u64);
+        self.used.set(size_of::<Self>() as u64);
     }
 }
 

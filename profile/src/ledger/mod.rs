@@ -1,11 +1,15 @@
 //! The ledger: all that one rank has counted, in a form that outlives the process.
 
+// First, so that the modules below can use its macro.
+#[macro_use]
+pub mod layout;
+
 mod activity;
 mod clock;
-pub mod layout;
 pub mod places;
 mod read;
 mod state;
+mod versions;
 
 pub(crate) use clock::Clock;
 pub use read::Error;

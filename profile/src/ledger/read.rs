@@ -1,9 +1,10 @@
 //! Reading a ledger from bytes that may be torn, damaged or something else altogether.
 
 use super::layout::{
-    Communicator, FACT, Fact, Header, Histograms, MAGIC, MAX_BYTES, OTHER_COMMUNICATORS, Partner, PhaseRow, Process,
-    Record, Region, Request, SiteCounters, Thread, VERSION, Waiting, ending, flag, peer,
+    Communicator, FACT, Fact, Header, Histograms, MAX_BYTES, OTHER_COMMUNICATORS, Partner, PhaseRow, Process, Record,
+    Region, Request, SiteCounters, Thread, VERSION, Waiting, ending, flag, peer,
 };
+use super::versions::{self, widened};
 use super::{Clock, CommunicatorFact, Facts, Ledger, ModuleFact, Records, RegionFact, RoutineFact, clock};
 use crate::model::Ending;
 use std::fmt;
@@ -42,9 +43,9 @@ impl fmt::Display for Error {
             Self::Foreign => write!(f, "not an fpmpi ledger"),
             Self::ByteOrder => write!(f, "the ledger was written on a machine of the other byte order"),
             Self::Version(version) if *version > VERSION => {
-                write!(f, "the ledger has layout {version}, from a newer fpmpi; this one reads layout {VERSION}")
+                write!(f, "the ledger has layout {version}, from a newer fpmpi; this one reads layouts 1 to {VERSION}")
             }
-            Self::Version(version) => write!(f, "the ledger has layout {version}; this fpmpi reads layout {VERSION}"),
+            Self::Version(version) => write!(f, "the ledger has layout {version}, which no fpmpi has written"),
             Self::TooLarge(bytes) => write!(f, "the ledger claims {bytes} bytes, past the limit of {MAX_BYTES}"),
             Self::CutShort { bytes, expected } => write!(f, "the ledger is cut short: {bytes} of {expected} bytes"),
             Self::Damaged(what) => write!(f, "the ledger is damaged: {what}"),
@@ -60,7 +61,7 @@ impl From<io::Error> for Error {
     }
 }
 
-fn ensure(sound: bool, damage: &'static str) -> Result<(), Error> {
+pub(super) fn ensure(sound: bool, damage: &'static str) -> Result<(), Error> {
     if sound { Ok(()) } else { Err(Error::Damaged(damage)) }
 }
 
@@ -75,7 +76,7 @@ impl Ledger {
         let mut bytes = Vec::new();
         (&file).take(size_of::<Header>() as u64).read_to_end(&mut bytes)?;
         // Records that come after this copy of the header are left out, so all that are read are whole.
-        let rest = header_of(&bytes)?.used.get() - bytes.len() as u64;
+        let rest = versions::header(&bytes)?.used.get().saturating_sub(bytes.len() as u64);
         bytes.reserve(rest.min(file.metadata()?.len()) as usize);
         file.take(rest).read_to_end(&mut bytes)?;
         Self::parse(&bytes)
@@ -83,7 +84,7 @@ impl Ledger {
 
     /// Reads a ledger from bytes of any alignment. Bytes past its end are ignored.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
-        let header = header_of(bytes)?;
+        let header = versions::header(bytes)?;
         let mut facts = facts_of(&header)?;
         let used = header.used.get() as usize;
         let short = bytes.len() < used;
@@ -95,7 +96,7 @@ impl Ledger {
         }
 
         let mut reader = Reader::default();
-        let mut rest = &bytes[size_of::<Header>()..used.min(bytes.len())];
+        let mut rest = bytes.get(header.header_bytes.get() as usize..used.min(bytes.len())).unwrap_or_default();
         while let Some((kind, payload, after)) = split_record(rest) {
             reader.record(kind, payload)?;
             rest = after;
@@ -110,28 +111,6 @@ impl Ledger {
     }
 }
 
-fn header_of(bytes: &[u8]) -> Result<Header, Error> {
-    let word = |index: usize| Some(u64::read_from_prefix(bytes.get(index * 8..)?).ok()?.0);
-    match word(0) {
-        Some(MAGIC) => {}
-        Some(magic) if magic == MAGIC.swap_bytes() => return Err(Error::ByteOrder),
-        None if MAGIC.to_ne_bytes().starts_with(bytes) => {}
-        _ => return Err(Error::Foreign),
-    }
-    if let Some(version) = word(1).filter(|&version| version != VERSION) {
-        return Err(Error::Version(version));
-    }
-    let header_bytes = size_of::<Header>() as u64;
-    let cut_short = |_| Error::CutShort { bytes: bytes.len() as u64, expected: word(2).unwrap_or(0).max(header_bytes) };
-    let (header, _) = Header::read_from_prefix(bytes).map_err(cut_short)?;
-    let used = header.used.get();
-    if used > MAX_BYTES {
-        return Err(Error::TooLarge(used));
-    }
-    ensure(used >= header_bytes && used.is_multiple_of(8), "its length is impossible")?;
-    Ok(header)
-}
-
 fn facts_of(header: &Header) -> Result<Facts, Error> {
     let (rank, ranks) = (header.rank.get(), header.ranks.get());
     ensure(rank < ranks && ranks <= i32::MAX as u64, "its rank is not one of its job")?;
@@ -143,7 +122,7 @@ fn facts_of(header: &Header) -> Result<Facts, Error> {
         ending::EXIT => Some(Ending::Exit),
         ending::REQUEST => Some(Ending::Saved),
         ending::STALL => Some(Ending::Stalled),
-        _ => return Err(Error::Damaged("its ending is unknown")),
+        _ => Some(Ending::Other),
     };
     Ok(Facts {
         job: header.job.get(),
@@ -166,11 +145,6 @@ fn split_record(bytes: &[u8]) -> Option<(u32, &[u8], &[u8])> {
     Some(((word >> 32) as u32, payload, after))
 }
 
-/// A record may be longer than this reader knows: later versions add fields at the end.
-fn fixed<R: Record>(payload: &[u8]) -> Result<R, Error> {
-    R::read_from_prefix(payload).map(|(record, _)| record).map_err(|_| Error::Damaged("a record is too short"))
-}
-
 #[derive(Default)]
 struct Reader {
     process: Option<Process>,
@@ -183,26 +157,30 @@ impl Reader {
         ensure(kind != 0 && payload.len().is_multiple_of(8), "a record has no kind, or an impossible length")?;
         let records = &mut self.records;
         match kind {
-            FACT => self.fact(serde_json::from_slice(payload).map_err(|_| Error::Damaged("a name is unreadable"))?)?,
-            Thread::KIND => records.threads.push(fixed(payload)?),
-            Histograms::KIND => records.histograms.push(fixed(payload)?),
+            FACT => versions::fact(payload)?.map_or(Ok(()), |fact| self.fact(fact))?,
+            Thread::KIND => records.threads.push(widened(payload)),
+            Histograms::KIND => records.histograms.push(widened(payload)),
             SiteCounters::KIND => {
-                let counters: SiteCounters = fixed(payload)?;
+                let counters: SiteCounters = widened(payload);
                 let id = counters.id.get();
                 ensure(
                     id != 0 && records.site_counters.insert(id, counters).is_none(),
                     "a call site has no id of its own",
                 )?;
             }
-            Waiting::KIND => records.waitings.push(fixed(payload)?),
-            Partner::KIND => records.partners.push(fixed(payload)?),
-            Request::KIND => records.requests.push(fixed(payload)?),
+            Waiting::KIND => records.waitings.push(widened(payload)),
+            Partner::KIND => {
+                let partner: Partner = widened(payload);
+                // Traffic of a sort that this version does not know would be taken for one that it does.
+                records.partners.extend(Some(partner).filter(|partner| partner.one_sided.get() <= 1));
+            }
+            Request::KIND => records.requests.push(widened(payload)),
             Communicator::KIND => {
-                let communicator: Communicator = fixed(payload)?;
+                let communicator: Communicator = widened(payload);
                 records.communicators.insert(communicator.id.get(), communicator);
             }
-            Region::KIND => records.regions.push(fixed(payload)?),
-            PhaseRow::KIND => records.phase_rows.push(fixed(payload)?),
+            Region::KIND => records.regions.push(widened(payload)),
+            PhaseRow::KIND => records.phase_rows.push(widened(payload)),
             _ => {}
         }
         Ok(())

@@ -30,6 +30,7 @@ model! {
         /// A row that repeats calls of another row, such as `MPI_Irecv(posted)`. Leave it out of totals.
         Extra,
         #[default]
+        #[serde(other)]
         Other,
     }
 

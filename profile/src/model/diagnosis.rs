@@ -41,6 +41,9 @@ model! {
         SerialRoot,
         ManyCommunicators,
         FileIo,
+        /// Something that a later version of fpmpi knows.
+        #[serde(other)]
+        Other,
     }
 
     pub struct Finding {

@@ -31,6 +31,9 @@ model! {
         #[default]
         Batch,
         Barrier,
+        /// Something that a later version of fpmpi knows.
+        #[serde(other)]
+        Other,
     }
 
     /// How the ranks' figures come together.
@@ -40,6 +43,9 @@ model! {
         #[default]
         Mpi,
         Files,
+        /// Something that a later version of fpmpi knows.
+        #[serde(other)]
+        Other,
     }
 
     /// How the text report lists the volumes.
@@ -49,6 +55,9 @@ model! {
         #[default]
         Byrow,
         Coo,
+        /// Something that a later version of fpmpi knows.
+        #[serde(other)]
+        Other,
     }
 }
 

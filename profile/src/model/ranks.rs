@@ -132,6 +132,9 @@ model! {
         Saved,
         /// Its ledger dates from a stall of FPMPI_STALL_SECONDS.
         Stalled,
+        /// Something that a later version of fpmpi knows.
+        #[serde(other)]
+        Other,
     }
 
     #[derive(Copy, Eq)]

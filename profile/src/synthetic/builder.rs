@@ -126,10 +126,10 @@ impl Builder {
     /// A rank on the host `node0` that ran for `wall_s`.
     pub fn new(rank: u32, ranks: u32, wall_s: f64) -> Self {
         let header = Header::new_zeroed();
+        header.begin();
         let end_ticks = START_TICKS + ticks(wall_s);
         for (word, value) in [
             (&header.magic, layout::MAGIC),
-            (&header.version, layout::VERSION),
             (&header.job, 0x0123_4567_89ab_cdef),
             (&header.rank, rank.into()),
             (&header.ranks, ranks.into()),

@@ -3,6 +3,7 @@
 mod compatibility;
 mod figures;
 mod findings;
+mod growth;
 mod hangs;
 mod merge;
 mod reader;

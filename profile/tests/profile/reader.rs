@@ -27,11 +27,12 @@ fn each_refusal_names_its_cause() {
     assert_eq!(refusal(b"#!/bin/sh\nexit\n"), "not an fpmpi ledger");
     assert!(refusal(b"").contains("cut short"));
     assert!(with(0, layout::MAGIC.swap_bytes()).contains("byte order"));
-    assert!(with(offset_of!(Header, version), 2).contains("newer fpmpi"));
+    assert!(with(offset_of!(Header, version), layout::VERSION + 1).contains("newer fpmpi"));
     assert!(with(offset_of!(Header, used), 1 << 50).contains("past the limit"));
     assert!(with(offset_of!(Header, used), 8).contains("length is impossible"));
     assert!(with(offset_of!(Header, rank), 4).contains("rank"));
-    assert!(with(offset_of!(Header, ending), 99).contains("ending"));
+    assert!(with(offset_of!(Header, header_bytes), 16).contains("length is impossible"));
+    assert!(with(offset_of!(Header, header_bytes), 1 << 29).contains("length is impossible"));
     assert!(with(offset_of!(Header, seen) + 8, u64::MAX).contains("clock"));
     assert!(with(size_of::<Header>(), record_word(layout::FACT, u32::MAX - 7)).contains("past its end"));
 
@@ -197,7 +198,7 @@ fn damage(bytes: &mut [u8], changes: &[(prop::sample::Index, usize, u64)]) {
 #[test]
 fn damaged_ledgers_give_an_error_or_a_sound_profile() {
     let (sound, partials): (Vec<_>, Vec<_>) = (0..3).map(|rank| (hung(rank).bytes(), hung(rank).partial())).unzip();
-    let (accepted, refused) = (std::counters::SiteCounters::new(0), std::counters::SiteCounters::new(0));
+    let (accepted, refused) = (std::cell::Cell::new(0), std::cell::Cell::new(0));
     let changes = prop::collection::vec((any::<prop::sample::Index>(), 0..3usize, harmful_word()), 1..5);
     let flip = prop::option::weighted(0.2, (any::<prop::sample::Index>(), 0..8));
     let cases = std::env::var("PROPTEST_CASES").map_or(1000, |cases| cases.parse().unwrap());
