@@ -287,6 +287,7 @@ impl SiteRow {
             wait_s: self.tallies.wait_ns.seconds(),
             wait_estimated_s: seconds(self.tallies.estimated.0),
             late_ranks: late_ranks.collect(),
+            ..Site::default()
         }
     }
 }

@@ -238,6 +238,7 @@ fn rank_of(ledger: &Ledger, site_counters: &[SiteFigures]) -> Rank {
         pending_requests: ledger.pending_requests(),
         paused: ledger.facts.flags & flag::PAUSED != 0,
         unfinished: ledger.facts.ending.map(|ending| Box::new(unfinished(ledger, ending))),
+        ..Rank::default()
     }
 }
 

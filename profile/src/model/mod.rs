@@ -11,12 +11,15 @@ macro_rules! model {
     )*};
 }
 
+mod callers;
 mod calls;
+mod code;
 mod diagnosis;
 mod job;
 mod ranks;
 
 pub use calls::*;
+pub use code::*;
 pub use diagnosis::*;
 pub use job::*;
 pub use ranks::*;
@@ -68,6 +71,9 @@ model! {
         /// The latest sends to ranks that are stuck waiting for their senders.
         #[serde(default)]
         pub last_sends: Vec<LastSend>,
+        /// Call paths, functions outside MPI, and how the ranks differ in them.
+        #[serde(default)]
+        pub code: Code,
         /// Limits that were reached, and other reasons why a figure is partial or coarse.
         #[serde(default)]
         pub notes: Vec<String>,
@@ -120,7 +126,8 @@ impl Profile {
             call.location.iter_mut().chain(call.requests.iter_mut().filter_map(|request| request.location.as_mut()))
         });
         let origins = self.communicators.iter_mut().filter_map(|row| row.origin_location.as_mut());
-        self.sites.iter_mut().map(|site| &mut site.location).chain(origins).chain(of_calls)
+        let sites = self.sites.iter_mut().map(|site| &mut site.location);
+        sites.chain(origins).chain(of_calls).chain(self.code.locations_mut())
     }
 }
 

@@ -1,6 +1,6 @@
 //! The ranks, and the traffic between them.
 
-use super::{Kind, Location, RankRange};
+use super::{CoreUse, Kind, Location, RankRange};
 
 model! {
     pub struct Rank {
@@ -52,6 +52,12 @@ model! {
         /// Null when the rank reached MPI_Finalize.
         #[serde(default)]
         pub unfinished: Option<Box<Unfinished>>,
+        /// The same for ranks that call MPI repeatedly from the same sites: the `signature` of one of `code.roles`.
+        #[serde(default)]
+        pub role: u32,
+        /// Null where the scheduler's figures were not read.
+        #[serde(default)]
+        pub cores: Option<Box<CoreUse>>,
     }
 
     /// One call of one rank.
