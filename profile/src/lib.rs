@@ -5,6 +5,7 @@ pub mod bins;
 pub mod ledger;
 pub mod merge;
 pub mod model;
+pub mod report;
 pub mod store;
 #[cfg(feature = "synthetic")]
 pub mod synthetic;

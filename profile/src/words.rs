@@ -247,23 +247,15 @@ pub fn command(arguments: &[String]) -> String {
 
 /// Seconds since 1970 as `2026-03-09 14:05:00 UTC`.
 pub fn date(unix_s: u64) -> String {
-    const DAYS_IN_400_YEARS: u64 = 146_097;
-    let (days, time) = (unix_s / 86_400, unix_s % 86_400);
-    let (mut year, mut day) = (1970 + days / DAYS_IN_400_YEARS * 400, days % DAYS_IN_400_YEARS);
-    let leap_day = |year: u64| u64::from(year.is_multiple_of(if year.is_multiple_of(100) { 400 } else { 4 }));
-    while day >= 365 + leap_day(year) {
-        day -= 365 + leap_day(year);
-        year += 1;
-    }
-    let mut month = 1;
-    for length in [31, 28 + leap_day(year), 31, 30, 31, 30, 31, 31, 30, 31, 30] {
-        if day < length {
-            break;
-        }
-        day -= length;
-        month += 1;
-    }
-    format!("{year}-{month:02}-{:02} {:02}:{:02}:{:02} UTC", day + 1, time / 3600, time / 60 % 60, time % 60)
+    let moment = i64::try_from(unix_s).ok().and_then(|unix_s| time::UtcDateTime::from_unix_timestamp(unix_s).ok());
+    let Some(moment) = moment else { return "unknown".into() };
+    let ((year, month, day), (hour, minute, second)) = (moment.to_calendar_date(), moment.as_hms());
+    format!("{year}-{:02}-{day:02} {hour:02}:{minute:02}:{second:02} UTC", u8::from(month))
+}
+
+/// How sentences are broken into lines: only at spaces, so that an option such as `--bind-to` stays whole.
+pub fn wrapping<'a>(width: usize) -> textwrap::Options<'a> {
+    textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation)
 }
 
 /// A communicator: `MPI_COMM_WORLD`, or `"rows" from MPI_Comm_split at grid.c:30`. It is [`safe`].

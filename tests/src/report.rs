@@ -128,6 +128,10 @@ impl Report {
                 assert!(explanation.starts_with('(') && explanation.ends_with(')'), "{explanation}");
                 self.grid = Some(grid.iter().map(|line| words(line).join(" ")).collect::<Vec<_>>().join(" / "));
             }
+            [
+                "Summary of target processes for point-to-point communication:",
+                "(Not collected: FPMPI_PROF_DESTS is off)",
+            ] => {}
             ["Detailed partner data: source: dest1 dest2 ...", size, ref lists @ ..] if volumes_are_next => {
                 assert_eq!(size, format!("Size of COMM_WORLD\t{}", self.field("Processes:\t")));
                 let lists = lists.iter().map(|line| line.split_once(':').expect("a rank and a colon"));

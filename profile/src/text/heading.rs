@@ -2,8 +2,8 @@
 
 use super::figures::significant;
 use crate::model::{Gather, Options, Profile, Rank, SyncMethod};
+use crate::report::verdict;
 use crate::words;
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 const LEGEND: &str = "\
@@ -27,7 +27,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "MPI Routine Statistics (FPMPI {})", words::safe(&job.fpmpi))?;
     writeln!(out, "Options: {}", options(&job.options))?;
     if !profile.complete {
-        writeln!(out, "INCOMPLETE PROFILE: {}.", incompleteness(profile))?;
+        writeln!(out, "INCOMPLETE PROFILE: {}.", verdict::endings(profile))?;
     }
     if job.options.legend {
         out.write_all(LEGEND.as_bytes())?;
@@ -75,19 +75,4 @@ fn options(options: &Options) -> String {
     add(options.stack_depth > 0, &format!("Stack depth {}", options.stack_depth));
     add(!options.excluded.is_empty(), &format!("Excluded: {}", words::safe(&options.excluded.join(" "))));
     list.join(", ")
-}
-
-fn incompleteness(profile: &Profile) -> String {
-    let mut by_ending = BTreeMap::<String, Vec<u32>>::new();
-    for (rank, state) in profile.ranks.iter().filter_map(|rank| Some((rank.rank, rank.unfinished.as_ref()?))) {
-        by_ending.entry(words::ending(state)).or_default().push(rank);
-    }
-    let unfinished = |(ending, ranks): (String, Vec<u32>)| {
-        format!("{} did not reach MPI_Finalize ({ending})", words::ranks(&words::ranges_of(ranks)))
-    };
-    let mut reasons: Vec<String> = by_ending.into_iter().take(8).map(unfinished).collect();
-    if !profile.missing_ranks.is_empty() {
-        reasons.push(format!("{} left no ledger", words::ranks(&profile.missing_ranks)));
-    }
-    if reasons.is_empty() { "the job did not finish".into() } else { reasons.join("; ") }
 }

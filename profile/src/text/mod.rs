@@ -2,12 +2,13 @@
 //!
 //! Up to the volumes, the order and the labels are FPMPI-2's, and existing parsers rely on them.
 
-mod beyond;
 mod figures;
 mod heading;
 mod partners;
 mod routines;
+mod sections;
 mod table;
+mod timeline;
 mod verdict;
 
 pub use figures::digit_string;
@@ -24,6 +25,7 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     routines::write_details(profile, out)?;
     partners::write(profile, out)?;
     verdict::write_diagnosis(profile, out)?;
-    beyond::write(profile, out)?;
+    sections::write(profile, out)?;
+    timeline::write(profile, out)?;
     verdict::write_notes(profile, out)
 }

@@ -5,6 +5,8 @@ use crate::topology::Grid;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+const HEADING: &str = "Summary of target processes for point-to-point communication:";
+
 /// A wider grid gives way to a histogram.
 const MAX_COLUMNS: u32 = 40;
 
@@ -15,6 +17,9 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         if profile.job.ranks <= options.partner_list_ranks && profile.edge_block <= 1 {
             write_lists(profile, out)?;
         }
+    } else {
+        // Parsers such as pbdPROF's find the end of the details by this heading.
+        writeln!(out, "\n{HEADING}\n(Not collected: FPMPI_PROF_DESTS is off)")?;
     }
     if options.volumes {
         write_volumes(profile, out)?;
@@ -24,7 +29,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 
 fn write_grid(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let grid @ Grid { long, short } = Grid::of(profile.job.ranks);
-    writeln!(out, "\nSummary of target processes for point-to-point communication:")?;
+    writeln!(out, "\n{HEADING}")?;
     writeln!(out, "1-norm distance of point-to-point with an assumed 2-d topology")?;
     if long > MAX_COLUMNS {
         writeln!(

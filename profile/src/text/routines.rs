@@ -2,7 +2,7 @@
 
 use super::figures::{digit_string, exact_mean, significant};
 use super::heading::extremes;
-use super::table::Table;
+use super::table::Columns;
 use crate::bins::upper_edge;
 use crate::model::{Kind, Profile, Routine, Spread};
 use crate::words;
@@ -36,9 +36,9 @@ fn times(profile: &Profile, spread: &Spread<f64>) -> [String; 3] {
 
 pub fn write_tables(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let mut tables = [
-        Table::new(&[&TIMES[..], &LENGTHS, &SYNC, &SIZES].concat()),
-        Table::new(&[&TIMES[..], &LENGTHS, &SIZES].concat()),
-        Table::new(&TIMES),
+        Columns::new(&[&TIMES[..], &LENGTHS, &SYNC, &SIZES].concat()),
+        Columns::new(&[&TIMES[..], &LENGTHS, &SIZES].concat()),
+        Columns::new(&TIMES),
     ];
     for (name, routine) in &profile.routines {
         let (group, name) = (group(name, routine), words::safe(name));

@@ -2,17 +2,18 @@
 
 use std::io::{self, Write};
 
-pub struct Table {
+pub struct Columns {
     /// Whether each column is aligned to the left.
     left: Vec<bool>,
     rows: Vec<Vec<String>>,
 }
 
-impl Table {
+impl Columns {
     /// A heading that starts with `<` is that of a column of words; the others are of figures.
-    pub fn new(headings: &[&str]) -> Self {
-        let left = headings.iter().map(|heading| heading.starts_with('<')).collect();
-        Self { left, rows: vec![headings.iter().map(|heading| heading.trim_start_matches('<').into()).collect()] }
+    pub fn new(headings: &[impl AsRef<str>]) -> Self {
+        let headings = || headings.iter().map(AsRef::as_ref);
+        let left = headings().map(|heading| heading.starts_with('<')).collect();
+        Self { left, rows: vec![headings().map(|heading| heading.trim_start_matches('<').into()).collect()] }
     }
 
     /// A row may end before the last column.

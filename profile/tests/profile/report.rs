@@ -115,7 +115,11 @@ fn options_choose_the_partner_sections() {
     assert_eq!(after(&coo, "Data volume for each rank in COO format"), ["0\t1\t80", "1\t0\t80"]);
     assert!(!coo.contains("Detailed partner data"));
     let bare = with(Options { partners: false, volumes: false, ..Options::default() });
-    assert!(!bare.contains("Summary of target") && !bare.contains("Data volume"));
+    assert!(!bare.contains("1-norm distance") && !bare.contains("Data volume"));
+    // pbdPROF takes all from the heading of the details to two lines before this one for routines.
+    let details = after(&bare, "Details for each MPI routine");
+    let end = format!("{}\n\nSummary of target processes for point-to-point", details[details.len() - 1]);
+    assert!(bare.contains(&end), "{bare}");
 }
 
 #[test]

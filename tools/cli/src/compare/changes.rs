@@ -1,8 +1,8 @@
 //! What differs between two profiles. Times are means over the ranks; calls and bytes are sums.
 
 use super::sites;
-use crate::render::figures;
 use fpmpi_profile::model::{Location, Profile, Routine, Site};
+use fpmpi_profile::report::figures;
 use serde::Serialize;
 use std::collections::BTreeSet;
 

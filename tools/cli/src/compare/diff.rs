@@ -2,12 +2,11 @@
 
 use super::changes::{Changes, Pair};
 use super::gate::{self, Metric};
-use crate::render::figures;
 use crate::render::output::Destination;
-use crate::render::table::{Cell, Table};
-use crate::render::terminal::{self, FAINT, STRONG, Screen, TRANSFER, WAITING, clipped, styled};
+use crate::render::terminal::{self, FAINT, STRONG, Screen, clipped, styled};
 use anyhow::{Result, ensure};
 use fpmpi_profile::model::Profile;
+use fpmpi_profile::report::{Cell, Table, Tone, verdict};
 use fpmpi_profile::words;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -74,8 +73,8 @@ pub fn diff(args: DiffArgs) -> Result<ExitCode> {
 fn signed(change: f64, size: String) -> Cell {
     match change {
         0.0 => Cell::default(),
-        ..0.0 => Cell::text(format!("-{size}")).with_style(TRANSFER),
-        _ => Cell::text(format!("+{size}")).with_style(WAITING),
+        ..0.0 => Cell::text(format!("-{size}")).with_tone(Tone::Transfer),
+        _ => Cell::text(format!("+{size}")).with_tone(Tone::Waiting),
     }
 }
 
@@ -85,10 +84,10 @@ fn time_change(time_s: Pair<f64>) -> Cell {
 
 fn growth(figure: Pair<f64>) -> Cell {
     match figure.growth() {
-        f64::INFINITY => Cell::text("new").with_style(WAITING),
-        -1.0 => Cell::text("gone").with_style(TRANSFER),
+        f64::INFINITY => Cell::text("new").with_tone(Tone::Waiting),
+        -1.0 => Cell::text("gone").with_tone(Tone::Transfer),
         growth if growth >= 9.0 => {
-            Cell::text(format!("×{}", words::count((growth + 1.0).round() as u64))).with_style(WAITING)
+            Cell::text(format!("×{}", words::count((growth + 1.0).round() as u64))).with_tone(Tone::Waiting)
         }
         growth if growth != 0.0 && growth.abs() < 0.0005 => Cell::percent(growth.abs()),
         growth => signed(growth, words::percent(growth.abs())),
@@ -103,7 +102,7 @@ pub(super) fn tables(runs: &Pair<(String, Profile)>, changes: &Changes, top: usi
     let mut screen = Screen::new(width);
     for (lead, (name, profile)) in [("Before  ", &runs.before), ("After   ", &runs.after)] {
         let partial = if profile.complete { "" } else { "INCOMPLETE, " };
-        screen.paragraph(lead, STRONG, &format!("{name}: {partial}{}", figures::job_line(profile)));
+        screen.paragraph(lead, STRONG, &format!("{name}: {partial}{}", verdict::job_line(profile)));
         screen.line(format!("        {}", clipped(&words::command(&profile.job.command), width - lead.len())));
     }
     let totals = Metric::ALL.into_iter().map(|metric| {
@@ -139,7 +138,7 @@ pub(super) fn tables(runs: &Pair<(String, Profile)>, changes: &Changes, top: usi
         Table::new(&["Rank", "Outside MPI", "Change", "In MPI", "Change", "Waited for", "Change"], ranks, top),
     ] {
         let table = table.without_empty_columns();
-        table.print(&mut screen);
+        screen.table(&table);
         if table.omitted > 0 && top > 0 {
             screen.line(styled(FAINT, format!("and {} more", words::count(table.omitted as u64))));
         }

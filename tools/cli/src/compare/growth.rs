@@ -1,7 +1,7 @@
 //! How a program's times move with its rank count.
 
-use crate::render::figures::{self, mean};
 use fpmpi_profile::model::Profile;
+use fpmpi_profile::report::figures::{self, mean};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// All that a study needs of one profile, so that large ones need not be in memory together.

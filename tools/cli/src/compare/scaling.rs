@@ -3,10 +3,10 @@
 use super::growth::{Point, Run, Study};
 use super::plot;
 use crate::render::output::Destination;
-use crate::render::table::{Cell, Table};
 use crate::render::terminal::{self, FAINT, STRONG, Screen};
 use crate::render::{csv, html};
 use anyhow::{Result, ensure};
+use fpmpi_profile::report::{Cell, Table};
 use fpmpi_profile::words::{self, percent};
 use std::io;
 use std::path::PathBuf;
@@ -136,8 +136,8 @@ fn routines(study: &Study, most_rows: usize, most_columns: usize) -> Table {
 pub(super) fn tables(study: &Study, top: usize, width: usize) -> String {
     let mut screen = Screen::new(width);
     screen.paragraph("", STRONG, &verdict(study));
-    points(study).print(&mut screen);
-    routines(study, top, TERMINAL_COLUMNS).print(&mut screen);
+    screen.table(&points(study));
+    screen.table(&routines(study, top, TERMINAL_COLUMNS));
     screen.gap();
     screen.paragraph("", FAINT, LEGEND);
     screen.finish()

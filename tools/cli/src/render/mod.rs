@@ -1,17 +1,14 @@
 //! `fpmpi report` and `fpmpi schema`: a profile in each of its forms.
 //!
-//! `figures` and `tables` decide what is shown; `summary` and `html` only lay it out.
+//! `fpmpi_profile::report` decides what is shown; `summary`, `html` and `csv` only lay it out.
 
 pub mod csv;
-pub mod figures;
 pub mod html;
 pub mod output;
 #[cfg(test)]
 pub mod samples;
 mod schema;
 mod summary;
-pub mod table;
-mod tables;
 pub mod terminal;
 #[cfg(test)]
 mod tests;
@@ -21,6 +18,7 @@ pub use schema::schema;
 use crate::input::{self, progress};
 use anyhow::{Result, ensure};
 use fpmpi_profile::model::Profile;
+use fpmpi_profile::report::sheets::{SHEETS, Sheet};
 use fpmpi_profile::{store, text};
 use output::Destination;
 use std::io::{self, Write};
@@ -35,8 +33,8 @@ pub struct ReportArgs {
     #[arg(short, long, ignore_case = true)]
     format: Option<Format>,
     /// Which table to give as CSV [default: routines]
-    #[arg(short, long, ignore_case = true)]
-    table: Option<csv::Subject>,
+    #[arg(short, long, ignore_case = true, value_parser = csv::sheet_parser())]
+    table: Option<&'static Sheet>,
     #[command(flatten)]
     output: Destination,
 }
@@ -74,13 +72,13 @@ pub fn report(args: ReportArgs) -> Result<ExitCode> {
         crate::symbols::resolve(&mut profile);
     }
     let progress = progress::show("making the report".into());
-    let bytes = render(&profile, format, args.table.unwrap_or_default())?;
+    let bytes = render(&profile, format, args.table.unwrap_or(&SHEETS[0]))?;
     drop(progress);
     if format == Format::Summary { args.output.write_styled(&bytes) } else { args.output.write(&bytes) }?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn render(profile: &Profile, format: Format, table: csv::Subject) -> io::Result<Vec<u8>> {
+pub fn render(profile: &Profile, format: Format, table: &Sheet) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     match format {
         Format::Summary => print_summary(profile, &mut bytes)?,

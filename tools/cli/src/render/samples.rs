@@ -1,9 +1,8 @@
 //! Profiles for the tests of the reader, the renderers and the comparisons.
 
-use super::csv::Subject;
 use super::{Format, render};
-use clap::ValueEnum;
 use fpmpi_profile::model::{Edge, Profile, Rank};
+use fpmpi_profile::report::sheets::SHEETS;
 use serde_json::Value;
 
 /// Four ranks on two nodes, with regions and a Cartesian communicator. All wait for rank 2.
@@ -59,12 +58,12 @@ pub fn ring(ranks: u32) -> Profile {
 }
 
 pub fn rendered(profile: &Profile, format: Format) -> String {
-    String::from_utf8(render(profile, format, Subject::default()).unwrap()).unwrap()
+    String::from_utf8(render(profile, format, &SHEETS[0]).unwrap()).unwrap()
 }
 
 pub fn every_csv(profile: &Profile) -> Vec<String> {
-    let table = |&subject| String::from_utf8(render(profile, Format::Csv, subject).unwrap()).unwrap();
-    Subject::value_variants().iter().map(table).collect()
+    let table = |sheet| String::from_utf8(render(profile, Format::Csv, sheet).unwrap()).unwrap();
+    SHEETS.iter().map(table).collect()
 }
 
 /// Without colour codes.

@@ -162,7 +162,10 @@ fn a_large_job_is_drawn_by_blocks() {
     assert_eq!(tip(&map, 0, 0), "ranks 0-511 to ranks 0-511: 511,000 bytes in 511 messages");
     assert_eq!(tip(&map, 127, 0), "ranks 65024-65535 to ranks 0-511: 1,000 bytes in 1 message");
     assert!(page.contains("ranks 39936-40447\nmost for rank 40000\nmeasured: 90.0 s"));
-    assert!(page.contains("<tbody><tr><td data-value=\"40000\">"));
+    let all_ranks = page.split_once("data-title=\"All ranks\"").unwrap().1;
+    let first_cells: Vec<_> = all_ranks.split("<tr><td data-value=\"").skip(1).take(2).collect();
+    assert!(first_cells[0].starts_with("2\""), "the finding's rank comes first");
+    assert!(first_cells[1].starts_with("40000\""));
 }
 
 #[test]

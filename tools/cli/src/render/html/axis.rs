@@ -1,7 +1,7 @@
 //! The labels along one side of a chart.
 
 use super::css_percent;
-use crate::render::figures::Blocks;
+use fpmpi_profile::report::figures::Blocks;
 use maud::{Markup, html};
 
 pub struct Axis {

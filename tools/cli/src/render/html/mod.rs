@@ -4,20 +4,20 @@
 
 mod axis;
 mod bars;
-mod calls;
 mod heat_map;
+mod histograms;
 mod ranks;
 mod table;
 mod traffic;
 mod verdict;
 
 pub use bars::round_up;
-pub use calls::round_seconds;
+pub use histograms::round_seconds;
 pub use table::table;
 
-use super::figures;
 use super::terminal::clipped;
 use fpmpi_profile::model::Profile;
+use fpmpi_profile::report::{self as model, Chapter, SUBJECTS};
 use fpmpi_profile::words;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -55,23 +55,13 @@ pub fn page(title: &str, body: Markup) -> String {
 
 pub fn report(profile: &Profile) -> String {
     let command = clipped(&words::command(&profile.job.command), HEADING_WIDTH);
-    let sections = [
-        ("routines", "Routines", calls::routines(profile)),
-        ("sizes", "Sizes and latency", calls::histograms(profile)),
-        ("ranks", "Ranks", Some(ranks::ranks(profile))),
-        ("timeline", "Timeline", ranks::timeline(profile)),
-        ("partners", "Partners", traffic::partners(profile)),
-        ("sites", "Call sites", calls::sites(profile)),
-        ("regions", "Regions", calls::regions(profile)),
-        ("communicators", "Communicators", traffic::communicators(profile)),
-        ("about", "About this profile", Some(about(profile))),
-    ];
-    let sections: Vec<_> =
-        sections.into_iter().filter_map(|(id, title, content)| Some((id, title, content?))).collect();
+    let chapters =
+        Chapter::ALL.iter().filter_map(|&(which, id, title)| Some((id, title, chapter(profile, which, title)?)));
+    let sections: Vec<_> = chapters.chain([("about", "About this profile", about(profile))]).collect();
     let body = html! {
         header {
             h1 { (command) }
-            p.faint { (figures::job_line(profile)) }
+            p.faint { (model::verdict::job_line(profile)) }
         }
         (verdict::verdict(profile))
         nav { @for (id, title, _) in &sections { a href={ "#" (id) } { (title) } } }
@@ -82,19 +72,38 @@ pub fn report(profile: &Profile) -> String {
     page(&format!("fpmpi: {command}"), body)
 }
 
+/// A chapter's charts and then its tables, unless it has neither.
+fn chapter(profile: &Profile, chapter: Chapter, title: &str) -> Option<Markup> {
+    let charts = match chapter {
+        Chapter::Sizes => histograms::histograms(profile),
+        Chapter::Ranks => Some(ranks::charts(profile)),
+        Chapter::Timeline => ranks::timeline(profile),
+        Chapter::Partners => traffic::charts(profile),
+        _ => None,
+    };
+    let subjects = SUBJECTS.iter().filter(|subject| subject.chapter == chapter);
+    let tables: Vec<_> =
+        subjects.filter_map(|subject| Some((subject.title, subject.of(profile, subject.page_rows)?))).collect();
+    (charts.is_some() || !tables.is_empty()).then(|| {
+        html! {
+            @if let Some(charts) = charts { (charts) }
+            @for (own_title, rows) in &tables {
+                div.subject data-title=(own_title) {
+                    @if *own_title != title { h3 { (own_title) } }
+                    (table(rows))
+                }
+            }
+        }
+    })
+}
+
 fn about(profile: &Profile) -> Markup {
     let job = &profile.job;
-    let cost_s = figures::rank_mean(profile, |rank| rank.profiler_s);
-    let init_s = figures::rank_mean(profile, |rank| rank.init_s);
     html! {
-        @for note in &profile.notes { p.card { (words::safe(note)) } }
+        @for note in model::verdict::notes(profile) { p.card { (note) } }
         p { "Command: " code { (words::command(&job.command)) } }
-        p { "MPI library: " (words::safe(&job.mpi.split_whitespace().collect::<Vec<_>>().join(" "))) }
         @if job.start_unix_s > 0 { p { "Started: " (words::date(job.start_unix_s)) } }
-        @if init_s > 0.0 {
-            p { "Starting MPI took " (words::seconds(init_s)) " for each rank, which is not part of the wall time." }
-        }
-        @if cost_s > 0.0 { p { "Profiling cost an estimated " (words::seconds(cost_s)) " for each rank." } }
+        @for line in model::verdict::provenance(profile) { p { (line) } }
         @if !job.options.excluded.is_empty() { p { "Not recorded: " (words::safe(&job.options.excluded.join(", "))) } }
         @if !job.fpmpi.is_empty() { footer { "Recorded by fpmpi " (words::safe(&job.fpmpi)) } }
     }
@@ -110,5 +119,5 @@ fn key<T: maud::Render>(entries: impl IntoIterator<Item = (&'static str, T)>) ->
     html! { div.key { @for (class, name) in entries { span { i class=(class) {} (name) } } } }
 }
 
-/// The classes of the parts of a [`figures::Split`].
+/// The classes of the parts of a [`model::figures::Split`].
 const SPLIT_CLASSES: [&str; 4] = ["outside", "transfer", "waiting", "unreturned"];

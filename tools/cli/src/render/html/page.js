@@ -77,7 +77,7 @@ for (const type of ["pointermove", "pointerdown"]) {
 document.addEventListener("scroll", () => (tip.hidden = true), true);
 document.documentElement.addEventListener("pointerleave", () => (tip.hidden = true));
 
-for (const heading of document.querySelectorAll("thead th")) {
+for (const heading of document.querySelectorAll("thead th:has(button)")) {
   heading.addEventListener("click", () => sortBy(heading));
 }
 

@@ -1,32 +1,24 @@
-//! The sections on ranks: where the time of each went, whom the others waited for, and the timeline.
+//! The charts of ranks: where the time of each went, whom the others waited for, and the timeline.
 
 use super::axis::Axis;
 use super::bars::{self, Bar};
 use super::heat_map::{HeatMap, MOST_CELLS, Shade};
-use super::{SPLIT_CLASSES, key, round_seconds, round_up, table};
-use crate::render::figures::{self, Blocks, Split};
-use crate::render::tables;
+use super::{SPLIT_CLASSES, key, round_seconds, round_up};
 use fpmpi_profile::model::{Profile, Rank};
+use fpmpi_profile::report::figures::{self, Blocks, Split};
 use fpmpi_profile::words::{self, percent, seconds};
 use maud::{Markup, html};
-
-const TABLE_ROWS: usize = 128;
 
 /// The timeline's scale ends at its busiest slice, but no lower than this, so that trifles stay dark.
 const LOWEST_TOP_PERCENT: u8 = 20;
 
-pub fn ranks(profile: &Profile) -> Markup {
+pub fn charts(profile: &Profile) -> Markup {
     let blocks = Blocks::of_ranks(profile, 1, MOST_CELLS);
-    let rows = tables::ranks(profile, TABLE_ROWS);
     html! {
         div.charts {
             (time_by_rank(profile, blocks))
             @if profile.ranks.iter().any(|rank| figures::caused_wait_s(rank) > 0.0) { (late_ranks(profile, blocks)) }
         }
-        @if rows.omitted > 0 {
-            p.faint { "The ranks that were waited for most, were in MPI most and least, and ran longest:" }
-        }
-        (table(&rows))
     }
 }
 

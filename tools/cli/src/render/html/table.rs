@@ -1,15 +1,32 @@
 //! A table whose columns sort on a click.
 
 use super::css_percent;
-use crate::render::table::{Content, Table};
-use fpmpi_profile::words;
+use fpmpi_profile::report::{Content, Table};
 use maud::{Markup, html};
 
 /// How many rows the style sheet shows without scrolling, and on paper.
 const VISIBLE_ROWS: usize = 17;
 const PRINTED_ROWS: usize = 40;
 
+/// How many rows the breakdown of one row has at most.
+const BREAKDOWN_ROWS: usize = 30;
+
+/// The table with its explanation and its breakdowns.
 pub fn table(table: &Table) -> Markup {
+    html! {
+        @if !table.about.is_empty() { p.faint { (table.about.join(" ")) } }
+        (rows(&table.clone().without_empty_columns()))
+        @for breakdown in table.breakdowns.iter().filter(|breakdown| !breakdown.table.rows.is_empty()) {
+            details {
+                summary { (breakdown.title) }
+                (self::table(&breakdown.table.clone().first(BREAKDOWN_ROWS)))
+            }
+        }
+    }
+}
+
+fn rows(table: &Table) -> Markup {
+    let sortable = !table.is_tree();
     let class = |content| match content {
         Content::Number => None,
         Content::Name => Some("text"),
@@ -19,12 +36,15 @@ pub fn table(table: &Table) -> Markup {
         div.scroll.long[table.rows.len() > VISIBLE_ROWS].abridged[table.rows.len() > PRINTED_ROWS] {
             table {
                 thead { tr { @for column in &table.columns {
-                    th scope="col" class=[class(column.content)] { button type="button" { (column.title) } }
+                    th scope="col" class=[class(column.content)] {
+                        @if sortable { button type="button" { (column.title) } } @else { (column.title) }
+                    }
                 } } }
                 tbody { @for row in &table.rows {
                     tr { @for (cell, column) in row.iter().zip(&table.columns) {
                         @let tip = (!cell.tips.is_empty()).then(|| cell.tips.join("\n"));
-                        td class=[class(column.content)] data-value=[cell.value] data-tip=[tip] {
+                        @let indent = (cell.depth > 0).then(|| format!("--depth:{}", cell.depth));
+                        td class=[class(column.content)] style=[indent] data-value=[cell.value] data-tip=[tip] {
                             (cell.text)
                             @if let Some((transfer, waiting)) = cell.meter {
                                 span.meter {
@@ -43,7 +63,7 @@ pub fn table(table: &Table) -> Markup {
                 @if table.rows.len() > PRINTED_ROWS {
                     span.paper-only { "These are the first " (PRINTED_ROWS) " of the page's " (table.rows.len()) " rows. " }
                 }
-                @if table.omitted > 0 { "The JSON has " (words::count(table.omitted as u64)) " more." }
+                @if let Some(omission) = table.omission() { (omission) }
             }
         }
     }

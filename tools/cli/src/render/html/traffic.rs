@@ -1,18 +1,13 @@
-//! The sections on who talks to whom: the partner matrices, the topology grid and the communicators.
+//! The charts of who talks to whom: the partner matrices and the topology grid.
 
 use super::axis::Axis;
 use super::heat_map::{HeatMap, MOST_CELLS, Shade};
-use super::table;
-use crate::render::figures::{self, Blocks};
-use crate::render::tables;
 use fpmpi_profile::analysis::share;
 use fpmpi_profile::model::{Edge, Profile, Rank};
+use fpmpi_profile::report::figures::Blocks;
 use fpmpi_profile::topology::Grid;
 use fpmpi_profile::words;
 use maud::{Markup, html};
-
-const COMMUNICATORS: usize = 100;
-const TOPOLOGIES: usize = 20;
 
 /// Maps up to these sizes have their values printed in the cells.
 const LABELLED_MATRIX: usize = 6;
@@ -24,7 +19,7 @@ const LOWEST_TOP_DISTANCE: u32 = 4;
 /// A matrix whose largest volume is this many times its smallest gets a logarithmic scale.
 const LOGARITHMIC_RATIO: f64 = 100.0;
 
-pub fn partners(profile: &Profile) -> Option<Markup> {
+pub fn charts(profile: &Profile) -> Option<Markup> {
     let one_sided = profile.one_sided_edges.iter().map(|edge| Edge {
         from: edge.from,
         to: edge.to,
@@ -33,8 +28,7 @@ pub fn partners(profile: &Profile) -> Option<Markup> {
     });
     let sends = matrix(profile, profile.edges.iter().copied(), ["sender", "receiver", "message"]);
     let one_sided = matrix(profile, one_sided, ["origin", "target", "call"]);
-    let locality = tables::locality(profile);
-    (sends.is_some() || one_sided.is_some() || !locality.rows.is_empty()).then(|| {
+    (sends.is_some() || one_sided.is_some()).then(|| {
         html! {
             div.charts {
                 @if let Some(sends) = sends {
@@ -45,7 +39,6 @@ pub fn partners(profile: &Profile) -> Option<Markup> {
                     figure.square #one-sided { h3 { "Bytes put and fetched, one-sided" } (one_sided) }
                 }
             }
-            @if !locality.rows.is_empty() { (table(&locality)) }
         }
     })
 }
@@ -137,20 +130,4 @@ fn grid(profile: &Profile) -> Markup {
             @if columns.size > 1 { " A cell shows the greatest of " (columns.size * lines.size) " ranks." }
         }
     }
-}
-
-pub fn communicators(profile: &Profile) -> Option<Markup> {
-    let declared = profile.communicators.iter().filter_map(|row| Some((row, row.cartesian.as_ref()?)));
-    (!profile.communicators.is_empty()).then(|| {
-        html! {
-            p.faint { "Times are means over all ranks. Waits and tests count for the communicator of their requests." }
-            (table(&tables::communicators(profile, COMMUNICATORS)))
-            @for (row, cartesian) in declared.take(TOPOLOGIES) {
-                p {
-                    b { "Declared topology: " } (figures::topology(cartesian)) ". "
-                    span.faint { "Communicator: " (words::communicator(row)) }
-                }
-            }
-        }
-    })
 }

@@ -1,14 +1,21 @@
-//! A table of formatted figures, which the terminal and the web page both show.
+//! A table of formatted figures, which every view can lay out.
 
-use super::terminal::{FAINT, Screen, clipped, styled};
-use clap::builder::styling::Style;
-use fpmpi_profile::model::Spread;
-use fpmpi_profile::words;
-use unicode_width::UnicodeWidthStr;
+use crate::analysis::share;
+use crate::model::Spread;
+use crate::words;
 
-/// A column of text is never squeezed below this.
-const NARROWEST: usize = 16;
-const GAP: &str = "  ";
+/// What a cell stands for, where a view has colours to show it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Tone {
+    #[default]
+    Plain,
+    Faint,
+    /// Also a change for the better.
+    Transfer,
+    /// Also a change for the worse.
+    Waiting,
+    Alarm,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Content {
@@ -31,11 +38,13 @@ pub struct Cell {
     pub text: String,
     /// What the column is sorted by; none in an empty cell and in text.
     pub value: Option<f64>,
-    /// Lines of detail for the page to show on hover.
+    /// Lines of detail which the page shows on request.
     pub tips: Vec<String>,
     /// The lengths, from 0 to 1, of a bar's transfer and waiting.
     pub meter: Option<(f64, f64)>,
-    pub style: Style,
+    pub tone: Tone,
+    /// How many levels down a tree it is.
+    pub depth: usize,
 }
 
 impl Cell {
@@ -79,7 +88,13 @@ impl Cell {
         }
     }
 
-    /// The greatest of the ranks' times, with both extremes on hover.
+    /// A share of `total_s`, with a bar that tells transfer from waiting.
+    pub fn share_of(total_s: f64, time_s: f64, wait_s: f64) -> Self {
+        let (whole, waiting) = (share(time_s, total_s), share(wait_s.min(time_s), total_s));
+        Self { meter: Some((whole - waiting, waiting)), ..Self::percent(whole) }
+    }
+
+    /// The greatest of the ranks' times, with both extremes as details.
     pub fn greatest(time_s: &Spread<f64>) -> Self {
         Self::seconds(time_s.max)
             .tip(format!("most: {} on rank {}", words::seconds(time_s.max), time_s.max_rank))
@@ -91,17 +106,34 @@ impl Cell {
         self
     }
 
-    pub fn with_style(self, style: Style) -> Self {
-        Self { style, ..self }
+    pub fn with_tone(self, tone: Tone) -> Self {
+        Self { tone, ..self }
+    }
+
+    pub fn indented(self, depth: usize) -> Self {
+        Self { depth, ..self }
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Table {
     pub columns: Vec<Column>,
     pub rows: Vec<Vec<Cell>>,
     /// How many more rows there would be without a limit.
     pub omitted: usize,
+    /// Sentences on how to read it.
+    pub about: Vec<String>,
+    /// For some tables, a table of its own under each row.
+    pub breakdowns: Vec<Breakdown>,
+}
+
+/// What one row of a table is made of.
+#[derive(Clone)]
+pub struct Breakdown {
+    pub title: String,
+    /// The row in one line, for a view that shows the breakdowns in place of their table.
+    pub headline: String,
+    pub table: Table,
 }
 
 impl Table {
@@ -116,7 +148,8 @@ impl Table {
             Column { title: title.into(), content }
         };
         let omitted = rows.len().saturating_sub(limit);
-        Self { columns: titles.iter().map(column).collect(), rows: rows.take(limit).collect(), omitted }
+        let (columns, rows) = (titles.iter().map(column).collect(), rows.take(limit).collect());
+        Self { columns, rows, omitted, about: Vec::new(), breakdowns: Vec::new() }
     }
 
     fn retain_columns(mut self, keep: impl Fn(&Self, usize) -> bool) -> Self {
@@ -133,35 +166,57 @@ impl Table {
         self.retain_columns(|table, index| titles.contains(&table.columns[index].title.as_str()))
     }
 
+    pub fn first_columns(self, count: usize) -> Self {
+        self.retain_columns(|_, index| index < count)
+    }
+
     pub fn without_empty_columns(self) -> Self {
         self.retain_columns(|table, index| table.rows.iter().any(|row| !row[index].text.is_empty()))
     }
 
-    /// Figures are never cut: where the screen is too narrow, the widest column of text gives way.
-    pub fn print(&self, screen: &mut Screen) {
-        if self.rows.is_empty() {
-            return;
-        }
-        let titles: Vec<_> = self.columns.iter().map(|column| Cell::text(&column.title).with_style(FAINT)).collect();
-        let lines = || [&titles].into_iter().chain(&self.rows);
-        let natural = |index: usize| lines().map(|row| row[index].text.width()).max().unwrap_or(0).min(screen.width);
-        let mut widths: Vec<_> = (0..self.columns.len()).map(natural).collect();
-        while widths.iter().map(|width| width + GAP.len()).sum::<usize>() > screen.width + GAP.len() {
-            let flexible = widths.iter_mut().zip(&self.columns).filter(|(_, column)| column.content != Content::Number);
-            match flexible.map(|(width, _)| width).max() {
-                Some(width) if *width > NARROWEST => *width -= 1,
-                _ => break,
-            }
-        }
-        screen.gap();
-        for row in lines() {
-            let cells = row.iter().zip(&widths).zip(&self.columns).map(|((cell, &width), column)| {
-                let text = clipped(&cell.text, width);
-                let padding = " ".repeat(width.saturating_sub(text.width()));
-                let text = if text.is_empty() { text } else { styled(cell.style, text) };
-                if column.content == Content::Number { padding + &text } else { text + &padding }
-            });
-            screen.line(cells.collect::<Vec<_>>().join(GAP));
-        }
+    /// The first `limit` rows.
+    pub fn first(mut self, limit: usize) -> Self {
+        self.omitted += self.rows.len().saturating_sub(limit);
+        self.rows.truncate(limit);
+        self
+    }
+
+    /// Adds a sentence on how to read the table.
+    pub fn about(mut self, sentence: impl AsRef<str>) -> Self {
+        self.about.push(words::safe(sentence.as_ref()).into());
+        self
+    }
+
+    /// Adds the sentence, if there is one.
+    pub fn about_if(self, sentence: Option<impl AsRef<str>>) -> Self {
+        sentence.into_iter().fold(self, Self::about)
+    }
+
+    /// What a view says of the rows that it leaves out.
+    pub fn omission(&self) -> Option<String> {
+        (self.omitted > 0).then(|| format!("The JSON has {} more.", words::count(self.omitted as u64)))
+    }
+
+    /// In a tree the order of the rows has a meaning, so they cannot be sorted.
+    pub fn is_tree(&self) -> bool {
+        self.rows.iter().flatten().any(|cell| cell.depth > 0)
+    }
+
+    pub fn named_rows(&self) -> impl Iterator<Item = Row<'_>> {
+        self.rows.iter().map(|cells| Row { columns: &self.columns, cells })
+    }
+}
+
+/// A row whose cells are found by their columns' titles.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    columns: &'a [Column],
+    cells: &'a [Cell],
+}
+
+impl<'a> Row<'a> {
+    /// Empty if the table has no such column.
+    pub fn text(self, title: &str) -> &'a str {
+        self.columns.iter().zip(self.cells).find(|(column, _)| column.title == title).map_or("", |(_, cell)| &cell.text)
     }
 }

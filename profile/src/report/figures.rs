@@ -1,9 +1,8 @@
-//! Figures and sentences that more than one report shows.
+//! Figures that more than one table or chart shows.
 
-use fpmpi_profile::analysis::share;
-use fpmpi_profile::bins::BINS;
-use fpmpi_profile::model::{Cartesian, Kind, Profile, Rank, RankRange, Routine, Timeline};
-use fpmpi_profile::words;
+use crate::analysis::share;
+use crate::bins::BINS;
+use crate::model::{Kind, Profile, Rank, RankRange, Routine, Timeline};
 
 /// The mean of a figure over the ranks in the profile.
 pub fn rank_mean(profile: &Profile, figure: impl Fn(&Rank) -> f64) -> f64 {
@@ -31,66 +30,18 @@ pub fn caused_wait_s(rank: &Rank) -> f64 {
     rank.caused_wait_s + rank.caused_wait_estimated_s
 }
 
-/// Such as `4 ranks on 1 node, 1.25 s, Open MPI v4.1.4`.
-pub fn job_line(profile: &Profile) -> String {
-    let ranks = words::counted(profile.job.ranks.into(), "rank");
-    let nodes = match profile.locality.nodes {
-        0 => String::new(),
-        nodes => format!(" on {}", words::counted(nodes.into(), "node")),
-    };
-    // The rest of a library's name for itself tells how it was built.
-    let mpi = profile.job.mpi.split([',', '\n']).next().unwrap_or_default().split_whitespace().collect::<Vec<_>>();
-    let parts = [ranks + &nodes, words::seconds(wall_s(profile)), words::safe(&mpi.join(" ")).into()];
-    parts.join(", ").trim_end_matches(", ").into()
+/// The rule for `~`: a time is marked as an estimate if most of it is one.
+pub fn mostly_estimated(time_s: f64, estimated_s: f64) -> bool {
+    estimated_s > time_s / 2.0
 }
 
-pub fn verdict(profile: &Profile) -> String {
-    let (in_mpi, waiting) = (words::percent(profile.analysis.mpi_share), words::percent(profile.analysis.wait_share));
-    let unreturned = Split::of_job(profile).unreturned;
-    if unreturned >= 0.01 {
-        format!("{in_mpi} of the run was in MPI: {} in calls that had not returned.", words::percent(unreturned))
-    } else if profile.called_routines().next().is_none() {
-        "No completed MPI call was recorded.".into()
-    } else {
-        let estimated =
-            routine_sum(profile, |row| row.wait_estimated_s) > routine_sum(profile, |row| row.wait_s.sum) / 2.0;
-        let about = if estimated { "an estimated " } else { "" };
-        format!("{in_mpi} of the run was in MPI, and {about}{waiting} of that was waiting.")
-    }
-}
-
-/// Why the profile is partial, unless it is complete.
-pub fn incompleteness(profile: &Profile) -> Option<String> {
-    (!profile.complete).then(|| match &profile.missing_ranks[..] {
-        [] => "The job had not finished, so the figures cover only the run up to then.".into(),
-        missing => format!("The figures leave out {}, which left no ledger.", words::ranks(missing)),
-    })
-}
-
-/// Such as `3 x 3, periodic; farthest send at distance 1 for 9 ranks`.
-pub fn topology(cartesian: &Cartesian) -> String {
-    const LISTED: usize = 5;
-    let dims: Vec<_> = cartesian.dims.iter().map(u32::to_string).collect();
-    let wraps = match cartesian.periodic.iter().filter(|&&wraps| wraps).count() {
-        0 => "",
-        count if count == cartesian.periodic.len() => ", periodic",
-        _ => ", partly periodic",
-    };
-    let used = cartesian.ranks_by_distance.iter().enumerate().filter(|&(_, &ranks)| ranks > 0);
-    let mut distances: Vec<_> =
-        used.map(|(distance, &ranks)| format!("{distance} for {}", words::counted(ranks.into(), "rank"))).collect();
-    if distances.len() > LISTED {
-        distances.splice(LISTED - 2..distances.len() - 1, ["…".into()]);
-    }
-    let grid = format!("{}{wraps}", dims.join(" × "));
-    match has_sends(cartesian) {
-        true => format!("{grid}; farthest send at distance {}", distances.join(", ")),
-        false => format!("{grid}; no rank sent to another on it"),
-    }
-}
-
-pub fn has_sends(cartesian: &Cartesian) -> bool {
-    cartesian.ranks_by_distance.iter().skip(1).any(|&ranks| ranks > 0)
+/// The ranks with the greatest figure, and those so near it that it would mislead to single one out.
+pub fn leaders(figures: impl Iterator<Item = (u32, f64)> + Clone) -> Vec<(u32, f64)> {
+    const TIED_FROM: f64 = 0.9;
+    let most = figures.clone().map(|(_, figure)| figure).fold(0.0, f64::max);
+    let mut leaders: Vec<_> = figures.filter(|&(_, figure)| figure > 0.0 && figure >= TIED_FROM * most).collect();
+    leaders.sort_by_key(|&(rank, _)| rank);
+    leaders
 }
 
 /// Where wall time went. The parts do not overlap.
@@ -131,7 +82,8 @@ impl Split {
     }
 }
 
-fn unreturned_s(rank: &Rank) -> f64 {
+/// The time in the call that a rank of an unfinished job was in.
+pub fn unreturned_s(rank: &Rank) -> f64 {
     rank.in_call.as_ref().map_or(0.0, |call| call.seconds)
 }
 
@@ -212,5 +164,5 @@ pub fn timeline_columns(timeline: &Timeline, most: usize) -> Blocks {
 /// The share of time in MPI of some rows of a timeline in one of its columns; none after their ranks had ended.
 pub fn timeline_share(rows: &[Vec<u8>], columns: Blocks, column: usize) -> Option<f64> {
     let slices = rows.iter().flat_map(|row| row.iter().skip(column * columns.size).take(columns.size));
-    mean(slices.map(|&percent| f64::from(percent) / 100.0))
+    mean(slices.map(|&percent| f64::from(percent))).map(|percent| percent / 100.0)
 }

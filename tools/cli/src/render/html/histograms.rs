@@ -1,58 +1,20 @@
-//! The sections on calls: routines, their histograms, call sites and regions.
+//! Charts of the sizes of messages and the durations of calls.
 
 use super::axis::Axis;
 use super::bars::{self, Bar};
-use super::table;
-use crate::render::figures::{self, Sizes};
-use crate::render::tables;
 use fpmpi_profile::analysis::share;
 use fpmpi_profile::bins::{self, BINS};
 use fpmpi_profile::model::{LatencyBucket, Profile, Routine};
+use fpmpi_profile::report::figures::{self, Sizes};
 use fpmpi_profile::words::{self, percent, seconds};
 use maud::{Markup, html};
 use std::collections::BTreeMap;
 
-/// How many rows and panels the page has at most.
-const ROUTINES: usize = 600;
+/// How many routines have charts of their own.
 const HISTOGRAMS: usize = 60;
-const SITES: usize = 200;
-const REGIONS: usize = 200;
-const REGION_ROUTINES: usize = 30;
 
 /// Latency bars lie between 2 to these powers of seconds: from under a nanosecond to weeks.
 const OCTAVES: (i32, i32) = (-31, 21);
-
-pub fn routines(profile: &Profile) -> Option<Markup> {
-    let rows = tables::routines(profile, ROUTINES);
-    (!rows.rows.is_empty()).then(|| {
-        html! {
-            p.faint {
-                "Times are means over the ranks, and include the waiting; calls and bytes are sums. ~ marks an estimate. "
-                span.screen-only { "Headings sort." }
-            }
-            (table(&rows))
-        }
-    })
-}
-
-pub fn sites(profile: &Profile) -> Option<Markup> {
-    (!profile.sites.is_empty()).then(|| table(&tables::sites(profile, SITES)))
-}
-
-pub fn regions(profile: &Profile) -> Option<Markup> {
-    (!profile.regions.is_empty()).then(|| {
-        html! {
-            p.faint { "Times are means over the ranks that entered. A region includes those inside it." }
-            (table(&tables::regions(profile, REGIONS)))
-            @for region in profile.regions.iter().take(REGIONS).filter(|region| !region.routines.is_empty()) {
-                details {
-                    summary { "Routines in " (tables::region_name(region)) }
-                    (table(&tables::region_routines(region, REGION_ROUTINES)))
-                }
-            }
-        }
-    })
-}
 
 pub fn histograms(profile: &Profile) -> Option<Markup> {
     let routines = figures::routines_by_time(profile);
