@@ -36,16 +36,20 @@ pub fn upper_edge(bin: usize) -> Option<u64> {
     }
 }
 
-/// The number of latency buckets: eight for each power of two.
-pub const LATENCY_BUCKETS: usize = 512;
+/// The number of latency buckets: sixteen for each power of two. With ticks of 3 GHz, the last begins at a day.
+pub const LATENCY_BUCKETS: usize = 767;
 
-/// The bucket of a duration. It is the exponent and the top three fraction bits of the duration as a float.
+/// The exponent of a float of 1, and the first four bits of its fraction.
+const FIRST_LATENCY_BITS: usize = 127 << 4;
+
+/// The bucket of a duration: its exponent as a float, and the first four bits of its fraction. Buckets go on past
+/// [`LATENCY_BUCKETS`].
 #[inline(always)]
 pub fn latency_bucket(duration: u64) -> usize {
-    (((duration | 1) as i64 as f32).to_bits() as usize >> 20).wrapping_sub(127 << 3) % LATENCY_BUCKETS
+    (((duration | 1) as i64 as f32).to_bits() as usize >> 19).wrapping_sub(FIRST_LATENCY_BITS)
 }
 
 /// The shortest duration that falls in a bucket, in the unit given to [`latency_bucket`].
 pub fn latency_floor(bucket: usize) -> f64 {
-    f64::from(f32::from_bits((bucket as u32 + (127 << 3)) << 20))
+    f64::from(f32::from_bits(((bucket + FIRST_LATENCY_BITS) as u32) << 19))
 }

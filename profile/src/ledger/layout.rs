@@ -95,6 +95,8 @@ pub mod flag {
     pub const REGIONS_FULL: u64 = 1 << 4;
     /// The profiler failed, and the counts stop there.
     pub const FAILED: u64 = 1 << 5;
+    /// The rank holds a lock on its node-local file for as long as it runs.
+    pub const LOCKED: u64 = 1 << 6;
 }
 
 /// Declares structures of [`Word`]s. One that is given a kind, as in `Thread = 3 { … }`, is a [`Record`].
@@ -184,6 +186,8 @@ words! {
         unmatched_region_ends: Word,
         /// The length of this header, and so the offset of the first record.
         header_bytes: Word,
+        /// The inode of the PID namespace in which `pid` holds.
+        pid_namespace: Word,
     }
 
     /// The state of one thread. When the thread ends, a later one takes over its records.
@@ -228,8 +232,9 @@ words! {
         /// 1 plus the bucket of the latest call, which enters `latency` at the next. An address that depends on the
         /// duration just measured would stall the processor. Read both through [`Histograms::latencies`].
         latest_bucket: Word,
-        /// Calls by `latency_bucket` of their ticks. The last bucket is spare.
-        latency: [Word; LATENCY_BUCKETS],
+        /// Calls by 1 plus the `latency_bucket` of their ticks. The first word is spare, and the last takes all that
+        /// are too long for the others.
+        latency: [Word; LATENCY_BUCKETS + 1],
     }
 
     /// One thread's calls of one routine from one site, in one region, on one communicator.
@@ -344,14 +349,19 @@ impl Header {
 impl Histograms {
     #[inline(always)]
     pub fn count_latency(&self, ticks: u64) {
-        self.latency[self.latest_bucket.get().wrapping_sub(1) as usize % LATENCY_BUCKETS].add(1);
+        self.latency[self.latest_index()].add(1);
         self.latest_bucket.set(latency_bucket(ticks) as u64 + 1);
+    }
+
+    #[inline(always)]
+    fn latest_index(&self) -> usize {
+        self.latest_bucket.get().min(LATENCY_BUCKETS as u64) as usize
     }
 
     /// The calls in each bucket.
     pub fn latencies(&self) -> impl Iterator<Item = u64> {
-        let buckets = (1..LATENCY_BUCKETS as u64).zip(&self.latency);
-        buckets.map(|(number, calls)| calls.get().saturating_add((number == self.latest_bucket.get()).into()))
+        let buckets = self.latency.iter().enumerate().skip(1);
+        buckets.map(|(index, calls)| calls.get().saturating_add((index == self.latest_index()).into()))
     }
 }
 

@@ -6,6 +6,7 @@ pub mod layout;
 
 mod activity;
 mod clock;
+pub mod liveness;
 pub mod places;
 mod read;
 mod state;
@@ -42,6 +43,8 @@ pub struct Facts {
     pub pid: u32,
     /// Field 22 of `/proc/PID/stat`.
     pub process_start: u64,
+    /// 0 if it is not known.
+    pub pid_namespace: u64,
     /// `None` if the rank reached `MPI_Finalize`.
     pub ending: Option<Ending>,
     /// The last sign of life, on the monotonic clock of the rank's node.

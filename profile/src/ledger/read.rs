@@ -95,7 +95,7 @@ impl Ledger {
             return Err(Error::CutShort { bytes: bytes.len() as u64, expected: used as u64 });
         }
 
-        let mut reader = Reader::default();
+        let mut reader = Reader { version: header.version.get(), ..Reader::default() };
         let mut rest = bytes.get(header.header_bytes.get() as usize..used.min(bytes.len())).unwrap_or_default();
         while let Some((kind, payload, after)) = split_record(rest) {
             reader.record(kind, payload)?;
@@ -131,6 +131,7 @@ fn facts_of(header: &Header) -> Result<Facts, Error> {
         ranks: ranks as u32,
         pid: header.pid.get() as u32,
         process_start: header.process_start.get(),
+        pid_namespace: header.pid_namespace.get(),
         ending,
         seen_monotonic_ns: clock::seen(header).monotonic_ns.get(),
         start_unix_ns: header.start_unix_ns.get(),
@@ -147,6 +148,7 @@ fn split_record(bytes: &[u8]) -> Option<(u32, &[u8], &[u8])> {
 
 #[derive(Default)]
 struct Reader {
+    version: u64,
     process: Option<Process>,
     records: Records,
     region_path_bytes: usize,
@@ -159,7 +161,7 @@ impl Reader {
         match kind {
             FACT => versions::fact(payload)?.map_or(Ok(()), |fact| self.fact(fact))?,
             Thread::KIND => records.threads.push(widened(payload)),
-            Histograms::KIND => records.histograms.push(widened(payload)),
+            Histograms::KIND => records.histograms.push(versions::histograms(payload, self.version)),
             SiteCounters::KIND => {
                 let counters: SiteCounters = widened(payload);
                 let id = counters.id.get();

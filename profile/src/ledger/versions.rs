@@ -4,11 +4,12 @@
 //! that the writer did not know are 0, and words that the reader does not know are left out.
 
 use super::Error;
-use super::layout::{Fact, Header, MAGIC, MAX_BYTES, VERSION};
+use super::layout::{Fact, Header, Histograms, MAGIC, MAX_BYTES, VERSION};
+use crate::bins::LATENCY_BUCKETS;
 use std::mem::offset_of;
 use zerocopy::{FromBytes, IntoBytes};
 
-/// Layout 1 differs from layout 2 only in that its header ends before the word that gives its length.
+/// The header of layout 1 ends before the word that gives its length.
 const LAYOUT_1_HEADER_BYTES: usize = offset_of!(Header, header_bytes);
 
 /// The structure that `bytes` hold, whether the writer's was shorter or longer.
@@ -48,6 +49,20 @@ pub(super) fn header(bytes: &[u8]) -> Result<Header, Error> {
     let header: Header = widened(known);
     header.header_bytes.set(length);
     Ok(header)
+}
+
+/// Layout 1 has 511 latency buckets, each as wide as two of today's, which share its calls.
+pub(super) fn histograms(payload: &[u8], version: u64) -> Histograms {
+    let histograms: Histograms = widened(payload);
+    if version == 1 {
+        let latest = histograms.latest_bucket.get();
+        let wide = (1..512).zip(&histograms.latency);
+        let wide: Vec<_> = wide.map(|(number, calls)| calls.get().saturating_add((number == latest).into())).collect();
+        histograms.latency.iter().chain([&histograms.latest_bucket]).for_each(|word| word.set(0));
+        let halves = wide.into_iter().flat_map(|calls| [calls / 2, calls.div_ceil(2)]);
+        (1..).zip(halves).for_each(|(index, calls)| histograms.latency[LATENCY_BUCKETS.min(index)].add(calls));
+    }
+    histograms
 }
 
 /// The fact in a record; `None` if it is sound JSON that describes nothing that this version knows.

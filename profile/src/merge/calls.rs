@@ -1,10 +1,11 @@
 //! The rows of routines and call sites.
 
+use super::latency::Latencies;
 use super::rows::{FromLowest, Least, Nanoseconds, Row, Sides, Tally, add, row, seconds};
-use crate::bins::{BINS, LATENCY_BUCKETS, latency_bucket, latency_floor};
+use crate::bins::BINS;
 use crate::ledger::layout::{Bin, Histograms, SiteCounters, Waiting};
 use crate::ledger::{Ledger, RoutineFact};
-use crate::model::{Kind, LateRank, Latency, LatencyBucket, Location, Options, Profile, Routine, Site};
+use crate::model::{Kind, LateRank, Location, Options, Profile, Routine, Site};
 use crate::words;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -140,8 +141,7 @@ struct RoutineRow {
     successes: Tally,
     messages_by_bin: [u64; BINS],
     bytes_by_bin: [u64; BINS],
-    /// Calls by the latency bucket of their nanoseconds.
-    latency: BTreeMap<u16, u64>,
+    latency: Latencies,
     on_world: u64,
     on_self: u64,
 }
@@ -155,7 +155,7 @@ impl RoutineRow {
             successes: Tally::of(rank, sums.successes),
             messages_by_bin: [0; BINS],
             bytes_by_bin: [0; BINS],
-            latency: BTreeMap::new(),
+            latency: Latencies::default(),
             on_world: 0,
             on_self: 0,
         }
@@ -170,25 +170,7 @@ impl RoutineRow {
         self.add_sizes(&histograms.sizes);
         self.on_world = self.on_world.saturating_add(histograms.on_world.get());
         self.on_self = self.on_self.saturating_add(histograms.on_self.get());
-        for (bucket, calls) in histograms.latencies().enumerate().filter(|(_, calls)| *calls > 0) {
-            self.add_latency(latency_floor(bucket) * tick_ns, latency_floor(bucket + 1) * tick_ns, calls);
-        }
-    }
-
-    /// Shares calls out among the buckets that their range overlaps: ranks need not have ticks of the same length.
-    fn add_latency(&mut self, from_ns: f64, to_ns: f64, calls: u64) {
-        let bucket_of = |ns: f64| latency_bucket(ns.min(1e18) as u64 & !1);
-        let mut bucket = bucket_of(from_ns);
-        let mut given = 0;
-        while given < calls {
-            let share = (latency_floor(bucket + 1) - from_ns) / (to_ns - from_ns);
-            let last = share >= 1.0 || bucket + 1 == LATENCY_BUCKETS;
-            let so_far = if last { calls } else { ((calls as f64 * share).round() as u64).clamp(given, calls) };
-            if so_far > given {
-                add(&mut self.latency, bucket as u16, so_far - given);
-            }
-            (given, bucket) = (so_far, bucket + 1);
-        }
+        self.latency.add(histograms, tick_ns);
     }
 
     fn finish(self, name: &str, options: &Options) -> Routine {
@@ -211,31 +193,11 @@ impl RoutineRow {
             wait_s,
             wait_estimated_s: seconds(self.tallies.estimated.0),
             successful: polls.then(|| self.successes.counts()),
-            latency: latency(&self.latency, time_s.max),
+            latency: self.latency.finish(time_s.max),
             calls_on_world: self.on_world,
             calls_on_self: self.on_self,
         }
     }
-}
-
-/// No call is said to be longer than `limit_s`, which is the most that a rank spent in all of them.
-fn latency(calls_by_bucket: &BTreeMap<u16, u64>, limit_s: f64) -> Option<Latency> {
-    let edge_s = |bucket: usize| latency_floor(bucket.min(LATENCY_BUCKETS)) / 1e9;
-    let buckets: Vec<_> = (calls_by_bucket.iter())
-        .map(|(&bucket, &calls)| (usize::from(bucket), calls))
-        .map(|(bucket, calls)| LatencyBucket { from_s: edge_s(bucket), to_s: edge_s(bucket + 1), calls })
-        .collect();
-    let max_s = buckets.last()?.to_s.min(limit_s);
-    let total: u128 = buckets.iter().map(|bucket| u128::from(bucket.calls)).sum();
-    let percentile = |percent: u128| {
-        let mut so_far = 0;
-        let found = buckets.iter().find(|bucket| {
-            so_far += u128::from(bucket.calls);
-            so_far * 100 >= total * percent
-        });
-        found.map_or(max_s, |bucket| bucket.from_s.midpoint(bucket.to_s).min(max_s))
-    };
-    Some(Latency { p50_s: percentile(50), p90_s: percentile(90), p99_s: percentile(99), max_s, buckets })
 }
 
 /// What makes a module the same on every rank.

@@ -77,7 +77,7 @@ impl Edges {
                 (None, _) => edges.outside_one_sided_calls = edges.outside_one_sided_calls.saturating_add(messages),
             }
         }
-        edges.settle();
+        edges.coarsen();
         edges
     }
 
@@ -91,10 +91,10 @@ impl Edges {
         self.one_sided.extend(other.one_sided);
         count(&mut self.outside_world, [other.outside_world.messages, other.outside_world.bytes]);
         self.outside_one_sided_calls = self.outside_one_sided_calls.saturating_add(other.outside_one_sided_calls);
-        self.settle();
+        self.coarsen();
     }
 
-    fn settle(&mut self) {
+    fn coarsen(&mut self) {
         loop {
             gather(&mut self.sends, self.block);
             gather(&mut self.one_sided, self.block);
@@ -111,7 +111,7 @@ impl Edges {
         for ends in sends.chain(self.one_sided.iter_mut().map(|link| &mut link.ends)) {
             *ends = (moved(ends.0), moved(ends.1));
         }
-        self.settle();
+        self.coarsen();
     }
 
     pub fn finish(self, profile: &mut Profile) {

@@ -8,6 +8,7 @@ mod calls;
 mod communicators;
 mod edges;
 mod last_sends;
+mod latency;
 mod notes;
 mod regions;
 mod rows;

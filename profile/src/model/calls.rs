@@ -68,13 +68,13 @@ model! {
         pub calls_on_self: u64,
     }
 
-    /// The durations of single calls, from a histogram with eight buckets for each power of two.
+    /// The durations of single calls, within 4%.
     pub struct Latency {
         pub p50_s: f64,
         pub p90_s: f64,
         pub p99_s: f64,
         pub max_s: f64,
-        /// The buckets that hold calls, shortest first.
+        /// The buckets that hold calls, shortest first. There are eight for each power of two.
         pub buckets: Vec<LatencyBucket>,
     }
 

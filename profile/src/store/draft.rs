@@ -1,11 +1,10 @@
 //! Whole files that do not have their final names yet.
 
-use super::json_path;
-use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
-use std::io::{self, BufWriter, Write};
+use super::{json_path, sync_and_close};
+use std::fs::File;
+use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
-use std::process;
+use tempfile::TempPath;
 
 /// Something about the text report, and the same about its JSON.
 pub struct Pair<T> {
@@ -22,40 +21,35 @@ impl Pair<PathBuf> {
 impl Pair<Draft> {
     /// The JSON goes first, so whoever waits for the text finds both.
     pub fn rename_to(self, names: &Pair<PathBuf>) -> io::Result<()> {
-        fs::rename(self.json.path(), &names.json)?;
-        fs::rename(self.text.path(), &names.text)
+        self.json.0.persist(&names.json)?;
+        Ok(self.text.0.persist(&names.text)?)
     }
 }
 
-/// Differs between processes, also those of different nodes that share a directory.
-pub fn unique_suffix() -> String {
-    format!("{}-{:08x}", process::id(), RandomState::new().hash_one(0) as u32)
+/// The directory that a file's name lies in; `.` for a bare name.
+pub fn directory_of(name: &Path) -> &Path {
+    name.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// A file under a temporary name, which goes away with this value.
-pub struct Draft(PathBuf);
+/// A file that is known to be stored, under a temporary name. Unless it is renamed, it goes away with this value.
+pub struct Draft(TempPath);
 
 impl Draft {
     pub fn beside(name: &Path, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> io::Result<Self> {
         if name.is_dir() {
             return Err(io::ErrorKind::IsADirectory.into());
         }
-        let path = name.with_file_name(format!(".fpmpi.{}.tmp", unique_suffix()));
-        let mut out = BufWriter::with_capacity(1 << 16, File::create_new(&path)?);
-        let draft = Self(path);
+        // A plain new file, so that the umask decides who may read it, and an error does not show the temporary name.
+        let create = |path: &Path| File::create_new(path);
+        let temporary = tempfile::Builder::new().prefix(".fpmpi.").suffix(".tmp").make_in(directory_of(name), create);
+        let (file, path) = temporary?.into_parts();
+        let mut out = BufWriter::with_capacity(1 << 16, file);
         write(&mut out)?;
-        out.flush()?;
-        Ok(draft)
+        sync_and_close(out.into_inner()?)?;
+        Ok(Self(path))
     }
 
     pub fn path(&self) -> &Path {
         &self.0
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        // After a rename there is nothing to remove.
-        let _ = fs::remove_file(&self.0);
     }
 }

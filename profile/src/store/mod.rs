@@ -1,10 +1,13 @@
 //! Putting a profile's two files in place.
 //!
-//! Each file is written under a temporary name and then renamed, so no reader ever sees half of one.
+//! Each file is written under a temporary name, synced and then renamed, so no reader ever sees half of one.
 
 mod draft;
+mod durable;
 mod rotation;
 mod stream;
+
+pub use durable::sync_and_close;
 
 use crate::model::{Job, Profile};
 use crate::{text, words};
@@ -59,7 +62,7 @@ pub fn write_json(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
 /// Saves the text report and the JSON; where that fails, in the temporary directory. With `keep_earlier`, a profile
 /// that already has the name moves to a numbered one.
 ///
-/// A directory gets the default name inside it. A name that ends in `.json` is the JSON's, and the text goes beside it.
+/// Missing directories are made. A directory gets the default name inside it. A name that ends in `.json` is the JSON's, and the text goes beside it.
 /// A device or pipe gets the text, and the JSON goes to the temporary directory; `/dev/null` swallows both.
 pub fn save(profile: &Profile, text_path: &Path, keep_earlier: bool) -> Result<Saved, Error> {
     let mut fallbacks = vec![env::temp_dir(), "/tmp".into()];
@@ -86,7 +89,7 @@ pub fn save_in(profile: &Profile, text_path: &Path, keep_earlier: bool, fallback
 
     let mut failures = reason.clone();
     for directory in fallbacks {
-        let name = directory.join(format!("fpmpi_profile.{}.txt", draft::unique_suffix()));
+        let name = directory.join(format!("fpmpi_profile.{}.txt", words::file_name(&profile.job.id)));
         match drafts(profile, &Pair::beside(&name)).and_then(|drafts| rotation::publish_new(drafts, &name)) {
             Ok(Pair { text, json }) => {
                 let text = if streamed { fs::remove_file(&text).map_or(text, |()| text_path.into()) } else { text };
@@ -136,6 +139,7 @@ fn save_as_files(profile: &Profile, path: &Path, keep_earlier: bool) -> io::Resu
         }
         _ => Pair::beside(path),
     };
+    fs::create_dir_all(draft::directory_of(&names.text))?;
     if keep_earlier {
         return rotation::publish(drafts(profile, &names)?, names);
     }

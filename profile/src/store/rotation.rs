@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 /// A lock is held for four renames, so one that is this old was left by a process that died.
 const STALE_AFTER: Duration = Duration::from_secs(60);
 /// After this wait for the lock, the new profile takes a numbered name itself.
-const PATIENCE: Duration = Duration::from_secs(5);
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Lock(PathBuf);
 
@@ -25,7 +25,7 @@ impl Lock {
         let path = name.with_file_name(".fpmpi.lock");
         let modified = |path: &Path| fs::symlink_metadata(path).and_then(|file| file.modified()).ok();
         let began = Instant::now();
-        while began.elapsed() < PATIENCE {
+        while began.elapsed() < LONGEST_WAIT {
             if claim(&path)? {
                 return Ok(Some(Self(path)));
             }

@@ -10,7 +10,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 /// A pipe whose reader takes nothing for this long is given up.
-const PATIENCE: Duration = Duration::from_secs(5);
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// Whether the path stands for a file that the process has open.
 pub fn names_descriptor(path: &Path) -> bool {
@@ -29,20 +29,20 @@ pub fn write(profile: &Profile, path: &Path) -> io::Result<()> {
         Some("/dev/stderr") => Box::new(io::stderr()),
         _ => Box::new(File::options().append(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?),
     };
-    let mut out = BufWriter::new(Patient(out));
+    let mut out = BufWriter::new(Retrying(out));
     text::write(profile, &mut out)?;
     out.flush()
 }
 
 /// Waits for a full pipe, but not for ever.
-struct Patient<W>(W);
+struct Retrying<W>(W);
 
-impl<W: Write> Write for Patient<W> {
+impl<W: Write> Write for Retrying<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let began = Instant::now();
         loop {
             match self.0.write(bytes) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock && began.elapsed() < PATIENCE => {
+                Err(error) if error.kind() == ErrorKind::WouldBlock && began.elapsed() < LONGEST_WAIT => {
                     sleep(Duration::from_millis(1));
                 }
                 outcome => return outcome,

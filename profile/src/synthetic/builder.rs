@@ -1,6 +1,6 @@
 //! One rank's ledger, call by call.
 
-use crate::bins::{bin_of, latency_bucket};
+use crate::bins::{LATENCY_BUCKETS, bin_of, latency_bucket};
 use crate::ledger::Ledger;
 use crate::ledger::layout::{
     self, Fact, Header, Histograms, Instant, Partner, PhaseRow, Process, Record, Request, SiteCounters, Thread,
@@ -206,7 +206,7 @@ impl Builder {
         let (kind, sized, polls) = traits_of(calls.routine);
         let (time, length) = (ticks(calls.seconds), if calls.sent > 0 { calls.sent } else { calls.received });
         let histograms = self.routine(calls.routine);
-        histograms.latency[latency_bucket(time / calls.count.max(1))].add(calls.count);
+        histograms.latency[LATENCY_BUCKETS.min(1 + latency_bucket(time / calls.count.max(1)))].add(calls.count);
         histograms.on_world.add(if calls.routine == "MPI_Comm_dup" && calls.communicator == 0 {
             calls.count
         } else {

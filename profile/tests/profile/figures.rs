@@ -53,10 +53,10 @@ proptest! {
     }
 
     #[test]
-    fn a_duration_lies_in_its_latency_bucket(duration in any_magnitude().prop_map(|ticks| (ticks >> 1).max(16))) {
+    fn a_duration_lies_in_its_latency_bucket(duration in any_magnitude().prop_map(|ticks| (ticks >> 1).max(32))) {
         let bucket = latency_bucket(duration);
         let (from, to) = (latency_floor(bucket), latency_floor(bucket + 1));
-        prop_assert!(bucket < LATENCY_BUCKETS && to <= from * 1.125);
+        prop_assert!((bucket < LATENCY_BUCKETS || duration >> 47 > 0) && to <= from * 1.0625);
         // The duration passes through a float of 24 bits, which may round it up to an edge.
         prop_assert!(from <= duration as f64 * (1.0 + 1e-7) && (duration as f64) < to);
     }

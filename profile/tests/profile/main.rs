@@ -5,6 +5,7 @@ mod figures;
 mod findings;
 mod growth;
 mod hangs;
+mod latency;
 mod merge;
 mod reader;
 mod report;

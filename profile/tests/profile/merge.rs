@@ -152,19 +152,6 @@ fn missing_ranks_are_named_and_traffic_to_them_is_unknown() {
     assert_eq!(profile.routines["MPI_Send"].calls.min, 100);
 }
 
-#[test]
-fn percentiles_are_within_a_bucket_of_the_truth() {
-    let mut ledger = Builder::new(0, 1, 10.0);
-    for (count, each_s) in [(850, 3e-6), (130, 7e-5), (20, 0.011)] {
-        ledger.calls(Calls::new("MPI_Recv", 1, count, count as f64 * each_s));
-    }
-    let latency = profile([ledger]).routines["MPI_Recv"].latency.clone().unwrap();
-    for (found, truth) in [(latency.p50_s, 3e-6), (latency.p90_s, 7e-5), (latency.p99_s, 0.011), (latency.max_s, 0.011)]
-    {
-        assert!((found / truth - 1.0).abs() < 0.125, "{found} for {truth}");
-    }
-}
-
 /// Adds a call from another module to a ledger that has made one call.
 fn call_from(ledger: &mut Builder, module: u32, offset: u64) {
     ledger.record(|counters: &SiteCounters| {

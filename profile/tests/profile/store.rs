@@ -130,15 +130,24 @@ fn a_place_that_cannot_be_written_falls_back() {
     let places = Places::new();
     // The text can be written and the JSON cannot, as when a disk fills between the two.
     fs::create_dir(places.path("a.json")).unwrap();
-    for (number, name) in (1..).zip(["missing/a.txt", "missing/", "a.txt", "/dev/full"]) {
+    File::create(places.path("file")).unwrap();
+    for (number, name) in (1..).zip(["file/a.txt", "file/below/", "a.txt", "/dev/full"]) {
         let saved = places.save(number, name);
         assert!(saved.fallback_reason.unwrap().contains(name) && saved.text.starts_with(&places.fallback));
         assert_eq!(job_in(&saved.text), format!("job{number}"));
     }
-    assert_eq!((names(&places.output), names(&places.fallback).len()), (vec!["a.json".into()], 8));
+    assert_eq!((names(&places.output), names(&places.fallback).len()), (vec!["a.json".into(), "file".into()], 8));
 
-    let error = save_in(&job(1), &places.path("missing/a.txt"), false, &[places.path("gone")]).unwrap_err().to_string();
-    assert!(error.contains("missing/a.txt") && error.contains("gone"), "{error}");
+    let error = save_in(&job(1), &places.path("file/a.txt"), false, &[places.path("gone")]).unwrap_err().to_string();
+    assert!(error.contains("file/a.txt") && error.contains("gone"), "{error}");
+}
+
+#[test]
+fn missing_directories_are_made() {
+    let places = Places::new();
+    for (name, text) in [("runs/large/a.txt", "runs/large/a.txt"), ("other/", "other/fpmpi_profile.txt")] {
+        assert_eq!((places.save(1, name).fallback_reason, job_in(&places.path(text))), (None, "job1".into()));
+    }
 }
 
 #[test]

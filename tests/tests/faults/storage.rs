@@ -30,9 +30,10 @@ fn limited(mpi: &Mpi, kb: u32, steps: &str) -> Job {
 }
 
 each_mpi! {
-    fn a_missing_directory_sends_the_profile_elsewhere(mpi) {
-        let run = mpi.script(2, "barrier").env("FPMPI_FILENAME", "missing/profile.txt").compare();
-        assert_saved_elsewhere(&run, "missing", "No such file or directory");
+    fn a_missing_directory_is_made(mpi) {
+        let run = mpi.script(2, "barrier").env("FPMPI_FILENAME", "runs/large/a.txt").run_unharmed();
+        assert_eq!(run.files(), ["runs/large/a.json", "runs/large/a.txt"]);
+        assert_eq!(read_profile(run.path("runs/large/a.json")).calls("MPI_Barrier"), 2);
     }
 
     fn a_read_only_directory_sends_the_profile_elsewhere(mpi) {

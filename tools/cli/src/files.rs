@@ -12,9 +12,9 @@ pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     fs::create_dir_all(directory)?;
     let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(directory)?;
     file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
+    let (file, temporary) = file.into_parts();
+    fpmpi_profile::store::sync_and_close(file)?;
+    Ok(temporary.persist(path)?)
 }
 
 /// Fails unless `path` is a real directory in which only this user can change anything.

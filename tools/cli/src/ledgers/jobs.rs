@@ -141,6 +141,7 @@ mod tests {
             ranks: 2,
             pid,
             process_start: 0,
+            pid_namespace: 0,
             ending: Some(Ending::Killed),
             seen_monotonic_ns: 0,
             start_unix_ns: start_ms * 1_000_000,

@@ -8,10 +8,10 @@ pub use jobs::{Job, into_jobs};
 pub use search::{Search, holds_ledgers};
 
 use fpmpi_profile::ledger::layout::Process;
+use fpmpi_profile::ledger::liveness::Liveness;
 use fpmpi_profile::ledger::{self, Facts, Ledger};
 use fpmpi_profile::model::Ending;
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -41,20 +41,23 @@ impl Entry {
         self.output().ancestors().take(2).map(Path::to_owned)
     }
 
-    /// The process is on this machine. Host names are not compared, as a container may have its own.
-    pub fn is_running(&self) -> bool {
-        let Ok(stat) = fs::read(format!("/proc/{}/stat", self.facts.pid)) else { return false };
-        let stat = String::from_utf8_lossy(&stat);
-        // proc(5): the name, which may hold anything, ends at the last bracket. Fields 3 and 22 are the state and start.
-        let fields: Vec<_> = stat.rsplit(") ").next().unwrap_or("").split(' ').collect();
-        !matches!(fields[0], "Z" | "X")
-            && fields.get(19).and_then(|start| start.parse().ok()) == Some(self.facts.process_start)
+    fn liveness(&self) -> Liveness {
+        Liveness::of(&self.facts, self.node_local.then_some(&self.path))
     }
 
-    /// A rank on another node may have saved its ledger and run on, even after a signal.
+    /// The process is on this machine. Host names are not compared, as a container may have its own.
+    pub fn is_running(&self) -> bool {
+        self.liveness() == Liveness::Running
+    }
+
+    /// A rank on another node, or in a container, may have saved its ledger and run on, even after a signal.
     pub fn is_known_to_have_ended(&self) -> bool {
         let is_here = self.node_local || nix::unistd::gethostname().is_ok_and(|host| *host == *self.process.host);
         let is_final = matches!(self.facts.ending, None | Some(Ending::Abort | Ending::Exit));
-        (is_here || is_final) && !self.is_running()
+        match self.liveness() {
+            Liveness::Running => false,
+            Liveness::Ended => is_here || is_final,
+            Liveness::Unknown => is_final,
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! `fpmpi recover`: makes profiles from the ledgers of jobs that wrote none.
 
-mod custody;
+pub mod ledger_files;
 
 use crate::input::{progress, shown};
 use crate::ledgers::{self, Job, Search};
@@ -95,10 +95,14 @@ pub fn recover_job(job: &Job, plan: &Plan, path_is_chosen: bool) -> Result<Store
         say("the job is still running, so this is a snapshot");
     } else if plan.keep_ledgers {
     } else if has_ended && missing.is_empty() {
-        custody::remove(job);
+        ledger_files::remove(job);
     } else {
-        let kept = custody::bring_to(job, directory)?;
-        let reason = if has_ended { "more of them may turn up" } else { "ranks on other nodes may still be running" };
+        let kept = ledger_files::bring_to(job, directory)?;
+        let reason = if has_ended {
+            "more of them may turn up"
+        } else {
+            "ranks on other nodes or in containers may still be running"
+        };
         say(format!("the ledgers stay in {}, as {reason}", shown(&kept)));
     }
     Ok(stored)
@@ -163,7 +167,7 @@ fn collect(directory: &Path) -> Result<ExitCode> {
     jobs.retain(|job| writes_below(job, directory));
     search.complaints(|path| jobs.iter().any(|job| job.could_own(path))).into_iter().for_each(say);
     for job in jobs {
-        let kept = custody::bring_to(&job, directory)?;
+        let kept = ledger_files::bring_to(&job, directory)?;
         say(format!("collected {} of {} ledgers in {}", job.ranks.len(), job.first().facts.ranks, shown(&kept)));
     }
     Ok(ExitCode::SUCCESS)

@@ -18,7 +18,7 @@ pub fn bring_to(job: &Job, directory: &Path) -> Result<PathBuf> {
         kept = saved_directory(directory, entry.facts.job);
         // The name differs from that of a copy which the rank saved itself, and which may be the better one.
         let copy = kept.join(entry.path.file_name().unwrap_or_default()).with_extension(format!("node.{EXTENSION}"));
-        let has_ended = !entry.is_running();
+        let has_ended = entry.is_known_to_have_ended();
         let bring = || -> Result<()> {
             DirBuilder::new().recursive(true).mode(0o700).create(&kept)?;
             files::check_own_directory(&kept)?;
