@@ -28,7 +28,7 @@ pub fn library() -> &'static Path {
 pub fn command() -> &'static Path {
     static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
         chosen("TEST_FPMPI_COMMAND").unwrap_or_else(|| {
-            // The command carries the library under test, and not a second build of it.
+            // The command embeds the library under test, and not a second build of it.
             let libraries = library().parent().expect("a file lies in a directory");
             release(cargo_build("fpmpi-cli").env("LIBFPMPI_DIR", libraries), "fpmpi")
         })

@@ -1,4 +1,4 @@
-//! Builds the files that the command carries: the profiler library, and the two small files that make `-lfpmpi` work.
+//! Builds the files that the command embeds: the profiler library, and the two small files that make `-lfpmpi` work.
 //!
 //! Stable Cargo cannot depend on another package's shared library, so a second Cargo builds it.
 
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-/// Names a directory that holds `libfpmpi.so` and `libfpmpi.a`, to be carried in place of a new build.
+/// Names a directory that holds `libfpmpi.so` and `libfpmpi.a`, to be embedded in place of a new build.
 const PREBUILT: &str = "LIBFPMPI_DIR";
 
 const SHARED: &str = "libfpmpi.so";
@@ -18,18 +18,29 @@ fn main() {
     println!("cargo::rerun-if-env-changed={PREBUILT}");
     // Clippy has its own run of this script and links nothing, so it need not wait for the library.
     if cfg!(clippy) {
-        for name in [SHARED, STATIC, "stub.so", "keep.o"] {
+        for name in [SHARED, "libfpmpi.a.gz", "stub.so", "keep.o"] {
             fs::write(out.join(name), []).expect("OUT_DIR is writable");
         }
-        println!("cargo::rustc-env=CARRIED_LIBRARIES={}", out.display());
+        println!("cargo::rustc-env=EMBEDDED_LIBRARIES={}", out.display());
         return;
     }
     let libraries = match env::var_os(PREBUILT).filter(|directory| !directory.is_empty()) {
         Some(directory) => prebuilt(directory.into()),
         None => build_library(&out),
     };
-    println!("cargo::rustc-env=CARRIED_LIBRARIES={}", libraries.display());
+    println!("cargo::rustc-env=EMBEDDED_LIBRARIES={}", libraries.display());
     build_link_files(&libraries.join(SHARED), &out);
+    compress_archive(&libraries.join(STATIC), &out);
+}
+
+/// Over half of the archive is the bitcode and debug information of Rust's own libraries, which no C linker needs.
+/// Build scripts are not optimised, so the gzip program is many times quicker here than a crate.
+fn compress_archive(archive: &Path, out: &Path) {
+    run(Command::new(tool("OBJCOPY", "objcopy"))
+        .args(["--strip-debug", "--remove-section=.llvmbc", "--remove-section=.llvmcmd"])
+        .arg(archive)
+        .arg(out.join(STATIC)));
+    run(Command::new("gzip").args(["--force", "--no-name"]).arg(out.join(STATIC)));
 }
 
 fn prebuilt(directory: PathBuf) -> PathBuf {
@@ -45,7 +56,7 @@ fn build_library(out: &Path) -> PathBuf {
     let root = PathBuf::from(variable("CARGO_MANIFEST_DIR")).join("../..");
     // The outer Cargo has locked its own directory. This one lies beside `debug` and `release`, which share it.
     let profile_directory = out.ancestors().find(|path| path.ends_with("build")).and_then(Path::parent);
-    let target_directory = profile_directory.and_then(Path::parent).unwrap_or(out).join("carried");
+    let target_directory = profile_directory.and_then(Path::parent).unwrap_or(out).join("embedded");
     let target = variable("TARGET");
     run(Command::new(variable("CARGO"))
         .args(["build", "--release", "--lib", "--package", "fpmpi", "--target"])

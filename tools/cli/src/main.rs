@@ -1,7 +1,7 @@
 //! The `fpmpi` command.
 
-mod carried;
 mod compare;
+mod embedded;
 mod files;
 mod input;
 mod install;

@@ -6,7 +6,7 @@ mod manual;
 
 use crate::input::shown;
 use crate::message::say;
-use crate::{carried, files};
+use crate::{embedded, files};
 use anyhow::{Context, Result};
 use clap::Args;
 use std::fs;
@@ -44,11 +44,11 @@ pub fn install(args: InstallArgs, command_line: clap::Command) -> Result<ExitCod
         files::replace(&path, bytes, mode).with_context(|| format!("cannot write {}", shown(&path)))
     };
     let this_command = std::env::current_exe().and_then(fs::read).context("cannot read the running command")?;
-    put(&format!("lib/{}", carried::SONAME), carried::SHARED_LIBRARY, PROGRAM)?;
-    put("lib/libfpmpi.a", carried::STATIC_LIBRARY, DATA)?;
+    put(&format!("lib/{}", embedded::SONAME), embedded::SHARED_LIBRARY, PROGRAM)?;
+    put("lib/libfpmpi.a", &embedded::static_library()?, DATA)?;
     // In lib/ itself, ldconfig would take the stub for the library whose soname it has.
-    put("lib/fpmpi/stub.so", carried::LINK_STUB, DATA)?;
-    put("lib/fpmpi/keep.o", carried::LINK_KEEP, DATA)?;
+    put("lib/fpmpi/stub.so", embedded::LINK_STUB, DATA)?;
+    put("lib/fpmpi/keep.o", embedded::LINK_KEEP, DATA)?;
     for (name, text) in TEXTS {
         put(name, text.replace("@VERSION@", env!("CARGO_PKG_VERSION")).as_bytes(), DATA)?;
     }

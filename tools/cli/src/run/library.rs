@@ -2,7 +2,7 @@
 
 use crate::input::shown;
 use crate::message::say;
-use crate::{carried, files};
+use crate::{embedded, files};
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use std::fs::{self, DirBuilder};
@@ -13,15 +13,15 @@ use std::path::{self, Path, PathBuf};
 use std::{env, io};
 use tempfile::NamedTempFile;
 
-/// The library to preload: `chosen`, or else the one that the command carries.
+/// The library to preload: `chosen`, or else the one that the command embeds.
 pub fn locate(chosen: Option<&Path>) -> Result<PathBuf> {
     let Some(chosen) = chosen else {
-        return installed().map_or_else(|| cached(carried::SHARED_LIBRARY), Ok);
+        return installed().map_or_else(|| cached(embedded::SHARED_LIBRARY), Ok);
     };
     let read = || -> Result<_> {
         ensure!(chosen.metadata()?.is_file(), "it is not a file");
         let bytes = fs::read(chosen)?;
-        ensure!(bytes.starts_with(b"\x7fELF"), "it is not a shared library; an installed one is {}", carried::SONAME);
+        ensure!(bytes.starts_with(b"\x7fELF"), "it is not a shared library; an installed one is {}", embedded::SONAME);
         Ok(bytes)
     };
     let bytes = read().with_context(|| format!("cannot preload {}", shown(chosen)))?;
@@ -39,8 +39,8 @@ pub fn shared_file(prefix: &str, accept: impl Fn(&Path) -> bool) -> Option<Named
 
 /// The same library in the tree that this command was installed into.
 fn installed() -> Option<PathBuf> {
-    let path = env::current_exe().ok()?.parent()?.parent()?.join("lib").join(carried::SONAME);
-    (check_loadable(&path).is_ok() && holds(&path, carried::SHARED_LIBRARY)).then_some(path)
+    let path = env::current_exe().ok()?.parent()?.parent()?.join("lib").join(embedded::SONAME);
+    (check_loadable(&path).is_ok() && holds(&path, embedded::SHARED_LIBRARY)).then_some(path)
 }
 
 /// A copy named after its contents, so that an upgrade leaves queued and running jobs their own.

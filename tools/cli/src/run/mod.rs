@@ -25,7 +25,7 @@ pub struct RunArgs {
     /// Write the text report to FILE, and the JSON beside it [default: fpmpi_profile.txt]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Preload this library in place of the one that the command carries
+    /// Preload this library in place of the one that the command embeds
     #[arg(long, value_name = "FILE")]
     library: Option<PathBuf>,
     /// Print no summary
