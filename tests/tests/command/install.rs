@@ -113,3 +113,9 @@ fn a_prefix_that_cannot_be_written_is_named() {
     assert_eq!(refused.status.code(), Some(1));
     assert_holds(refused.only_warning(), "cannot write /dev/null/opt/");
 }
+
+#[test]
+fn the_command_is_at_most_20_mib() {
+    let bytes = command().metadata().unwrap().len();
+    assert!(bytes <= 20 << 20, "it has {bytes} bytes");
+}

@@ -9,6 +9,7 @@ mod ledgers;
 mod run;
 mod sites;
 mod top;
+mod wheel;
 
 use fpmpi_tests::{Job, Mpi, Running, Scratch, command, root, wait_until};
 use serde_json::Value;

@@ -37,6 +37,11 @@ const TEXTS: [(&str, &str); 10] = [
     ("share/doc/fpmpi/LICENSE-APACHE", include_str!("../../../../LICENSE-APACHE")),
 ];
 
+const SLURM_SCRIPTS: [(&str, &str); 2] = [
+    ("share/fpmpi/slurm/task-prolog", include_str!("../../../../packaging/slurm/task-prolog")),
+    ("share/fpmpi/slurm/epilog", include_str!("../../../../packaging/slurm/epilog")),
+];
+
 pub fn install(args: InstallArgs, command_line: clap::Command) -> Result<ExitCode> {
     let prefix = path::absolute(files::with_home(args.prefix))?;
     let put = |name: &str, bytes: &[u8], mode| {
@@ -51,6 +56,9 @@ pub fn install(args: InstallArgs, command_line: clap::Command) -> Result<ExitCod
     put("lib/fpmpi/keep.o", embedded::LINK_KEEP, DATA)?;
     for (name, text) in TEXTS {
         put(name, text.replace("@VERSION@", env!("CARGO_PKG_VERSION")).as_bytes(), DATA)?;
+    }
+    for (name, script) in SLURM_SCRIPTS {
+        put(name, script.as_bytes(), PROGRAM)?;
     }
     for (name, bytes) in manual::files(command_line)? {
         put(&name, &bytes, DATA)?;
