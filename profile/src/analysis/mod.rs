@@ -1,5 +1,6 @@
 //! Conclusions from a profile's figures.
 
+mod blame;
 mod findings;
 mod hang;
 
@@ -17,6 +18,7 @@ pub fn analyze(profile: &mut Profile) {
         profiler_share: share(total(|rank| rank.profiler_s), wall_s),
         efficiency: efficiency(profile),
         findings: findings::of(profile),
+        late_ranks: blame::late_ranks(profile),
         hang: hang::of(profile),
     };
 }

@@ -1,6 +1,6 @@
 //! Conclusions drawn from a profile's figures.
 
-use super::RankRange;
+use super::{LateRank, Location, RankRange};
 
 model! {
     pub struct Analysis {
@@ -12,8 +12,12 @@ model! {
         pub profiler_share: f64,
         /// Null where no time was recorded.
         pub efficiency: Option<Efficiency>,
-        /// Most seconds at stake first. A healthy run has none.
+        /// The greatest saving first. A healthy run has none.
         pub findings: Vec<Finding>,
+        /// The ranks that caused the most waiting, with chains of waiting followed to their origins. The figures of
+        /// all ranks would add up to their `caused_wait_s` and `caused_wait_estimated_s`.
+        #[serde(default)]
+        pub late_ranks: Vec<LateRank>,
         /// Where the ranks of an unfinished job were.
         pub hang: Option<Hang>,
     }
@@ -41,6 +45,15 @@ model! {
         SerialRoot,
         ManyCommunicators,
         FileIo,
+        /// Ranks or threads were ready to run and had no core.
+        SharedCores,
+        /// A late rank was neither running nor queued.
+        Blocked,
+        LargeTransfers,
+        /// A rank held the others up once.
+        Stall,
+        /// Time is lost, and the evidence does not show why.
+        Unexplained,
         /// Something that a later version of fpmpi knows.
         #[serde(other)]
         Other,
@@ -48,17 +61,24 @@ model! {
 
     pub struct Finding {
         pub kind: FindingKind,
-        /// The seconds at stake, as a mean over ranks.
+        /// The seconds at stake: how much shorter the run could be without the cause.
         pub seconds: f64,
         /// One plain sentence.
         pub summary: String,
         pub evidence: String,
         /// Something to try.
         pub advice: String,
+        /// Set if the finding is about one rank.
         pub rank: Option<u32>,
         pub host: Option<String>,
         /// An index into `sites`.
         pub site: Option<u32>,
+        /// All the ranks that it is about; none if it is about no rank in particular.
+        #[serde(default)]
+        pub ranks: Vec<RankRange>,
+        /// The code to change: the function that differs, or else the call that ends the work or takes the time.
+        #[serde(default)]
+        pub code: Option<Location>,
     }
 
     pub struct Hang {

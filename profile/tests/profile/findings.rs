@@ -181,3 +181,22 @@ fn neither_a_pause_nor_a_hang_makes_a_rank_look_slow() {
     });
     assert_eq!(found(&hung), []);
 }
+
+#[test]
+fn blame_in_a_halo_goes_to_the_rank_that_began_the_delay() {
+    let profile = job(10, |rank, ledger| {
+        for (line, neighbour) in [(40, (rank + 9) % 10), (41, (rank + 1) % 10)] {
+            ledger.calls(Calls { offset: line, ..waiting("MPI_Wait", if rank == 6 { 0.0 } else { 2.0 }, neighbour) });
+        }
+    });
+    crate::assert_near(profile.ranks[6].caused_wait_estimated_s, 4.0);
+    let [origin] = profile.analysis.late_ranks[..] else { panic!("{:?}", profile.analysis.late_ranks) };
+    assert_eq!((origin.rank, origin.estimated), (6, true));
+    crate::assert_near(origin.wait_s, 36.0);
+}
+
+#[test]
+fn ranks_that_wait_alike_keep_their_blame() {
+    let profile = job(4, |rank, ledger| _ = ledger.calls(waiting("MPI_Recv", 4.0, (rank + 1) % 4)));
+    assert_eq!(profile.analysis.late_ranks.iter().map(|late| late.wait_s.round()).collect::<Vec<_>>(), [4.0; 4]);
+}

@@ -127,6 +127,6 @@ fn node(host: &str) -> String {
 impl Finding {
     fn about(self, rank: Option<&Rank>, site: Option<Indexed>) -> Self {
         let (rank, host) = rank.map(|rank| (rank.rank, rank.host.clone())).unzip();
-        Self { rank, host, site: site.map(|(index, _)| index), ..self }
+        Self { rank, ranks: words::ranges_of(rank), host, site: site.map(|(index, _)| index), ..self }
     }
 }
