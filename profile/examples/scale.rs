@@ -2,7 +2,7 @@
 //!
 //!     cargo run --release -p fpmpi-profile --example scale [-- [--keep DIRECTORY] [CASE]]
 //!
-//! A case is `stencil:RANKS` or `all-to-all:RANKS`, with a power of two. With none, the three with targets are run.
+//! A case is `stencil:RANKS`, `paths:RANKS` or `all-to-all:RANKS`, with a power of two. With none, those with targets are run.
 //!
 //! In a binomial tree, the root's partner at each step holds as many ranks as the root and is ready at the same moment.
 //! So the critical path is the sum, over the steps, of one serialization, one reading and one merge, and then the
@@ -14,7 +14,7 @@ use fpmpi_profile::ledger::Ledger;
 use fpmpi_profile::merge::Partial;
 use fpmpi_profile::model::Profile;
 use fpmpi_profile::store;
-use fpmpi_profile::synthetic::{Builder, all_to_all, host_of, stencil};
+use fpmpi_profile::synthetic::{Builder, all_to_all, host_of, stencil, stencil_with_paths};
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -24,8 +24,12 @@ use std::{env, fs};
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
 /// Each case with its limits in seconds and MiB.
-const TARGETS: [(&str, f64, u64); 3] =
-    [("stencil:65536", 2.0, 256), ("stencil:1048576", 30.0, 2048), ("all-to-all:16384", 2.0, 256)];
+const TARGETS: [(&str, f64, u64); 4] = [
+    ("stencil:65536", 2.0, 256),
+    ("stencil:1048576", 30.0, 2048),
+    ("paths:1048576", 10.0, 2048),
+    ("all-to-all:16384", 2.0, 256),
+];
 const BUILT_RANKS: u32 = 64;
 
 fn timed<T>(total_s: &mut f64, work: impl FnOnce() -> T) -> T {
@@ -82,8 +86,9 @@ fn check_totals(profile: &Profile, bytes_per_rank: u64) -> Outcome<()> {
 fn simulate(case: &str, keep: Option<&Path>) -> Outcome<bool> {
     let (rank_of, ranks): (fn(u32, u32) -> Builder, u32) = match case.split_once(':') {
         Some(("stencil", ranks)) => (stencil, ranks.parse()?),
+        Some(("paths", ranks)) => (stencil_with_paths, ranks.parse()?),
         Some(("all-to-all", ranks)) => (all_to_all, ranks.parse()?),
-        _ => return Err(format!("{case} is neither stencil:RANKS nor all-to-all:RANKS").into()),
+        _ => return Err(format!("{case} is not stencil:RANKS, paths:RANKS or all-to-all:RANKS").into()),
     };
     if !ranks.is_power_of_two() || ranks > 1 << 24 {
         return Err(format!("{ranks} is not a power of two up to 16777216").into());

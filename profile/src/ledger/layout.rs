@@ -212,6 +212,8 @@ words! {
         slice_ticks: Word,
         mark_count: Word,
         marks: [Word; SLICES],
+        /// For the library alone: the registers from which the stack of the call in progress can be walked.
+        registers: [Word; 3],
     }
 
     /// The messages of one size bin.
@@ -261,6 +263,8 @@ words! {
         /// Time of the Wait and Test calls that completed requests made here. It is already in those calls' sites,
         /// and serves only to give that time to a communicator.
         completion_ticks: Word,
+        /// The time outside MPI between each call and the thread's call before it.
+        work_ticks: Word,
     }
 
     /// Part of a site's time that was waiting for one peer.
@@ -396,7 +400,11 @@ pub enum Fact {
         polls: bool,
     },
     /// An executable or shared library; ids count from 1.
-    Module { id: u32, path: String, build_id: Option<String> },
+    Module {
+        id: u32,
+        path: String,
+        build_id: Option<String>,
+    },
     Communicator {
         id: u32,
         /// The same in every member's ledger, and in no other communicator of the job.
@@ -415,7 +423,13 @@ pub enum Fact {
         cartesian: Option<Vec<(u32, bool)>>,
     },
     /// Ids count from 1; `parent` is the enclosing region or 0.
-    Region { id: u32, parent: u32, name: String, phase: bool },
+    Region {
+        id: u32,
+        parent: u32,
+        name: String,
+        phase: bool,
+    },
+    PythonLine(super::code_layout::PythonLine),
 }
 
 /// The process that keeps a ledger.

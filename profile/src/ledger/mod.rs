@@ -6,6 +6,8 @@ pub mod layout;
 
 mod activity;
 mod clock;
+pub(crate) mod code;
+pub mod code_layout;
 pub mod liveness;
 pub mod places;
 mod read;
@@ -71,6 +73,7 @@ pub(crate) struct Records {
     pub communicators: BTreeMap<u64, Communicator>,
     pub regions: Vec<Region>,
     pub phase_rows: Vec<PhaseRow>,
+    pub code: code::CodeRecords,
 }
 
 #[derive(Debug)]

@@ -106,6 +106,7 @@ impl Ledger {
         let Reader { process, records, .. } = reader;
         let process = process.ok_or(Error::Damaged("it does not describe its process"))?;
         check_references(&records, facts.ranks)?;
+        super::code::check_references(&records)?;
         let clock = Clock::of(&header, &records.threads).ok_or(Error::Damaged("its clock readings are impossible"))?;
         Ok(Self { facts, process, header, clock, records })
     }
@@ -183,6 +184,7 @@ impl Reader {
             }
             Region::KIND => records.regions.push(widened(payload)),
             PhaseRow::KIND => records.phase_rows.push(widened(payload)),
+            20..=39 => records.code.read(kind, payload)?,
             _ => {}
         }
         Ok(())
@@ -191,6 +193,7 @@ impl Reader {
     fn fact(&mut self, fact: Fact) -> Result<(), Error> {
         let records = &mut self.records;
         match fact {
+            Fact::PythonLine(line) => records.code.add_python(line)?,
             Fact::Process(process) => self.process = Some(process),
             Fact::Routine { id, name, kind, sized, polls } => {
                 records.routines.insert(id.into(), RoutineFact { name, kind, sized, polls });

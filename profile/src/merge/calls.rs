@@ -29,8 +29,9 @@ pub struct Sums {
     pub wait_ns: u64,
     pub estimated_ns: u64,
     pub successes: u64,
+    pub work_ns: u64,
 }
-row!(Sums { calls, ns, bytes_sent, bytes_received, wait_ns, estimated_ns, successes });
+row!(Sums { calls, ns, bytes_sent, bytes_received, wait_ns, estimated_ns, successes, work_ns });
 
 /// The wait for one rank.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -97,6 +98,7 @@ impl<'a> SiteFigures<'a> {
             wait_ns: known_ns + estimated_ns,
             estimated_ns,
             successes: counters.successes.get().min(counters.calls.get()),
+            work_ns: clock.ns(counters.work_ticks.get()),
         };
         Self { counters, routine, sums, late: late.collect() }
     }
@@ -201,7 +203,7 @@ impl RoutineRow {
 }
 
 /// What makes a module the same on every rank.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Hash, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum ModuleKey {
     Unknown,
     BuildId(String),
@@ -222,8 +224,10 @@ impl ModuleKey {
 struct SiteRow {
     tallies: Tallies,
     late: BTreeMap<u32, Lateness>,
+    work: Tally,
+    ranks: u64,
 }
-row!(SiteRow { tallies, late });
+row!(SiteRow { tallies, late, work, ranks });
 
 impl SiteRow {
     fn latest(&self, count: usize) -> Vec<(u32, Lateness)> {
@@ -249,7 +253,8 @@ impl SiteRow {
             wait_s: self.tallies.wait_ns.seconds(),
             wait_estimated_s: seconds(self.tallies.estimated.0),
             late_ranks: late_ranks.collect(),
-            ..Site::default()
+            work_s: self.work.seconds(),
+            ranks: self.ranks as u32,
         }
     }
 }
@@ -333,7 +338,8 @@ impl Calls {
         }
         for ((key, offset, routine), (sums, late)) in sites {
             if let Some(module) = self.modules.get_mut(key) {
-                let row = SiteRow { tallies: Tallies::of(ledger.facts.rank, &sums), late };
+                let (rank, work_ns) = (ledger.facts.rank, sums.work_ns);
+                let row = SiteRow { tallies: Tallies::of(rank, &sums), late, work: Tally::of(rank, work_ns), ranks: 1 };
                 module.sites.insert((offset, routine.clone()), row);
             }
         }

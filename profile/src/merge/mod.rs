@@ -5,6 +5,7 @@
 //! the number of ranks and never with their square.
 
 mod calls;
+mod code;
 mod communicators;
 mod edges;
 mod last_sends;
@@ -15,6 +16,7 @@ mod rows;
 mod timeline;
 
 pub use calls::MAX_LATE_RANKS;
+pub use code::{MAX_BREAKDOWNS, MAX_FUNCTIONS, MAX_PATHS, MAX_ROLES};
 pub use communicators::MAX_COMMUNICATORS;
 pub use edges::MAX_EDGES;
 pub use timeline::MAX_TIMELINE_ROWS;
@@ -24,6 +26,7 @@ use crate::ledger::layout::flag;
 use crate::ledger::{Ledger, communicator_key};
 use crate::model::{Ending, FORMAT, Job, Profile, Rank, RankRange, Unfinished};
 use calls::{Calls, SiteFigures};
+use code::CodeRows;
 use communicators::Communicators;
 use edges::Edges;
 use last_sends::LastSends;
@@ -69,6 +72,7 @@ pub struct Partial {
     /// In rank order, and never empty.
     ranks: Vec<Rank>,
     calls: Calls,
+    code: CodeRows,
     edges: Edges,
     communicators: Communicators,
     regions: Regions,
@@ -80,9 +84,11 @@ pub struct Partial {
 impl Partial {
     pub fn from_ledger(ledger: &Ledger) -> Self {
         let site_counters = SiteFigures::of(ledger);
+        let mut rank = rank_of(ledger, &site_counters);
         Self {
             job: job_of(ledger),
-            ranks: vec![rank_of(ledger, &site_counters)],
+            code: CodeRows::of(ledger, &site_counters, &mut rank),
+            ranks: vec![rank],
             calls: Calls::of(ledger, &site_counters),
             communicators: Communicators::of(ledger, &site_counters),
             regions: Regions::of(ledger, &site_counters),
@@ -118,6 +124,7 @@ impl Partial {
             self.ranks.sort_by_key(|row| row.rank);
         }
         self.calls.merge(other.calls, sides);
+        self.code.merge(other.code, sides, self.job.ranks);
         self.edges.merge(other.edges);
         self.communicators.merge(other.communicators, sides);
         self.regions.0.absorb(other.regions.0, sides);
@@ -179,6 +186,7 @@ impl Partial {
         }
         self.calls.shift(|rank| (rank + by) % ranks);
         self.edges.shift(|rank| (rank + by) % ranks);
+        self.code.shift(by);
         self.communicators.shift(by);
         self.timelines.shift(by, ranks);
     }
@@ -190,6 +198,7 @@ impl Partial {
         profile.complete = profile.missing_ranks.is_empty() && profile.ranks.iter().all(|row| row.unfinished.is_none());
         self.notices.finish(&mut profile);
         self.calls.finish(&mut profile);
+        self.code.finish(&mut profile);
         self.edges.finish(&mut profile);
         self.communicators.finish(&mut profile);
         self.regions.finish(&mut profile);
@@ -235,7 +244,12 @@ fn rank_of(ledger: &Ledger, site_counters: &[SiteFigures]) -> Rank {
         user_s: seconds(header.user_ns.get()),
         system_s: seconds(header.system_ns.get()),
         max_rss_kb: header.max_rss_kb.get(),
-        profiler_s: seconds(ledger.clock.ns(timing_ticks.saturating_add(header.settling_ticks.get()))),
+        profiler_s: seconds(
+            ledger
+                .clock
+                .ns(timing_ticks.saturating_add(header.settling_ticks.get()))
+                .saturating_add(ledger.code_cost_ns()),
+        ),
         pending_requests: ledger.pending_requests(),
         paused: ledger.facts.flags & flag::PAUSED != 0,
         unfinished: ledger.facts.ending.map(|ending| Box::new(unfinished(ledger, ending))),

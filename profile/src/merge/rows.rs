@@ -150,6 +150,17 @@ impl Tally {
         Self { sum: value.into(), min: (value, rank), max: (value, rank) }
     }
 
+    pub fn sum(self) -> u128 {
+        self.sum
+    }
+
+    /// Adds another row of the same ranks. The least and the greatest then are only bounds.
+    pub fn join(&mut self, other: Self) {
+        self.sum = self.sum.saturating_add(other.sum);
+        self.min.0 = self.min.0.saturating_add(other.min.0);
+        self.max = (self.max.0.saturating_add(other.max.0), self.max.max(other.max).1);
+    }
+
     pub fn counts(self) -> Spread<u64> {
         let sum = u64::try_from(self.sum).unwrap_or(u64::MAX);
         Spread { sum, min: self.min.0, max: self.max.0, min_rank: self.min.1, max_rank: self.max.1 }

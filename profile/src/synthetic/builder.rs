@@ -20,7 +20,7 @@ const TICKS_PER_NS: u64 = 2;
 const ORIGIN_TICKS: u64 = 2_000_000_000;
 const START_TICKS: u64 = 2_400_000_000;
 
-fn ticks(seconds: f64) -> u64 {
+pub(super) fn ticks(seconds: f64) -> u64 {
     (seconds * 1e9).round() as u64 * TICKS_PER_NS
 }
 
@@ -50,6 +50,8 @@ pub struct Calls<'a> {
     pub communicator: u32,
     /// From 0.
     pub thread: u32,
+    /// The time outside MPI before all the calls together.
+    pub work_s: f64,
 }
 
 impl<'a> Calls<'a> {
@@ -103,6 +105,7 @@ pub struct Builder {
     communicators: Vec<layout::Communicator>,
     site_counters: u64,
     regions: u32,
+    pub(super) numbers: super::code::Numbers,
 }
 
 fn append<R: Record>(bytes: &mut Vec<u8>, record: &mut R) {
@@ -165,6 +168,7 @@ impl Builder {
             communicators: Vec::new(),
             site_counters: 0,
             regions: 0,
+            numbers: Default::default(),
         };
         builder.fact(&Fact::Module { id: 1, path: PROGRAM.into(), build_id: Some("5eed".repeat(10)) });
         builder.describe_communicator(1, "MPI_COMM_WORLD", 0, ranks, None);
@@ -182,7 +186,7 @@ impl Builder {
         append(&mut self.records, &mut record);
     }
 
-    fn routine(&mut self, name: &str) -> &Histograms {
+    pub(super) fn routine(&mut self, name: &str) -> &Histograms {
         if !self.routines.contains_key(name) {
             let (id, (kind, sized, polls)) = (self.routines.len() as u32 + 1, traits_of(name));
             self.fact(&Fact::Routine { id, name: name.into(), kind, sized, polls });
@@ -231,6 +235,7 @@ impl Builder {
             counters.communicator.set(if on_communicator { calls.communicator.max(WORLD).into() } else { 0 });
             counters.calls.set(calls.count);
             counters.ticks.set(time);
+            counters.work_ticks.set(ticks(calls.work_s));
             counters.bytes_sent.set(calls.count * calls.sent);
             counters.bytes_received.set(calls.count * calls.received);
             counters.successes.set(calls.successes);

@@ -1,6 +1,6 @@
 //! Ranks of typical jobs.
 
-use super::{Builder, Calls};
+use super::{Builder, Calls, SampledPath};
 use crate::ledger::layout::Partner;
 
 const WALL_S: f64 = 60.0;
@@ -83,6 +83,24 @@ pub fn stencil(rank: u32, ranks: u32) -> Builder {
         let (sent, received) =
             if matches!(*routine, "MPI_File_read_at" | "MPI_Unpack") { (0, bytes) } else { (bytes, 0) };
         ledger.calls(Calls { sent, received, successes: 5, ..calls });
+    }
+    ledger
+}
+
+/// A rank of [`stencil`] that also reaches one site through 1,000 paths of 14 frames, and runs 300 functions.
+pub fn stencil_with_paths(rank: u32, ranks: u32) -> Builder {
+    let mut ledger = stencil(rank, ranks);
+    ledger.with_code(0);
+    ledger.cores(rank, WALL_S - 0.6, 0.1, 0.5);
+    ledger.calls(Calls { work_s: 45.0, ..Calls::new("MPI_Allreduce", 0x8000, 10_000, 0.5) });
+    for index in 0..1000 {
+        let own = [0x8000, 0x8100, 0x8200, 0x1_0000 + index, 0x2_0000 + index / 10, 0x3_0000 + index / 100];
+        let frames: Vec<u64> = own.into_iter().chain(0x4_0000..0x4_0008).collect();
+        let (routine, sampled_s, each_s) = ("MPI_Allreduce", jitter(rank, index) / 2000.0, jitter(rank, index) / 250.0);
+        let stretches = &[(10, each_s)];
+        let path =
+            ledger.path(SampledPath { routine, frames: &frames, sampled_s, stretches, ..SampledPath::default() });
+        ledger.samples(0x5_0001 + index % 300 * 64, 10.0 * each_s, path, each_s);
     }
     ledger
 }

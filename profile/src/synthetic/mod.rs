@@ -3,10 +3,12 @@
 //! The ledgers are real bytes in the library's layout, so whatever is made from them passes through the real reader.
 
 mod builder;
+mod code;
 mod jobs;
 
 pub use builder::{Awaited, Builder, Calls, PROGRAM, WORLD};
-pub use jobs::{all_to_all, host_of, stencil};
+pub use code::SampledPath;
+pub use jobs::{all_to_all, host_of, stencil, stencil_with_paths};
 
 use crate::merge::Partial;
 use crate::model::Profile;

@@ -1,0 +1,144 @@
+//! The records of call paths, sampled functions and the use of cores. The threads of a rank share them, under a lock.
+
+use super::layout::Word;
+use serde::{Deserialize, Serialize};
+
+/// Bits of `CodeStatus::omissions`, each as the [`OmissionKind`](crate::model::OmissionKind) of the same name.
+pub mod omission {
+    pub const PATHS_OFF: u64 = 1;
+    pub const SAMPLING_OFF: u64 = 1 << 1;
+    pub const CORES_OFF: u64 = 1 << 2;
+    pub const SAMPLING_REFUSED: u64 = 1 << 3;
+    pub const SCHEDULER_UNKNOWN: u64 = 1 << 4;
+    pub const PYTHON_UNKNOWN: u64 = 1 << 5;
+    pub const PATHS_FULL: u64 = 1 << 6;
+    pub const FUNCTIONS_FULL: u64 = 1 << 7;
+    pub const THREADS_FULL: u64 = 1 << 8;
+    pub const SAMPLES_LOST: u64 = 1 << 9;
+}
+
+/// `Caller::module` of a line of Python, whose `offset` is the id of a [`PythonLine`].
+pub const PYTHON: u64 = u64::MAX;
+/// No path has more callers.
+pub const MAX_DEPTH: usize = 64;
+/// `Cores::allowed` has a bit for each of 64 times this many cores.
+pub const CORE_WORDS: usize = 64;
+
+/// The group of a stretch's length: four for each power of two, and never 0.
+pub fn length_bucket(ticks: u64) -> u64 {
+    let power = (ticks | 4).ilog2();
+    u64::from(power) * 4 + (ticks >> (power - 2) & 3)
+}
+
+words! {
+    /// The one record of a ledger whose library knew of call paths.
+    CodeStatus = 20 {
+        /// Bits of [`omission`].
+        omissions: Word,
+        /// What unwinding, sampling and asking the scheduler have cost.
+        cost_ns: Word,
+        /// 1 once new [`Samples`] have no path, because their table is nearly full.
+        samples_coarse: Word,
+    }
+
+    /// A frame in the tree of callers. The first record of this kind is number 1.
+    Caller = 21 {
+        /// The number of an earlier one that called it, or 0.
+        caller: Word,
+        /// As in `SiteCounters`, or [`PYTHON`].
+        module: Word,
+        offset: Word,
+    }
+
+    /// Some of a site's ticks.
+    Weights {
+        /// Of calls or stretches that were sure to be looked at.
+        seen: Word,
+        /// What the others that were looked at stand for. A reader scales these to the rest of the site's ticks.
+        sampled: Word,
+    }
+
+    /// The calls of one site through one chain of callers. The first record of this kind is number 1.
+    Path = 22 {
+        /// The site, as in `SiteCounters`.
+        routine: Word,
+        module: Word,
+        offset: Word,
+        /// The number of a [`Caller`], or 0.
+        caller: Word,
+        /// How often the stack was found to be this one.
+        visits: Word,
+        time: Weights,
+        work: Weights,
+        /// The part of both weights of `time` that was estimated to be waiting.
+        wait_ticks: Word,
+        /// The parts of both weights of `work` that were spent off a core.
+        queued_ticks: Word,
+        blocked_ticks: Word,
+        /// The number of the path after which most of the work began, or 0.
+        previous: Word,
+    }
+
+    /// The stretches of about one length before the calls of one path. Very short ones are in no record.
+    Stretches = 23 {
+        path: Word,
+        /// Their [`length_bucket`].
+        bucket: Word,
+        ticks: Word,
+        /// Their number, in thousandths: a sampled one stands for more than itself.
+        thousandths: Word,
+    }
+
+    /// The samples of one function outside MPI.
+    Samples = 24 {
+        module: Word,
+        /// One past the function's first byte; 0 where the module's unwind table does not cover it. Without a module,
+        /// 1 stands for the functions that came after the table was full.
+        offset: Word,
+        /// The [`Path`] that ended their stretches, and those stretches' bucket; each may be 0.
+        path: Word,
+        bucket: Word,
+        samples: Word,
+        ns: Word,
+    }
+
+    /// The scheduler's figures since `Header::start`, as in [`CoreUse`](crate::model::CoreUse).
+    Cores = 25 {
+        observed_ns: Word,
+        running_ns: Word,
+        queued_ns: Word,
+        work_queued_ns: Word,
+        work_blocked_ns: Word,
+        others_running_ns: Word,
+        others_queued_ns: Word,
+        threads: Word,
+        busy_threads: Word,
+        node_cores: Word,
+        /// In thousandths of a core; 0 without a limit.
+        quota: Word,
+        throttled_ns: Word,
+        allowed: [Word; CORE_WORDS],
+    }
+
+    /// Where one thread was last seen.
+    ThreadPlace = 26 {
+        /// The id of its `Thread`.
+        thread: Word,
+        /// The latest [`Path`] that was looked up, and `Thread::entered_ticks` of that call.
+        path: Word,
+        entered_ticks: Word,
+        /// Its latest sample outside MPI, as in [`Samples`], and when that was collected.
+        module: Word,
+        offset: Word,
+        sampled_ticks: Word,
+    }
+}
+
+/// A line of Python that is part of a path. Ids count from 1.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PythonLine {
+    pub id: u32,
+    pub function: String,
+    pub file: String,
+    pub line: Option<u32>,
+}

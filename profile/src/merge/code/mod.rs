@@ -1,0 +1,261 @@
+//! The rows of call paths, functions and roles. Each table has a limit, so their size does not grow with the job's.
+//!
+//! Past a limit the lightest rows go, and only then can the order of merging make a difference.
+
+mod estimate;
+mod omissions;
+mod places;
+mod rank;
+mod shares;
+
+use super::calls::SiteFigures;
+use super::rows::{Least, Nanoseconds, Row, Sides, Tally, row, seconds};
+use crate::ledger::Ledger;
+use crate::model::{CallPath, Function, Location, OmissionKind, Profile, Rank, RankBreakdown, Role, StackFrame};
+use crate::words;
+use omissions::Omissions;
+use places::{Key, Numbering, Places, frame_key};
+use rank::{RankCode, path_key, site_key};
+use serde::{Deserialize, Serialize};
+use shares::{Heaviest, Indices, Shares, split_lightest};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Of a job, beside one without callers for each site.
+pub const MAX_PATHS: usize = 8192;
+pub const MAX_FUNCTIONS: usize = 4096;
+pub const MAX_ROLES: usize = 64;
+/// Up to this size, a job keeps the breakdown of every rank.
+pub const MAX_BREAKDOWNS: u32 = 64;
+/// A larger job keeps this many of the ranks that were waited for most, and as many of those that waited least.
+const EXTREME_RANKS: usize = 24;
+/// The rows of each list in a rank's breakdown, in a role's, and in a role's while it is being merged.
+const RANK_ROWS: usize = 64;
+const ROLE_ROWS: usize = 256;
+const MERGED_ROLE_ROWS: usize = 2048;
+const ROLE_RANGES: usize = 64;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct PathRow {
+    site: Least<Key>,
+    node: Least<Key>,
+    ranks: u64,
+    time: Tally,
+    wait: Tally,
+    work: Tally,
+    time_sampled: Nanoseconds,
+    work_sampled: Nanoseconds,
+    previous: Heaviest,
+}
+row!(PathRow { site, node, ranks, time, wait, work, time_sampled, work_sampled, previous });
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct FunctionRow {
+    ranks: u64,
+    time: Tally,
+    samples: u64,
+}
+row!(FunctionRow { ranks, time, samples });
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct RoleRow {
+    ranks: u64,
+    shares: Shares,
+}
+row!(RoleRow { ranks, shares });
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct RankRow {
+    role: u32,
+    caused_wait_ns: u64,
+    wait_ns: u64,
+    shares: Shares,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CodeRows {
+    places: Places,
+    paths: BTreeMap<Key, PathRow>,
+    /// By the key of their frame.
+    functions: BTreeMap<Key, FunctionRow>,
+    roles: BTreeMap<u32, RoleRow>,
+    ranks: BTreeMap<u32, RankRow>,
+    omissions: Omissions,
+}
+
+impl CodeRows {
+    /// The rows of one rank, whose role and cores go into `row`.
+    pub fn of(ledger: &Ledger, figures: &[SiteFigures], row: &mut Rank) -> Self {
+        let Some(status) = &ledger.records.code.status else { return Self::default() };
+        let (rank, bits) = (ledger.facts.rank, status.omissions.get());
+        let RankCode { places, mut shares, extras, role } = RankCode::of(ledger, figures, bits);
+        (row.role, row.cores) = (role, ledger.core_use().map(Box::new));
+
+        let tally = |sum: Nanoseconds| Tally::of(rank, u64::try_from(sum.0).unwrap_or(u64::MAX));
+        let paths = shares.paths.iter().zip(extras.values()).map(|((&key, sums), extras)| {
+            let row = PathRow {
+                site: Least(extras.site),
+                node: Least(extras.node),
+                ranks: 1,
+                time: tally(sums.time),
+                wait: tally(sums.wait),
+                work: tally(sums.work),
+                time_sampled: extras.time_sampled_ns.into(),
+                work_sampled: extras.work_sampled_ns.into(),
+                previous: extras.previous,
+            };
+            (key, row)
+        });
+        let functions = (shares.functions.iter())
+            .map(|(&key, sums)| (key, FunctionRow { ranks: 1, time: tally(sums.time), samples: sums.samples }));
+        let (paths, functions) = (paths.collect(), functions.collect());
+
+        shares.keep_longest(MERGED_ROLE_ROWS);
+        let roles = [(role, RoleRow { ranks: 1, shares: shares.clone() })].into();
+        shares.keep_longest(RANK_ROWS);
+        let wait_ns = figures.iter().map(|site| site.sums.wait_ns).fold(0, u64::saturating_add);
+        let ranks = [(rank, RankRow { role, caused_wait_ns: ledger.header.caused_wait_ns.get(), wait_ns, shares })];
+        Self { places, paths, functions, roles, ranks: ranks.into(), omissions: Omissions::of(rank, bits) }
+    }
+
+    pub fn merge(&mut self, mut other: Self, sides: Sides, job_ranks: u32) {
+        self.places.merge(other.places);
+        self.paths.absorb(other.paths, sides);
+        self.functions.absorb(other.functions, sides);
+        self.roles.absorb(other.roles, sides);
+        self.ranks.append(&mut other.ranks);
+        self.omissions.merge(other.omissions);
+
+        if self.limit_paths() | self.limit_functions() {
+            self.places.keep(self.paths.values().map(|path| path.node.0), self.functions.keys().copied());
+        }
+        if !split_lightest(&mut self.roles, MAX_ROLES, |role| role.ranks.into()).is_empty() {
+            self.omissions.add_for_all(OmissionKind::RolesFull);
+        }
+        self.roles.values_mut().for_each(|role| role.shares.keep_longest(MERGED_ROLE_ROWS));
+        if job_ranks > MAX_BREAKDOWNS {
+            self.keep_extreme_ranks();
+        }
+    }
+
+    /// Gives the lightest paths to their sites without callers. Returns whether there were any.
+    fn limit_paths(&mut self) -> bool {
+        let light = split_lightest(&mut self.paths, MAX_PATHS, |path| path.time.sum().saturating_add(path.work.sum()));
+        let mut is_cut = false;
+        for path in light {
+            let node = self.places.cut_off(path.node.0);
+            is_cut |= node != path.node.0;
+            let key = path_key(path.site.0, node);
+            let Some(row) = self.paths.get_mut(&key) else {
+                self.paths.insert(key, PathRow { node: Least(node), previous: Heaviest(None), ..path });
+                continue;
+            };
+            row.ranks = row.ranks.max(path.ranks);
+            row.time.join(path.time);
+            row.wait.join(path.wait);
+            row.work.join(path.work);
+            row.time_sampled.absorb(path.time_sampled, Sides::NONE);
+            row.work_sampled.absorb(path.work_sampled, Sides::NONE);
+        }
+        if is_cut {
+            self.omissions.add_for_all(OmissionKind::PathsFull);
+        }
+        is_cut
+    }
+
+    /// Joins the lightest functions in one row. Returns whether there were any.
+    fn limit_functions(&mut self) -> bool {
+        if self.functions.len() <= MAX_FUNCTIONS {
+            return false;
+        }
+        let location = Location { offset: Location::OTHER_SITES, ..Location::default() };
+        let others = self.places.add_frame(StackFrame { location, python: false });
+        let earlier = self.functions.remove(&others);
+        let light = split_lightest(&mut self.functions, MAX_FUNCTIONS - 1, |function| function.time.sum());
+        let joined = light.into_iter().chain(earlier).reduce(|mut all, next| {
+            all.time.join(next.time);
+            FunctionRow { ranks: all.ranks.max(next.ranks), samples: all.samples.saturating_add(next.samples), ..all }
+        });
+        self.functions.extend(joined.map(|row| (others, row)));
+        self.omissions.add_for_all(OmissionKind::FunctionsFull);
+        true
+    }
+
+    /// Beside the extremes of the whole job, each role keeps its rank that waited least.
+    fn keep_extreme_ranks(&mut self) {
+        let mut order: Vec<_> = self.ranks.iter().collect();
+        order.sort_by_key(|&(&rank, row)| (Reverse(row.caused_wait_ns), rank));
+        let mut kept: BTreeSet<u32> = order.iter().take(EXTREME_RANKS).map(|(rank, _)| **rank).collect();
+        order.sort_by_key(|&(&rank, row)| (row.wait_ns, rank));
+        let mut roles: BTreeSet<u32> = self.roles.keys().copied().collect();
+        for (place, (&rank, row)) in order.into_iter().enumerate() {
+            if roles.remove(&row.role) || place < EXTREME_RANKS {
+                kept.insert(rank);
+            }
+        }
+        self.ranks.retain(|rank, _| kept.contains(rank));
+    }
+
+    #[cfg(feature = "synthetic")]
+    pub fn shift(&mut self, by: u32) {
+        self.ranks = std::mem::take(&mut self.ranks).into_iter().map(|(rank, row)| (rank + by, row)).collect();
+    }
+
+    /// The profile must already have its sites.
+    pub fn finish(self, profile: &mut Profile) {
+        if self.roles.is_empty() {
+            return;
+        }
+        let keys = profile.sites.iter().map(|site| site_key(frame_key(&site.location), &site.routine));
+        let mut indices = Indices { sites: keys.zip(0..).collect(), ..Indices::default() };
+        self.finish_paths(profile, &mut indices);
+        self.finish_functions(profile, &mut indices);
+
+        for (signature, RoleRow { ranks: count, mut shares }) in self.roles {
+            let members = profile.ranks.iter().filter(|row| row.role == signature).map(|row| row.rank);
+            let mut ranks = words::ranges_of(members);
+            ranks.truncate(ROLE_RANGES);
+            shares.keep_longest(ROLE_ROWS);
+            profile.code.roles.push(Role { signature, count: count as u32, ranks, mean: shares.mean(count, &indices) });
+        }
+        profile.code.roles.sort_by_key(|role| (Reverse(role.count), role.ranks.first().map(|range| range.first)));
+        let breakdown = |(rank, row): (u32, RankRow)| RankBreakdown { rank, breakdown: row.shares.mean(1, &indices) };
+        profile.code.ranks = self.ranks.into_iter().map(breakdown).collect();
+        self.omissions.finish(profile);
+    }
+
+    fn finish_paths(&self, profile: &mut Profile, indices: &mut Indices) {
+        let mut rows: Vec<_> = self.paths.iter().collect();
+        rows.sort_by_key(|(_, row)| Reverse((row.time.sum(), row.work.sum())));
+        let (code, mut numbering) = (&mut profile.code, Numbering::default());
+        let placed: Vec<_> = (rows.into_iter())
+            .filter_map(|(&key, row)| {
+                Some((key, row, *indices.sites.get(&row.site.0)?, numbering.node(&self.places, row.node.0, code)?))
+            })
+            .collect();
+        indices.paths = placed.iter().map(|path| path.0).zip(0..).collect();
+        code.paths.extend(placed.into_iter().map(|(_, row, site, node)| CallPath {
+            site,
+            node,
+            ranks: row.ranks as u32,
+            time_s: row.time.seconds(),
+            wait_s: row.wait.seconds(),
+            work_s: row.work.seconds(),
+            time_sampled_s: seconds(row.time_sampled.0),
+            work_sampled_s: seconds(row.work_sampled.0),
+            previous: row.previous.index(&indices.paths),
+        }));
+    }
+
+    fn finish_functions(&self, profile: &mut Profile, indices: &mut Indices) {
+        let mut rows: Vec<_> = self.functions.iter().collect();
+        rows.sort_by_key(|(_, row)| Reverse(row.time.sum()));
+        indices.functions = rows.iter().map(|(key, _)| **key).zip(0..).collect();
+        profile.code.functions.extend(rows.into_iter().map(|(&key, row)| Function {
+            location: self.places.frame(key).location,
+            ranks: row.ranks as u32,
+            time_s: row.time.seconds(),
+            samples: row.samples,
+        }));
+    }
+}

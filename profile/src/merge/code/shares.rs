@@ -1,0 +1,120 @@
+//! Where the time of one rank went, or that of all the ranks of a role.
+
+use super::places::Key;
+use crate::merge::rows::{Nanoseconds, Row, Sides, row, seconds};
+use crate::model::{Breakdown, CallShare, FunctionShare};
+use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+/// The path that some rank gave most weight to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Heaviest(pub Option<(u64, Key)>);
+
+impl Row for Heaviest {
+    fn absorb(&mut self, other: Self, _: Sides) {
+        self.0 = self.0.max(other.0);
+    }
+}
+
+impl Heaviest {
+    pub fn index(self, paths: &BTreeMap<Key, u32>) -> Option<u32> {
+        paths.get(&self.0?.1).copied()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CallSums {
+    pub calls: u64,
+    pub time: Nanoseconds,
+    pub wait: Nanoseconds,
+    pub work: Nanoseconds,
+    pub queued: Nanoseconds,
+    pub blocked: Nanoseconds,
+    pub uneven: Nanoseconds,
+    pub long_stretches: u64,
+}
+row!(CallSums { calls, time, wait, work, queued, blocked, uneven, long_stretches });
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FunctionSums {
+    pub time: Nanoseconds,
+    pub samples: u64,
+    pub uneven: Nanoseconds,
+    pub before: Heaviest,
+}
+row!(FunctionSums { time, samples, uneven, before });
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Shares {
+    pub sites: BTreeMap<Key, CallSums>,
+    pub paths: BTreeMap<Key, CallSums>,
+    pub functions: BTreeMap<Key, FunctionSums>,
+    pub final_work: Nanoseconds,
+}
+row!(Shares { sites, paths, functions, final_work });
+
+/// Where the profile has the row of each key.
+#[derive(Default)]
+pub struct Indices {
+    pub sites: BTreeMap<Key, u32>,
+    pub paths: BTreeMap<Key, u32>,
+    pub functions: BTreeMap<Key, u32>,
+}
+
+/// Takes out and returns all but the `limit` heaviest rows.
+pub fn split_lightest<K: Copy + Ord, T>(
+    rows: &mut BTreeMap<K, T>,
+    limit: usize,
+    weight: impl Fn(&T) -> u128,
+) -> Vec<T> {
+    if rows.len() <= limit {
+        return Vec::new();
+    }
+    let mut order: Vec<_> = rows.iter().map(|(&key, row)| (Reverse(weight(row)), key)).collect();
+    order.select_nth_unstable(limit);
+    order[limit..].iter().filter_map(|(_, key)| rows.remove(key)).collect()
+}
+
+fn by_index<T, U>(rows: &BTreeMap<Key, T>, indices: &BTreeMap<Key, u32>, make: impl Fn(u32, &T) -> U) -> Vec<U> {
+    let indexed: BTreeMap<u32, &T> = rows.iter().filter_map(|(key, row)| Some((*indices.get(key)?, row))).collect();
+    indexed.into_iter().map(|(index, row)| make(index, row)).collect()
+}
+
+impl Shares {
+    pub fn keep_longest(&mut self, limit: usize) {
+        let weight = |sums: &CallSums| sums.time.0.saturating_add(sums.work.0);
+        split_lightest(&mut self.sites, limit, weight);
+        split_lightest(&mut self.paths, limit, weight);
+        split_lightest(&mut self.functions, limit, |sums| sums.time.0);
+    }
+
+    /// The mean over the `ranks` that these are the sums of.
+    pub fn mean(&self, ranks: u64, indices: &Indices) -> Breakdown {
+        let (mean, ranks) = (|sum: Nanoseconds| seconds(sum.0) / ranks.max(1) as f64, ranks.max(1) as f64);
+        let call = |index, sums: &CallSums| CallShare {
+            index,
+            calls: sums.calls as f64 / ranks,
+            time_s: mean(sums.time),
+            wait_s: mean(sums.wait),
+            work_s: mean(sums.work),
+            queued_s: mean(sums.queued),
+            blocked_s: mean(sums.blocked),
+            uneven_s: mean(sums.uneven),
+            long_stretches: sums.long_stretches as f64 / ranks,
+        };
+        let function = |index, sums: &FunctionSums| FunctionShare {
+            index,
+            time_s: mean(sums.time),
+            samples: sums.samples as f64 / ranks,
+            uneven_s: mean(sums.uneven),
+            before: sums.before.index(&indices.paths),
+        };
+        Breakdown {
+            sites: by_index(&self.sites, &indices.sites, call),
+            paths: by_index(&self.paths, &indices.paths, call),
+            functions: by_index(&self.functions, &indices.functions, function),
+            final_work_s: mean(self.final_work),
+        }
+    }
+}
