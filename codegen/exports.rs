@@ -22,13 +22,17 @@ fn is_count(name: &str) -> bool {
 }
 
 /// The typed value of a parameter, which follows from its name. Other parameters are only passed on.
-fn typed(name: &str, large: bool) -> Option<String> {
+fn typed(row: &Row, name: &str, large: bool) -> Option<String> {
+    let has = |name| row.has_parameter(name);
     Some(match name {
         _ if is_count(name) && large => format!("{name} as i64"),
         _ if is_count(name) => format!("i64::from({name} as i32)"),
-        _ if name.ends_with("counts") => format!("Counts::from_raw({name}, {large})"),
+        _ if name.ends_with("counts") => {
+            let types = name.replace("counts", "types");
+            let types = if has(&types) { &types } else { "0" };
+            format!("CountsArgument::from_raw(&{name}, &{types}, {large}, {})", extent(row, name == "sendcounts"))
+        }
         _ if name.ends_with("type") => format!("Datatype({name})"),
-        _ if name.ends_with("types") => format!("Handles::from_raw({name})"),
         "items" => format!("{name} as i64"),
         "dest" | "source" | "root" | "target" | "tag" | "sendtag" | "recvtag" | "length" | "partitions" | "code" => {
             format!("{name} as i32")
@@ -38,27 +42,41 @@ fn typed(name: &str, large: bool) -> Option<String> {
         "fh" => "Scope::File(fh)".to_owned(),
         "sendbuf" | "recvbuf" => format!("Buffer({name})"),
         "op" => "Operation(op)".to_owned(),
-        "request" | "requests" | "message" | "newcomm" | "oldcomm" | "newwin" | "oldwin" | "newsession"
-        | "oldsession" => format!("Handles::from_raw({name})"),
-        "newfh" | "oldfh" => format!("FileHandle::from_raw({name})"),
-        "held" => "Requests::by_value(held)".to_owned(),
-        "flag" | "index" | "outcount" | "indices" | "keyval" => format!("Ints::from_raw({name})"),
-        "status" | "statuses" => format!("Statuses::from_raw({name})"),
+        "requests" => "Handles::from_raw(&requests, length as i32)".to_owned(),
+        "indices" => "Ints::from_raw(&indices, length as i32)".to_owned(),
+        "statuses" => "StatusArgument::from_raw(&statuses, length as i32)".to_owned(),
+        "request" | "message" | "newcomm" | "oldcomm" | "newwin" | "oldwin" | "newsession" | "oldsession" => {
+            format!("Handles::from_raw(&{name}, 1)")
+        }
+        "newfh" | "oldfh" => format!("FileHandle::from_raw(&{name}, 1)"),
+        "held" => "Requests::Value(held)".to_owned(),
+        "flag" | "index" | "outcount" | "keyval" => format!("Ints::from_raw(&{name}, 1)"),
+        "status" => "StatusArgument::from_raw(&status, 1)".to_owned(),
         _ => return None,
     })
 }
 
+/// The extent of a collective's arrays of outgoing blocks, or of incoming ones.
+fn extent(row: &Row, outgoing: bool) -> String {
+    let per = match row.name.to_lowercase() {
+        name if name.contains("neighbor") && outgoing => "Destination",
+        name if name.contains("neighbor") => "Source",
+        name if name.contains("reduce_scatter") => "Member",
+        _ => "Peer",
+    };
+    let root = if row.has_parameter("root") { "Some(root as i32)" } else { "None" };
+    let buffer = if outgoing { "Some(sendbuf)" } else { "None" };
+    format!("Extent {{ per: Per::{per}, comm, root: {root}, buffer: {buffer} }}")
+}
+
 /// How a parameter of a large-count form narrows to that of the int form.
-fn narrowing(name: &str) -> &'static str {
+fn narrowing(row: &Row, name: &str) -> String {
     match name {
-        "sendcounts" | "displs" => "Outgoing",
-        "recvcounts" | "rdispls" => "Incoming",
-        "position" => "Position",
-        "comm" => "Comm",
-        "root" => "Root",
-        "sendbuf" => "SendBuffer",
-        _ if is_count(name) || name == "unit" => "Count",
-        _ => "Same",
+        "sendcounts" | "displs" => format!("Narrowing::Array({})", extent(row, true)),
+        "recvcounts" | "rdispls" => format!("Narrowing::Array({})", extent(row, false)),
+        "position" => "Narrowing::Position".to_owned(),
+        _ if is_count(name) || name == "unit" => "Narrowing::Count".to_owned(),
+        _ => "Narrowing::Same".to_owned(),
     }
 }
 
@@ -67,7 +85,7 @@ pub fn routines(rows: &[Row]) -> String {
     for row in rows {
         let (name, class) = (&row.name, row.class);
         let [sized, polls, tracked] = ["sized", "polls", "tracked"].map(|flag| row.is(flag));
-        let calls_out = class == "File" || row.parameters.iter().any(|name| name == "op");
+        let calls_out = class == "File" || row.has_parameter("op");
         source += &format!(
             "Routine {{ name: \"MPI_{name}\", class: Class::{class}, sized: {sized}, polls: {polls}, \
              tracked: {tracked}, calls_out: {calls_out} }},\n"
@@ -78,7 +96,7 @@ pub fn routines(rows: &[Row]) -> String {
 
 pub fn wrappers(rows: &[Row]) -> String {
     let exports = exports(rows);
-    let (mut functions, mut descriptions, mut entries) = (String::new(), String::new(), String::new());
+    let (mut functions, mut descriptions, mut routes) = (String::new(), String::new(), String::new());
     for (index, export) in exports.iter().enumerate() {
         let Export { row, routine, large } = *export;
         let symbol = format!("MPI_{}{}", row.name, if large { "_c" } else { "" });
@@ -90,12 +108,12 @@ pub fn wrappers(rows: &[Row]) -> String {
             "Export {{ profiling_name: c\"P{symbol}\", routine: {routine}, general: code!(general_{index}), \
              hot: code!({hot}_{index}), from_fortran: code!({from_fortran}), missing: code!({missing}) }},\n"
         );
-        entries += &format!("Entry::new(code!(general_{index})),\n");
+        routes += &format!("Route::new(code!(general_{index}), code!(missing::without_mpi)),\n");
     }
     let count = exports.len();
     format!(
         "{functions}pub(super) static EXPORTS: [Export; {count}] = [\n{descriptions}];\n\
-         pub(super) static ENTRIES: [Entry; {count}] = [\n{entries}];\n"
+         pub(super) static ROUTES: [Route; {count}] = [\n{routes}];\n"
     )
 }
 
@@ -110,8 +128,10 @@ impl Export<'_> {
         let names = row.parameters.join(" ");
         let replaced = row.parameters.iter().find(|name| REPLACEABLE.contains(&name.as_str()));
         let replaced = replaced.map_or("_nothing", String::as_str);
-        let bind = |name: &String| typed(name, large).map(|value| format!("let {name} = {value}; "));
-        let bindings: String = row.parameters.iter().filter_map(bind).collect();
+        // All are bound at once, since one view may be made from several of the raw words.
+        let bind = |name: &String| typed(row, name, large).map(|value| (format!("{name}, "), format!("{value}, ")));
+        let (views, values): (String, String) = row.parameters.iter().filter_map(bind).unzip();
+        let bindings = if views.is_empty() { views } else { format!("let ({views}) = ({values}); ") };
         let meaning = &row.meaning;
         let mut source = format!("export!({symbol}, {index}, ({names}));\n");
         if row.is_watched() {
@@ -127,7 +147,7 @@ impl Export<'_> {
             source += &format!("hot!(hot_{index}, general_{index}, {shared});\n");
         }
         if self.narrows() {
-            let kinds: Vec<_> = row.parameters.iter().map(|name| format!("{name}: {}", narrowing(name))).collect();
+            let kinds: Vec<_> = row.parameters.iter().map(|name| format!("{name}: {}", narrowing(row, name))).collect();
             source += &format!("narrowed!(narrowed_{index}, {}, ({}));\n", index - 1, kinds.join(", "));
         }
         source

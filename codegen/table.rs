@@ -41,6 +41,10 @@ impl Row {
         self.flags.iter().any(|own| own == flag)
     }
 
+    pub fn has_parameter(&self, name: &str) -> bool {
+        self.parameters.iter().any(|own| own == name)
+    }
+
     pub fn is_watched(&self) -> bool {
         self.class == "Watched"
     }

@@ -1,28 +1,9 @@
-//! What fpmpi.h declares. This file is cbindgen's only input.
+//! The functions that fpmpi.h declares. cbindgen writes it from this file and `config::masks`.
 #![allow(unsafe_code)]
 
-use crate::failure::shield;
+use crate::guard::catch_panic;
 use crate::record::regions;
-use std::ffi::{CStr, c_char, c_int};
-
-/// Record calls. A mask without this bit stops recording.
-pub const FPMPI_PROF_ON: c_int = 0x1;
-/// Record the sync time of synchronizing routines.
-pub const FPMPI_PROF_COLLSYNC: c_int = 0x2;
-/// Record partners.
-pub const FPMPI_PROF_DESTS: c_int = 0x4;
-/// Estimate the waiting in other calls.
-pub const FPMPI_PROF_WAITTIME: c_int = 0x8;
-/// Likewise, for messages of at least the size in the int that follows the mask.
-pub const FPMPI_PROF_WAITTIME_SIZE: c_int = 0x10;
-/// Record the sync time of rooted collectives and scans, if the variable of this name was set at start-up.
-pub const FPMPI_PROF_COLLSYNC_ALT: c_int = 0x20;
-/// Record the bytes sent to each partner.
-pub const FPMPI_PROF_DESTVOL: c_int = 0x40;
-/// The same as FPMPI_PROF_DESTVOL.
-pub const FPMPI_PROF_DESTVOL_DETAIL: c_int = 0x80;
-/// Not a mask: MPI_Pcontrol(FPMPI_PROF_END_PHASE, name) is fpmpi_EndPhase(name).
-pub const FPMPI_PROF_END_PHASE: c_int = 0xffff;
+use std::ffi::{CStr, c_char};
 
 /// # Safety
 /// `name` is null or a C string.
@@ -38,7 +19,7 @@ unsafe fn bytes<'a>(name: *const c_char) -> &'a [u8] {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fpmpi_EndPhase(name: *const c_char) {
     // SAFETY: the caller's promise.
-    shield(|| regions::end_phase(unsafe { bytes(name) }));
+    catch_panic(|| regions::end_phase(unsafe { bytes(name) }));
 }
 
 /// Opens a region in this thread, inside any that is open.
@@ -48,13 +29,13 @@ pub unsafe extern "C" fn fpmpi_EndPhase(name: *const c_char) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fpmpi_region_begin(name: *const c_char) {
     // SAFETY: the caller's promise.
-    shield(|| regions::begin(unsafe { bytes(name) }));
+    catch_panic(|| regions::begin(unsafe { bytes(name) }));
 }
 
 /// Closes this thread's innermost region.
 #[unsafe(no_mangle)]
 pub extern "C" fn fpmpi_region_end() {
-    shield(regions::end);
+    catch_panic(regions::end);
 }
 
 #[cfg(test)]
@@ -67,6 +48,7 @@ mod tests {
         let mut header = Vec::new();
         cbindgen::Builder::new()
             .with_config(config)
+            .with_src(root.join("src/config/masks.rs"))
             .with_src(root.join("src/api.rs"))
             .generate()
             .unwrap()

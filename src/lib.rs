@@ -1,19 +1,26 @@
 //! The profiler that is loaded into MPI jobs. docs/architecture.md is the guide to it.
 //!
-//! A call enters through `interpose`, which the table in `routines` generates. `record` times it and writes the ledger,
-//! `semantics` says what it meant, and `job` starts and ends the profile. `abi` and `os` wrap MPI and the system.
+//! The modules form layers, and each imports only from those below it; `layers.rs` lists them and holds the order.
 
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 compile_error!("fpmpi supports 64-bit Linux only");
 
 mod abi;
 mod api;
-mod failure;
+mod config;
 #[cfg(test)]
 mod generated_file;
+mod guard;
 mod interpose;
 mod job;
+#[cfg(test)]
+mod layers;
+mod ledger;
+mod messages;
+mod objects;
 mod os;
 mod record;
+mod routes;
 mod routines;
-mod semantics;
+mod rules;
+mod sync;

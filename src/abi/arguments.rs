@@ -1,10 +1,11 @@
 //! Typed views of the arguments of a wrapped call.
 //!
 //! A view of memory is made by an unsafe `from_raw`, whose caller promises that the word is that argument of an MPI
-//! call in progress. Rules then read only what the standard makes significant in that call. A null pointer, which
-//! MPI will report as an error, reads as nothing.
+//! call in progress. The view borrows the word, so it ends with the call, and knows its length, so safe code cannot
+//! read past its end. A null pointer, which MPI will report as an error, reads as zeros.
 
 use super::{Handle, Mpi};
+use std::marker::PhantomData;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Datatype(pub Handle);
@@ -49,28 +50,42 @@ impl Scope {
     }
 }
 
-/// Element `index` of an array argument.
-///
-/// # Safety
-/// `address` is null, or an array of `T` with that element.
-#[inline(always)]
-unsafe fn element<T: Copy + Default>(address: usize, index: usize) -> T {
-    // SAFETY: the caller's promise.
-    if address == 0 { T::default() } else { unsafe { (address as *const T).add(index).read() } }
+/// An array argument, or a pointer to one value.
+#[derive(Clone, Copy)]
+pub(super) struct Array<'a> {
+    pub(super) address: usize,
+    pub(super) length: usize,
+    call: PhantomData<&'a usize>,
+}
+
+impl<'a> Array<'a> {
+    #[inline(always)]
+    pub(super) fn new(address: &'a usize, length: usize) -> Self {
+        Self { address: *address, length, call: PhantomData }
+    }
+
+    /// # Safety
+    /// The array is null, or has its length in elements of type `T`.
+    #[inline(always)]
+    pub(super) unsafe fn get<T: Copy + Default>(self, index: usize) -> T {
+        assert!(index < self.length, "the argument has no such element");
+        // SAFETY: the caller's promise.
+        if self.address == 0 { T::default() } else { unsafe { (self.address as *const T).add(index).read() } }
+    }
 }
 
 macro_rules! views {
     ($($(#[$doc:meta])* $name:ident)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy)]
-        pub struct $name(usize);
+        pub struct $name<'a>(pub(super) Array<'a>);
 
-        impl $name {
+        impl<'a> $name<'a> {
             /// # Safety
             /// See the module.
             #[inline(always)]
-            pub unsafe fn from_raw(address: usize) -> Self {
-                Self(address)
+            pub unsafe fn from_raw(address: &'a usize, length: i32) -> Self {
+                Self(Array::new(address, length.max(0) as usize))
             }
         }
     )*};
@@ -85,11 +100,11 @@ views! {
     FileHandle
 }
 
-impl Ints {
+impl Ints<'_> {
     #[inline(always)]
     pub fn get(self, index: usize) -> i32 {
         // SAFETY: see the module.
-        unsafe { element(self.0, index) }
+        unsafe { self.0.get(index) }
     }
 
     #[inline(always)]
@@ -98,49 +113,39 @@ impl Ints {
     }
 }
 
-impl Handles {
+impl<'a> Handles<'a> {
     #[inline(always)]
     pub fn get(self, mpi: &Mpi, index: usize) -> Handle {
         // SAFETY: see the module.
-        unsafe {
-            if mpi.has_narrow_handles() { element::<u32>(self.0, index) as usize } else { element(self.0, index) }
-        }
+        unsafe { if mpi.has_narrow_handles() { self.0.get::<u32>(index) as usize } else { self.0.get(index) } }
     }
 
+    /// As the requests of a call.
     #[inline(always)]
-    pub fn alone(self) -> Requests {
-        self.first(1)
-    }
-
-    #[inline(always)]
-    pub fn first(self, length: i32) -> Requests {
-        Requests::Array(self, length.max(0) as usize)
+    pub fn all(self) -> Requests<'a> {
+        Requests::Array(self)
     }
 }
 
-impl FileHandle {
+impl FileHandle<'_> {
     pub fn get(self) -> Handle {
         // SAFETY: see the module.
-        unsafe { element(self.0, 0) }
+        unsafe { self.0.get(0) }
     }
 }
 
 /// The requests given to one call.
 #[derive(Clone, Copy)]
-pub enum Requests {
-    Array(Handles, usize),
+pub enum Requests<'a> {
+    Array(Handles<'a>),
     Value(Handle),
 }
 
-impl Requests {
-    pub fn by_value(handle: Handle) -> Self {
-        Self::Value(handle)
-    }
-
+impl Requests<'_> {
     #[inline(always)]
     pub fn len(self) -> usize {
         match self {
-            Self::Array(_, length) => length,
+            Self::Array(handles) => handles.0.length,
             Self::Value(_) => 1,
         }
     }
@@ -148,15 +153,17 @@ impl Requests {
     #[inline(always)]
     pub fn get(self, mpi: &Mpi, index: usize) -> Handle {
         match self {
-            Self::Array(handles, _) => handles.get(mpi, index),
+            Self::Array(handles) => handles.get(mpi, index),
             Self::Value(handle) => mpi.tidy(handle),
         }
     }
 
+    /// Tells the compiler that there is one.
     #[inline(always)]
-    pub fn only_first(self) -> Self {
+    pub fn only_one(self) -> Self {
+        assert!(self.len() == 1, "the call has not one request");
         match self {
-            Self::Array(handles, _) => Self::Array(handles, 1),
+            Self::Array(handles) => Self::Array(Handles(Array { length: 1, ..handles.0 })),
             Self::Value(_) => self,
         }
     }
@@ -168,27 +175,17 @@ impl Requests {
     }
 }
 
-/// An array of `int`, or of `MPI_Count` in a large-count form.
-#[derive(Clone, Copy)]
-pub struct Counts {
-    address: usize,
-    large: bool,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Counts {
-    /// # Safety
-    /// See the module.
-    pub unsafe fn from_raw(address: usize, large: bool) -> Self {
-        Self { address, large }
-    }
-
-    #[cfg(test)]
-    pub fn of(counts: &'static [i32]) -> Self {
-        Self { address: counts.as_ptr() as usize, large: false }
-    }
-
-    pub fn get(self, index: usize) -> i64 {
-        // SAFETY: see the module.
-        unsafe { if self.large { element(self.address, index) } else { element::<i32>(self.address, index).into() } }
+    #[test]
+    fn a_view_ends_at_its_length() {
+        let values = [7, 8, 9];
+        let address = values.as_ptr() as usize;
+        // SAFETY: the array is longer than that.
+        let ints = unsafe { Ints::from_raw(&address, 2) };
+        assert_eq!(ints.get(1), 8);
+        assert!(std::panic::catch_unwind(|| ints.get(2)).is_err());
     }
 }

@@ -91,12 +91,21 @@ impl Library {
             message_no_proc: handle(constants.message_no_proc)?,
             request_null: handle(constants.request_null)?,
             byte: handle(constants.byte)?,
-            bor: handle(constants.bor)?,
+            uint64_t: handle(constants.uint64_t)?,
+            sum: handle(constants.sum)?,
             no_op: handle(constants.no_op)?,
             errors_return: handle(constants.errors_return)?,
             name,
             shortcut: Shortcut::of(constants.family),
             functions: Functions::load(self),
         })
+    }
+}
+
+#[cfg(test)]
+impl Mpi {
+    /// An MPI with MPICH's constants and no functions, for tests that run no job.
+    pub fn without_functions() -> &'static Self {
+        Box::leak(Box::new(Library(Scope::after_ours()).describe(constants::MPICH, String::new()).unwrap()))
     }
 }

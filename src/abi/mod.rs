@@ -2,11 +2,12 @@
 #![allow(unsafe_code)]
 
 pub mod arguments;
+pub mod blocks;
 pub mod constants;
 mod detect;
-pub mod mail;
 mod queries;
 pub mod status;
+pub mod tool_comm;
 
 pub use detect::{Library, find_library, has_run_to_its_end};
 pub use queries::{Group, Layout, Shape, Topology};
@@ -32,7 +33,8 @@ pub struct Mpi {
     pub message_no_proc: Handle,
     request_null: Handle,
     byte: Handle,
-    bor: Handle,
+    uint64_t: Handle,
+    sum: Handle,
     no_op: Handle,
     errors_return: Handle,
     /// The first line of its version string.
@@ -115,7 +117,6 @@ functions! {
     Irecv(buffer count datatype source tag comm request)
     Iprobe(source tag comm flag status)
     Test(request flag status)
-    Cancel(request)
 }
 
 /// Calls a `PMPI_` function with arguments cast to words; `Some(())` if it exists and succeeds.
@@ -135,9 +136,9 @@ const NARROW_SHIFT: u32 = 32;
 /// Room for a handle that MPI reads or writes through a pointer.
 #[derive(Default)]
 #[repr(transparent)]
-struct Slot(usize);
+struct HandleCell(usize);
 
-impl Slot {
+impl HandleCell {
     fn holding(mpi: &Mpi, handle: Handle) -> Self {
         Self(if mpi.has_narrow_handles() { handle << NARROW_SHIFT } else { handle })
     }

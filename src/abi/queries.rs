@@ -3,7 +3,7 @@
 use super::arguments::Datatype;
 use super::constants::Constants;
 use super::status::{Room, Status};
-use super::{Handle, Mpi, Slot, pmpi};
+use super::{Handle, HandleCell, Mpi, pmpi};
 use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -35,6 +35,17 @@ pub enum Topology {
         sources: u32,
         destinations: u32,
     },
+}
+
+impl Topology {
+    /// How many blocks a neighbourhood collective receives, and how many it sends.
+    pub fn degrees(&self) -> (u32, u32) {
+        match self {
+            Self::None => (0, 0),
+            Self::Cartesian(axes) => (2 * axes.len() as u32, 2 * axes.len() as u32),
+            Self::Graph { sources, destinations } => (*sources, *destinations),
+        }
+    }
 }
 
 /// Calls a query whose last argument is the `int *` for its answer.
@@ -71,10 +82,10 @@ impl Mpi {
     }
 
     /// The status of a request that has completed, without freeing it.
-    pub fn finished_status<'a>(&'a self, request: Handle, room: &'a mut Room) -> Option<Status<'a>> {
+    pub fn finished_status<'a>(&'a self, request: Handle, room: &'a Room) -> Option<Status<'a>> {
         let mut flag: c_int = 0;
         // SAFETY: the request is the program's and active, and both outputs have room.
-        unsafe { pmpi!(self, Request_get_status(request, &raw mut flag, room.as_mut_ptr())) }?;
+        unsafe { pmpi!(self, Request_get_status(request, &raw mut flag, room.address())) }?;
         (flag != 0).then(|| Status::in_room(self, room))
     }
 
@@ -118,14 +129,14 @@ impl Mpi {
     }
 
     pub fn was_spawned(&self) -> bool {
-        let mut parent = Slot::default();
-        // SAFETY: the slot has room for a handle.
+        let mut parent = HandleCell::default();
+        // SAFETY: the cell has room for a handle.
         unsafe { pmpi!(self, Comm_get_parent(&raw mut parent)) }.is_some() && parent.handle(self) != self.comm_null
     }
 
     pub fn group(&'static self, comm: Handle, remote: bool) -> Option<Group> {
-        let mut group = Slot::default();
-        // SAFETY: the slot has room for a handle.
+        let mut group = HandleCell::default();
+        // SAFETY: the cell has room for a handle.
         unsafe {
             if remote {
                 pmpi!(self, Comm_remote_group(comm, &raw mut group))
@@ -138,8 +149,8 @@ impl Mpi {
 
     /// The processes that were started together, for a program without `MPI_COMM_WORLD`.
     pub fn world_of_session(&'static self, session: Handle) -> Option<Group> {
-        let mut group = Slot::default();
-        // SAFETY: the session is open, and the slot has room for a handle.
+        let mut group = HandleCell::default();
+        // SAFETY: the session is open, and the cell has room for a handle.
         unsafe { pmpi!(self, Group_from_session_pset(session, c"mpi://WORLD".as_ptr(), &raw mut group)) }?;
         Some(Group { mpi: self, handle: group.handle(self) })
     }
@@ -182,7 +193,7 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        let mut group = Slot::holding(self.mpi, self.handle);
+        let mut group = HandleCell::holding(self.mpi, self.handle);
         if !GROUPS_ABANDONED.load(Relaxed) {
             // SAFETY: the reference is ours, and MPI is still running.
             unsafe { pmpi!(self.mpi, Group_free(&raw mut group)) };

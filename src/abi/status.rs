@@ -2,40 +2,81 @@
 
 use super::constants::Family;
 use super::{Mpi, pmpi};
+use std::cell::Cell;
+use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
-/// Room for one status of any ABI.
-pub type Room = MaybeUninit<[u64; 4]>;
+/// Room for one status of any ABI, which only MPI writes to.
+pub struct Room(Cell<MaybeUninit<[u64; 4]>>);
 
-/// The `MPI_Status *` argument of a call: one status, or an array.
+impl Room {
+    pub const fn new() -> Self {
+        Self(Cell::new(MaybeUninit::uninit()))
+    }
+
+    pub(super) fn address(&self) -> usize {
+        self.0.as_ptr() as usize
+    }
+}
+
+/// The `MPI_Status *` argument of a call: one status, or an array. It may be `MPI_STATUS_IGNORE`, so it cannot be read.
 #[derive(Clone, Copy)]
-pub struct Statuses(Option<usize>);
+pub struct StatusArgument<'a> {
+    address: usize,
+    length: usize,
+    call: PhantomData<&'a usize>,
+}
 
-impl Statuses {
+impl<'a> StatusArgument<'a> {
     /// For a routine that has no such argument.
-    pub const NONE: Self = Self(None);
+    pub const NONE: Self = Self { address: 0, length: 0, call: PhantomData };
 
     /// # Safety
-    /// `address` is that argument of an MPI call in progress, and is read only once the call has filled it in.
+    /// `address` is that argument of an MPI call in progress, which has `length` statuses.
     #[inline(always)]
-    pub unsafe fn from_raw(address: usize) -> Self {
-        Self(Some(address))
+    pub unsafe fn from_raw(address: &'a usize, length: i32) -> Self {
+        Self { address: *address, length: length.max(0) as usize, call: PhantomData }
     }
 
-    /// The program's statuses, or `room` if it ignores them. `room` must stay in place while the result is used.
+    /// The same, where only the first will be read.
     #[inline(always)]
-    pub fn or_in(self, mpi: &Mpi, room: &mut [Room]) -> Self {
-        Self(self.0.map(|own| if own == mpi.constants.status_ignore { room.as_mut_ptr() as usize } else { own }))
+    pub fn only_first(self) -> Self {
+        Self { length: self.length.min(1), ..self }
     }
 
+    /// What to pass on, if the statuses will not be read.
+    #[inline(always)]
+    pub fn unread(self) -> Statuses<'a> {
+        Statuses(Self { length: 0, ..self })
+    }
+
+    /// What to pass on so that they can be: the program's statuses, or `room` if it ignores them.
+    #[inline(always)]
+    pub fn or_in(self, mpi: &Mpi, room: &'a [Room]) -> Statuses<'a> {
+        if self.length == 0 || self.length > room.len() {
+            return self.unread();
+        }
+        let is_ignored = self.address == mpi.constants.status_ignore;
+        Statuses(Self { address: if is_ignored { room.as_ptr() as usize } else { self.address }, ..self })
+    }
+}
+
+/// The statuses that a call is given to fill in.
+#[derive(Clone, Copy)]
+pub struct Statuses<'a>(StatusArgument<'a>);
+
+impl<'a> Statuses<'a> {
     #[inline(always)]
     pub fn address(self) -> usize {
-        self.0.unwrap_or(0)
+        self.0.address
     }
 
+    /// # Panics
+    /// If there is no such status.
     #[inline(always)]
-    pub fn get(self, mpi: &Mpi, index: usize) -> Status<'_> {
-        Status { mpi, address: self.address() + index * mpi.constants.status_bytes }
+    pub fn get(self, mpi: &'a Mpi, index: usize) -> Status<'a> {
+        assert!(index < self.0.length, "the call has no such status");
+        Status { mpi, address: self.0.address + index * mpi.constants.status_bytes }
     }
 }
 
@@ -47,7 +88,7 @@ pub struct Status<'a> {
 
 impl<'a> Status<'a> {
     pub(super) fn in_room(mpi: &'a Mpi, room: &'a Room) -> Self {
-        Self { mpi, address: room.as_ptr() as usize }
+        Self { mpi, address: room.address() }
     }
 
     #[inline(always)]
@@ -59,10 +100,6 @@ impl<'a> Status<'a> {
     #[inline(always)]
     pub fn source(self) -> i32 {
         self.field(self.mpi.constants.status_source_offset)
-    }
-
-    pub(super) fn tag(self) -> i32 {
-        self.field(self.mpi.constants.status_source_offset + 4)
     }
 
     #[inline(always)]

@@ -16,7 +16,7 @@ type Delete = unsafe extern "C-unwind" fn(Handle, c_int, usize, usize) -> c_int;
 /// The program's callback for each keyval. MPI reuses the numbers, which bounds the table.
 static CALLBACKS: Mutex<BTreeMap<c_int, usize>> = Mutex::new(BTreeMap::new());
 
-pub fn create_keyval(delete: usize, keyval: Ints, forward: &dyn Fn(usize) -> c_int) -> c_int {
+pub fn create_keyval(delete: usize, keyval: Ints<'_>, forward: &dyn Fn(usize) -> c_int) -> c_int {
     if delete == 0 || abi::mpi().is_none_or(|mpi| mpi.constants.family != Family::OpenMpi) {
         return forward(delete);
     }

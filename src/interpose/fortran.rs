@@ -5,10 +5,12 @@
 //! never convert one.
 #![allow(non_snake_case, clippy::missing_safety_doc)]
 
-use super::wrappers::{ENTRIES, EXPORTS};
-use crate::failure::{say, shield};
-use crate::os::slots::{self, Import};
+use super::wrappers::{EXPORTS, ROUTES};
+use crate::guard::catch_panic;
+use crate::messages::say;
+use crate::os::got::{self, Import};
 use crate::os::{modules, process, symbols};
+use crate::routes::Export;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::ffi::{CStr, CString};
@@ -30,15 +32,15 @@ extern "C" fn resolve(shim: usize) -> *mut () {
         let name = CString::new(name).ok()?;
         symbols::scope_with(&name)?.find(&name)
     };
-    let Some(binding) = shield(find).flatten() else {
+    let Some(binding) = catch_panic(find).flatten() else {
         say(&format!(
             "the program called {name}, but MPI's Fortran library is not loaded. Link with the compiler wrapper"
         ));
         process::exit_unlinked()
     };
     // The binding may have been loaded after MPI_Init.
-    shield(super::link);
-    shield(adapt_loaded_modules);
+    catch_panic(super::link);
+    catch_panic(adapt_loaded_modules);
     BINDINGS[shim].store(binding as *mut (), Ordering::Release);
     binding as *mut ()
 }
@@ -53,19 +55,19 @@ pub fn adapt_loaded_modules() {
     }
     // The loader's lock is taken outside ours: a thread that holds it may come here from a library's constructor.
     let bindings = if crate::abi::mpi().is_some() { symbols::spans_defining_any(&BINDING_MARKS) } else { Vec::new() };
-    let by_name: FxHashMap<_, _> = EXPORTS.iter().zip(&ENTRIES).map(|pair| (pair.0.name().to_bytes(), pair)).collect();
+    let by_name: FxHashMap<_, _> = EXPORTS.iter().zip(&ROUTES).map(|pair| (pair.0.name().to_bytes(), pair)).collect();
     let is_preceded = |name: &CStr| !bindings.is_empty() && symbols::preceded_by(name).is_some();
-    let preceded: Vec<_> = EXPORTS.iter().map(super::Export::name).filter(|name| is_preceded(name)).collect();
+    let preceded: Vec<_> = EXPORTS.iter().map(Export::name).filter(|name| is_preceded(name)).collect();
     let mut adapted = CHANGES.lock();
     modules::for_each(|module| {
         let is_binding = bindings.contains(&module.span());
-        slots::rebind(module, |import: &Import<'_>| {
+        got::rebind(module, |import: &Import<'_>| {
             let name = import.name.to_bytes();
             let name = name.strip_prefix(b"P").filter(|_| is_binding).unwrap_or(name);
-            let (export, entry) = by_name.get(Some(name).filter(|name| name.starts_with(b"MPI_"))?)?;
-            match entry.is_missing(export) {
+            let (export, route) = by_name.get(Some(name).filter(|name| name.starts_with(b"MPI_"))?)?;
+            match route.is_missing(export) {
                 true => import.probed.then_some(0),
-                false => (is_binding && !preceded.contains(&import.name)).then_some(export.from_fortran.0 as usize),
+                false => (is_binding && !preceded.contains(&import.name)).then_some(export.from_fortran.address()),
             }
         });
     });

@@ -1,44 +1,79 @@
 //! The bodies of the routines that start and end MPI.
 
+use super::adapt_loaded_modules;
 use crate::abi::{self, arguments::Handles};
-use crate::failure::shield;
+use crate::guard::catch_panic;
 use crate::job::{self, Start, endings};
-use crate::semantics::World;
+use crate::messages::say;
+use crate::objects::COMMUNICATORS;
+use crate::record::{self, Recorder};
 use fpmpi_profile::ledger::layout::ending;
 use std::ffi::c_int;
 
-pub use crate::job::finalize;
-
 type Forward<'a> = &'a dyn Fn(usize) -> c_int;
+
+/// What the loader has to do with a profile that has just been opened.
+fn opened(recorder: &'static Recorder) -> &'static Recorder {
+    if recorder.ledger.header.rank.get() == 0 {
+        super::report_bypassed();
+    }
+    adapt_loaded_modules();
+    job::begin_wall_time(recorder);
+    recorder
+}
 
 pub fn init(forward: Forward<'_>) -> c_int {
     let start = Start::begin();
     let code = forward(0);
     if code == 0 {
-        shield(|| start.world_is_ready());
+        catch_panic(|| start.world_is_ready().map(opened));
     }
     code
 }
 
-pub fn session_init(session: Handles, forward: Forward<'_>) -> c_int {
+pub fn session_init(session: Handles<'_>, forward: Forward<'_>) -> c_int {
     let start = Start::begin();
     let code = forward(0);
     if code == 0 {
-        shield(|| start.session_is_ready(session.get(abi::mpi()?, 0)));
+        catch_panic(|| start.session_is_ready(session.get(abi::mpi()?, 0)).map(opened));
     }
     code
 }
 
-pub fn session_finalize(session: Handles, forward: Forward<'_>) -> c_int {
-    let was_last = abi::mpi().is_some_and(|mpi| World::close_session(session.get(mpi, 0)));
+/// For a call that finds no profile open: MPI may have been initialized behind our back.
+pub fn start_late() -> Option<&'static Recorder> {
+    super::link();
+    job::start_if_bypassed().map(opened)
+}
+
+pub fn finalize(forward: Forward<'_>) -> c_int {
+    catch_panic(|| record::recorder().or_else(start_late));
+    job::finalize(forward)
+}
+
+pub fn session_finalize(session: Handles<'_>, forward: Forward<'_>) -> c_int {
+    let was_last = abi::mpi().is_some_and(|mpi| COMMUNICATORS.world.close_session(session.get(mpi, 0)));
     let code = forward(0);
     if was_last && code == 0 {
-        shield(job::session_finalized);
+        catch_panic(job::session_finalized);
     }
     code
 }
 
 pub fn abort(code: i32, forward: Forward<'_>) -> c_int {
-    shield(|| endings::save_last(ending::ABORT, code));
+    catch_panic(|| endings::save_last(ending::ABORT, code));
     forward(0)
+}
+
+/// Runs when any process that has the library exits. Recording goes on: a later destructor may still call Finalize.
+pub extern "C" fn at_exit() {
+    catch_panic(|| {
+        if record::recorder().is_some() {
+            endings::save_last(ending::EXIT, 0);
+        } else if !record::is_closed() && super::was_bypassed_throughout() && job::is_first_rank() {
+            say(
+                "no profile: every MPI call bypassed fpmpi. Put it before other tools in LD_PRELOAD, or -lfpmpi before -lmpi",
+            );
+        }
+    });
 }

@@ -3,7 +3,8 @@
 
 use crate::abi::Library;
 use crate::api;
-use crate::failure::shield;
+use crate::config::masks;
+use crate::guard::catch_panic;
 use crate::job::{self, endings};
 use crate::record::regions;
 use fpmpi_profile::ledger::layout::ending;
@@ -28,13 +29,13 @@ pub fn link(library: &Library) {
 /// # Safety
 /// `extra` is what the level says follows it.
 unsafe fn control(level: c_int, extra: Option<usize>) -> c_int {
-    shield(|| match level {
+    catch_panic(|| match level {
         ..0 => {}
         SAVE => drop(endings::save_copy(ending::REQUEST)),
         // SAFETY: the caller's promise.
-        api::FPMPI_PROF_END_PHASE => unsafe { api::fpmpi_EndPhase(extra.unwrap_or(0) as *const c_char) },
+        masks::FPMPI_PROF_END_PHASE => unsafe { api::fpmpi_EndPhase(extra.unwrap_or(0) as *const c_char) },
         _ => {
-            let size = extra.filter(|_| level & api::FPMPI_PROF_WAITTIME_SIZE != 0);
+            let size = extra.filter(|_| level & masks::FPMPI_PROF_WAITTIME_SIZE != 0);
             job::set_level(level, size.map(|size| (size as c_int).max(0) as u64));
         }
     });
@@ -77,7 +78,7 @@ unsafe fn string<'a>(start: *const u8, length: c_int) -> &'a [u8] {
 
 subroutine!([fpmpi_region_begin_ fpmpi_region_begin__ FPMPI_REGION_BEGIN] (name: *const u8, length: c_int) {
     // SAFETY: the argument is a string.
-    shield(|| regions::begin(unsafe { string(name, length) }));
+    catch_panic(|| regions::begin(unsafe { string(name, length) }));
 });
 
 subroutine!([fpmpi_region_end_ fpmpi_region_end__ FPMPI_REGION_END] () {
@@ -86,5 +87,5 @@ subroutine!([fpmpi_region_end_ fpmpi_region_end__ FPMPI_REGION_END] () {
 
 subroutine!([fpmpi_endphase_ fpmpi_endphase__ FPMPI_ENDPHASE] (name: *const u8, length: c_int) {
     // SAFETY: the argument is a string.
-    shield(|| regions::end_phase(unsafe { string(name, length) }));
+    catch_panic(|| regions::end_phase(unsafe { string(name, length) }));
 });

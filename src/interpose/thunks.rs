@@ -10,7 +10,8 @@
 
 macro_rules! code {
     ($function:expr) => {
-        crate::interpose::Code($function as *mut ())
+        // SAFETY: the build writes each function from the same row of the table as its export.
+        unsafe { crate::routes::Code::new($function as *mut ()) }
     };
 }
 
@@ -32,8 +33,8 @@ mod processor {
         ($name:ident, $index:literal, $parameters:tt) => {
             naked!(#[unsafe(no_mangle)] $name,
                 "movq xmm0, [rsp]",
-                "jmp [rip + {entries} + 16 * {index}]",
-                entries = sym ENTRIES, index = const $index);
+                "jmp [rip + {routes} + 16 * {index}]",
+                routes = sym ROUTES, index = const $index);
         };
     }
 
@@ -46,9 +47,9 @@ mod processor {
                 "jz 2f",
                 "mov qword ptr fs:[r10 + 8], 0",
                 "movq xmm0, r11",
-                "jmp [rip + {entries} + 16 * {index}]",
-                "2: jmp [rip + {entries} + 16 * {index} + 8]",
-                entries = sym ENTRIES, index = const $index);
+                "jmp [rip + {routes} + 16 * {index}]",
+                "2: jmp [rip + {routes} + 16 * {index} + 8]",
+                routes = sym ROUTES, index = const $index);
         };
     }
 
@@ -102,10 +103,10 @@ mod processor {
         ($name:ident, $index:literal, $parameters:tt) => {
             naked!(#[unsafe(no_mangle)] $name,
                 "fmov d0, x30",
-                "adrp x16, {entries} + 16 * {index}",
-                "ldr x16, [x16, :lo12:{entries} + 16 * {index}]",
+                "adrp x16, {routes} + 16 * {index}",
+                "ldr x16, [x16, :lo12:{routes} + 16 * {index}]",
                 "br x16",
-                entries = sym ENTRIES, index = const $index);
+                routes = sym ROUTES, index = const $index);
         };
     }
 
@@ -119,13 +120,13 @@ mod processor {
                 "ldr x10, [x9, 8]",
                 "str xzr, [x9, 8]",
                 "fmov d0, x10",
-                "adrp x16, {entries} + 16 * {index}",
-                "add x16, x16, :lo12:{entries} + 16 * {index}",
+                "adrp x16, {routes} + 16 * {index}",
+                "add x16, x16, :lo12:{routes} + 16 * {index}",
                 "ldp x16, x17, [x16]",
                 "cmp x10, 0",
                 "csel x16, x17, x16, eq",
                 "br x16",
-                entries = sym ENTRIES, index = const $index);
+                routes = sym ROUTES, index = const $index);
         };
     }
 
@@ -192,7 +193,7 @@ pub mod processor {
         ($name:ident, $index:literal, ($($parameter:ident)*)) => {
             #[unsafe(no_mangle)]
             pub unsafe extern "C-unwind" fn $name($($parameter: usize),*) -> std::ffi::c_int {
-                through!(ENTRIES[$index].route.load(std::sync::atomic::Ordering::Relaxed), ($($parameter)*))
+                through!(ROUTES[$index].current(), ($($parameter)*))
             }
         };
     }
@@ -200,9 +201,9 @@ pub mod processor {
     macro_rules! from_fortran {
         ($name:ident, $index:literal, ($($parameter:ident)*)) => {
             unsafe extern "C-unwind" fn $name($($parameter: usize),*) -> std::ffi::c_int {
-                let entry = &ENTRIES[$index];
-                let target = if super::thunks::processor::IS_NOTED.take() { &entry.route } else { &entry.next };
-                through!(target.load(std::sync::atomic::Ordering::Relaxed), ($($parameter)*))
+                let route = &ROUTES[$index];
+                let target = if super::thunks::processor::IS_NOTED.take() { route.current() } else { route.next() };
+                through!(target, ($($parameter)*))
             }
         };
     }

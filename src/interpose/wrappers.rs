@@ -5,11 +5,13 @@
 #![allow(non_snake_case, unused_variables, unused_unsafe, clippy::too_many_arguments, clippy::missing_safety_doc)]
 
 use super::missing::{self, Narrowing, unsupported};
-use super::{Entry, Export, callbacks, lifecycle};
-use crate::abi::arguments::{Buffer, Counts, Datatype, FileHandle, Handles, Ints, Operation, Requests, Scope};
-use crate::abi::status::Statuses;
+use super::{callbacks, lifecycle};
+use crate::abi::arguments::{Buffer, Datatype, FileHandle, Handles, Ints, Operation, Requests, Scope};
+use crate::abi::blocks::{CountsArgument, Extent, Per};
+use crate::abi::status::StatusArgument;
 use crate::record::{self, Rule};
-use crate::semantics::rules::*;
+use crate::routes::{Export, Route};
+use crate::rules::vocabulary::*;
 use std::ffi::c_int;
 
 /// Calls the next definition of an export.
@@ -18,7 +20,7 @@ macro_rules! next {
         // SAFETY: the next definition takes the same arguments.
         unsafe {
             type Function = unsafe extern "C-unwind" fn($($parameter: usize),*) -> c_int;
-            std::mem::transmute::<*mut (), Function>(ENTRIES[$index].next())($($parameter),*)
+            std::mem::transmute::<*mut (), Function>(ROUTES[$index].next())($($parameter),*)
         }
     };
 }
@@ -36,7 +38,7 @@ macro_rules! general {
         #[inline(never)]
         unsafe extern "C-unwind" fn $name($($parameter: usize,)* caller: f64) -> c_int {
             let forward = move |$replaced: usize| next!($index, ($($parameter)*));
-            record::general($routine, caller.to_bits() as usize, meaning!($meaning), &forward)
+            record::general($routine, caller.to_bits() as usize, meaning!($meaning), &forward, lifecycle::start_late)
         }
     };
 }
@@ -46,7 +48,7 @@ macro_rules! hot {
         unsafe extern "C-unwind" fn $name($($parameter: usize,)* caller: f64) -> c_int {
             let start = crate::os::clock::counter();
             let rule = meaning!($meaning);
-            match record::warm($routine, caller.to_bits() as usize, &rule).filter(|_| rule.is_simple()) {
+            match record::cached($routine, caller.to_bits() as usize, &rule).filter(|_| rule.is_simple()) {
                 Some(call) => rule.run_hot(call, start, move |$replaced: usize| next!($index, ($($parameter)*))),
                 // SAFETY: these are the arguments of the call in progress.
                 None => unsafe { $general($($parameter,)* caller) },
@@ -58,7 +60,7 @@ macro_rules! hot {
 macro_rules! watched {
     ($name:ident, $index:literal, ($($parameter:ident)*), $forward:ident($replaced:ident), $meaning:block) => {
         unsafe extern "C-unwind" fn $name($($parameter: usize),*) -> c_int {
-            crate::failure::shield(super::link);
+            crate::guard::catch_panic(super::link);
             let $forward = &move |$replaced: usize| next!($index, ($($parameter)*));
             meaning!($meaning)
         }
@@ -67,14 +69,14 @@ macro_rules! watched {
 
 /// Serves a large-count call with the int form, which is export `$index`.
 macro_rules! narrowed {
-    ($name:ident, $index:literal, ($($parameter:ident: $narrowing:ident),*)) => {
+    ($name:ident, $index:literal, ($($parameter:ident: $narrowing:expr),*)) => {
         unsafe extern "C-unwind" fn $name($($parameter: usize),*) -> c_int {
             let forward = |arguments: &[usize]| match *arguments {
                 [$($parameter),*] => next!($index, ($($parameter)*)),
                 _ => unsupported(),
             };
             // SAFETY: these are the arguments of the call in progress.
-            unsafe { missing::narrow(&EXPORTS[$index], &mut [$($parameter),*], &[$(Narrowing::$narrowing),*], &forward) }
+            unsafe { missing::narrow(&EXPORTS[$index], &mut [$($parameter),*], &[$($narrowing),*], &forward) }
         }
     };
 }

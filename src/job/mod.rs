@@ -1,57 +1,63 @@
-//! The life of a profile: its settings, its start, the ranks' agreement, and each way in which a job can end.
+//! The life of a profile: its start, the ranks' agreement, and each way in which a job can end.
 
+mod background;
 pub mod endings;
 mod finish;
 mod launcher;
+mod merge_tree;
 mod output;
-mod patience;
-mod settings;
-pub mod settle;
 mod start;
-mod watcher;
 
 pub use finish::{finalize, in_finalize, merge_now, session_finalized};
 pub use launcher::is_first_rank;
-pub use start::{Start, start_if_bypassed};
+pub use start::{Start, begin_wall_time, start_if_bypassed};
 
-use crate::abi::mail::Mail;
-use crate::record::{self, control};
+use crate::abi::tool_comm::ToolComm;
+use crate::config::CONTROL;
+use crate::ledger::SavedCopy;
+use crate::objects::EPOCH;
+use crate::record;
 use fpmpi_profile::ledger::layout::flag;
-use fpmpi_profile::model::Options;
+use once_cell::race::OnceBox;
 use std::sync::OnceLock;
 
-/// The private communicator, with the options that rank 0 sent over it. A job that gathers by files has none.
-struct Channel {
-    mail: Mail,
-    options: Options,
+/// This rank's part in the job's profile.
+struct Job {
+    /// The plan that the ledger was opened with.
+    plan: start::Plan,
+    /// The process that the ledger belongs to.
+    pid: u32,
+    saved_copy: SavedCopy,
+    /// A job that gathers by files has none.
+    tool_comm: OnceLock<ToolComm>,
+    background: background::Thread,
+    finish: finish::State,
 }
 
-static CHANNEL: OnceLock<Channel> = OnceLock::new();
+static JOB: OnceBox<Job> = OnceBox::new();
+
+/// This is safe in a signal handler.
+fn job() -> Option<&'static Job> {
+    JOB.get()
+}
 
 /// Applies `MPI_Pcontrol` with level 0, level 1 or a mask.
 pub fn set_level(level: i32, wait_min_bytes: Option<u64>) {
-    if control::set_level(level, wait_min_bytes) {
-        apply_level();
-    }
-}
-
-fn apply_level() {
-    if let Some(recorder) = record::recorder() {
-        recorder.note_pause();
-        crate::interpose::reroute();
+    if CONTROL.set_level(level, wait_min_bytes) {
+        record::recorder().iter().for_each(|recorder| recorder.reroute());
     }
 }
 
 /// Stops recording after a failure of ours.
 pub fn halt() {
-    control::halt();
+    CONTROL.halt();
+    EPOCH.advance();
     if let Some(recorder) = record::recorder() {
         recorder.ledger.set_flag(flag::FAILED);
     }
 }
 
 /// From now on every call goes straight to MPI.
-fn stop() {
+pub fn stop() {
     record::close();
-    crate::interpose::forward_everything();
 }

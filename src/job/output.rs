@@ -1,6 +1,6 @@
 //! Where the profile goes.
 
-use super::settings::Settings;
+use crate::config::Settings;
 use fpmpi_profile::{store, words};
 use std::ffi::{OsStr, OsString};
 use std::fs::OpenOptions;

@@ -1,23 +1,22 @@
 //! Starts the profile, at the end of `MPI_Init` or `MPI_Session_init`.
 
 use super::output::{self, Facts, Output};
-use super::patience::Patience;
-use super::settings::Settings;
-use super::{CHANNEL, Channel, endings, finish, launcher, watcher};
-use crate::abi::mail::Mail;
+use super::{JOB, Job, endings, finish, launcher};
+use crate::abi::tool_comm::ToolComm;
 use crate::abi::{self, Handle, Mpi};
-use crate::failure::{self, say};
-use crate::interpose;
+use crate::config::Settings;
+use crate::ledger::{self, Ledger, Place, SavedCopy, set_instant};
+use crate::messages::{self, debug, say};
+use crate::objects::{COMMUNICATORS, EPOCH};
+use crate::os::backoff::Backoff;
 use crate::os::clock::{self, Reading};
 use crate::os::process;
-use crate::record::ledger::{Ledger, set_instant};
-use crate::record::{self, EPOCH, Recorder, regions};
-use crate::routines;
-use crate::semantics::{World, communicators};
+use crate::record::{self, Recorder, regions};
+use crate::sync::SyncTime;
 use fpmpi_profile::ledger::layout::{self, Fact, Process, ending, flag};
-use fpmpi_profile::model::{Gather, Options};
+use fpmpi_profile::ledger::places;
+use fpmpi_profile::model::Gather;
 use serde::{Deserialize, Serialize};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
@@ -35,11 +34,7 @@ pub struct Plan {
     pub output: Output,
     pub job: u64,
     spawned: bool,
-    is_agreed: bool,
 }
-
-/// The plan that this rank's ledger was opened with.
-pub static PLAN: OnceLock<Plan> = OnceLock::new();
 
 #[derive(Clone, Copy)]
 struct Member {
@@ -60,7 +55,7 @@ impl Plan {
         let (batch_job, pid, unix_s) = (launcher::batch_job(), std::process::id(), unix_time().as_secs());
         let output =
             Output::choose(&settings, &Facts { program: &program, batch_job, job, pid, ranks, unix_s, spawned });
-        Self { settings, output, job, spawned, is_agreed }
+        Self { settings, output, job, spawned }
     }
 
     /// For a rank that does not communicate.
@@ -91,35 +86,42 @@ impl Start {
         Self { origin: Reading::now() }
     }
 
-    pub fn world_is_ready(&self) -> Option<()> {
+    /// The answer is the recorder, if this has opened it.
+    pub fn world_is_ready(&self) -> Option<&'static Recorder> {
         let mpi = abi::mpi().filter(|_| !HAS_WORLD.swap(true, Relaxed))?;
         let member = member_of_world(mpi)?;
         let settings = own_settings(member);
         let agreed = (settings.options.gather == Gather::Mpi).then(|| agree(mpi, &settings, member)).flatten();
-        let plan = agreed.unwrap_or_else(|| Plan::alone(settings, member));
-        let Some(recorder) = record::recorder() else { return open(mpi, plan, member, self.origin, true).map(drop) };
-        // A session came first, and opened the ledger.
-        if plan.is_agreed {
-            recorder.ledger.header.job.set(plan.job);
+        let (plan, tool_comm) =
+            agreed.map_or_else(|| (Plan::alone(settings, member), None), |(plan, comm)| (plan, Some(comm)));
+        let (job_id, options, earlier) = (plan.job, plan.settings.options.clone(), record::recorder());
+        // A session may have come first, and opened the ledger.
+        let recorder = earlier.inspect(|recorder| reopen(recorder)).or_else(|| open(mpi, plan, member, self.origin))?;
+        if let Some((job, tool_comm)) = super::job().zip(tool_comm) {
+            recorder.ledger.header.job.set(job_id);
             recorder.ledger.set_flag(flag::JOB_AGREED);
+            recorder
+                .sync_time
+                .get_or_init(|| SyncTime::new(job.tool_comm.get_or_init(|| tool_comm), options, member.rank));
         }
-        reopen(recorder);
         add_world(recorder);
-        Some(())
+        earlier.is_none().then_some(recorder)
     }
 
-    pub fn session_is_ready(&self, session: Handle) -> Option<()> {
+    /// Likewise.
+    pub fn session_is_ready(&self, session: Handle) -> Option<&'static Recorder> {
         static ONE_AT_A_TIME: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
         let (mpi, _turn) = (abi::mpi().filter(|_| !record::is_closed())?, ONE_AT_A_TIME.lock());
-        World::open_session(session);
-        if let Some(recorder) = record::recorder() {
-            recorder.threaded.store(true, Relaxed);
-            reopen(recorder);
-            return Some(());
-        }
-        let (rank, ranks) = mpi.world_of_session(session)?.rank_and_size()?;
-        let member = Member { rank, ranks, spawned: false };
-        open(mpi, Plan::alone(own_settings(member), member), member, self.origin, false).map(drop)
+        COMMUNICATORS.world.open_session(session);
+        let earlier = record::recorder();
+        let recorder = earlier.inspect(|recorder| reopen(recorder)).or_else(|| {
+            let (rank, ranks) = mpi.world_of_session(session)?.rank_and_size()?;
+            let member = Member { rank, ranks, spawned: false };
+            open(mpi, Plan::alone(own_settings(member), member), member, self.origin)
+        })?;
+        recorder.threaded.store(true, Relaxed);
+        recorder.reroute();
+        earlier.is_none().then_some(recorder)
     }
 }
 
@@ -131,7 +133,6 @@ impl Drop for Start {
 
 /// Starts late if MPI was initialized behind our back. The other ranks may never come here, so nothing is sent.
 pub fn start_if_bypassed() -> Option<&'static Recorder> {
-    interpose::link();
     let mpi = abi::mpi().filter(|_| !record::is_closed() && STARTING.load(Relaxed) == 0)?;
     if !mpi.is_initialized() || mpi.is_finalized() || HAS_WORLD.swap(true, Relaxed) {
         return None;
@@ -142,7 +143,7 @@ pub fn start_if_bypassed() -> Option<&'static Recorder> {
             "MPI_Init bypassed fpmpi: the program or another tool defines it. The profile starts at the first call seen",
         );
     }
-    open(mpi, Plan::alone(own_settings(member), member), member, origin, true)
+    open(mpi, Plan::alone(own_settings(member), member), member, origin).inspect(|recorder| add_world(recorder))
 }
 
 fn member_of_world(mpi: &Mpi) -> Option<Member> {
@@ -151,27 +152,25 @@ fn member_of_world(mpi: &Mpi) -> Option<Member> {
 }
 
 /// Opens the private communicator, and gives every rank the plan of rank 0.
-fn agree(mpi: &'static Mpi, settings: &Settings, member: Member) -> Option<Plan> {
-    let (patience, mut has_spoken) = (Patience::new(), false);
-    let mail = Mail::open(mpi, || {
-        if patience.pause() > JOIN_NOTICE && !std::mem::replace(&mut has_spoken, true) && member.rank == 0 {
+fn agree(mpi: &'static Mpi, settings: &Settings, member: Member) -> Option<(Plan, ToolComm)> {
+    let (backoff, mut has_spoken) = (Backoff::new(), false);
+    let tool_comm = ToolComm::open(mpi, || {
+        if backoff.pause() > JOIN_NOTICE && !std::mem::replace(&mut has_spoken, true) && member.rank == 0 {
             say(
                 "still waiting for the other ranks in MPI_Init. If some of them run without fpmpi, set FPMPI_GATHER=files",
             );
         }
     })?;
     let own = (member.rank == 0).then(|| postcard::to_stdvec(&Plan::new(settings.clone(), member, true)).ok());
-    let plan: Plan = postcard::from_bytes(&mail.broadcast(own.flatten().unwrap_or_default())?).ok()?;
-    CHANNEL.set(Channel { mail, options: plan.settings.options.clone() }).ok()?;
+    let plan: Plan = postcard::from_bytes(&tool_comm.broadcast(own.flatten().unwrap_or_default())?).ok()?;
     mpi.at_finalize(finish::merge_now)?;
-    Some(plan)
+    Some((plan, tool_comm))
 }
 
 fn add_world(recorder: &Recorder) {
-    World::initialized(recorder.mpi);
-    communicators::register_predefined(recorder);
-    EPOCH.advance();
-    interpose::reroute();
+    recorder.threaded.fetch_or(recorder.mpi.is_thread_multiple(), Relaxed);
+    COMMUNICATORS.register_predefined(recorder.mpi, &recorder.ledger);
+    recorder.reroute();
 }
 
 /// Takes up a ledger that the end of the last session had closed.
@@ -191,49 +190,53 @@ fn call_cost_milliticks() -> u64 {
     (0..4).map(round).min().unwrap_or(0) * 1400 / PAIRS
 }
 
-fn open(mpi: &'static Mpi, plan: Plan, member: Member, origin: Reading, has_world: bool) -> Option<&'static Recorder> {
-    let plan = PLAN.get_or_init(|| plan);
-    let (settings, pid) = (&plan.settings, std::process::id());
-    if settings.debug {
-        failure::enable_debug();
+fn open_ledger(plan: &Plan, rank: u32) -> Option<Ledger> {
+    let chosen = plan.settings.ledger_directory.as_deref().map(output::user_path);
+    let ledger = Ledger::create(ledger::node_local_places(chosen.as_deref(), plan.job, rank), |place, error| {
+        let message = || format!("cannot keep a ledger in {}: {error}", place.directory().display());
+        if chosen.is_some() && rank == 0 {
+            say(&format!("FPMPI_LEDGER_DIR: {}; a killed job will leave no profile", message()));
+        } else {
+            debug(message);
+        }
+    });
+    ledger.map_err(|error| say(&format!("no memory for a profile: {error}"))).ok()
+}
+
+fn open(mpi: &'static Mpi, plan: Plan, member: Member, origin: Reading) -> Option<&'static Recorder> {
+    if plan.settings.debug {
+        messages::enable_debug();
     }
-    let ledger = endings::open_ledger(plan, member.rank)
-        .map_err(|error| say(&format!("no memory for a profile: {error}")))
-        .ok()?;
-    describe(&ledger, mpi, plan, member, origin);
+    let saved_place = Place::new(&places::saved_directory(&plan.output.directory(), plan.job), plan.job, member.rank)?;
+    let (ledger, pid) = (open_ledger(&plan, member.rank)?, std::process::id());
+    describe(&ledger, mpi, &plan, member, origin);
     ledger.header.pid.set(pid.into());
     ledger.header.process_start.set(process::start_time(pid).unwrap_or(0));
     ledger.header.call_cost_milliticks.set(call_cost_milliticks());
     if member.rank == 0 {
-        interpose::report_bypassed();
-        output::log_for_run(settings, plan.output.path());
+        output::log_for_run(&plan.settings, plan.output.path());
     }
-    let options: Options = settings.options.clone();
-    let recorder = record::open(Recorder {
-        mpi,
-        ledger,
-        excluded: options.excluded.iter().filter_map(|name| routines::find(name)).collect(),
-        options,
-        threaded: (!has_world || mpi.is_thread_multiple()).into(),
-        must_panic: settings.must_panic.into(),
-        origin,
+    debug(|| format!("rank {} profiles {} for {}", member.rank, mpi.name, plan.output.path().display()));
+    let recorder = Recorder::new(mpi, ledger, plan.settings.options.clone(), origin);
+    recorder.must_panic.store(plan.settings.must_panic, Relaxed);
+    let (tool_comm, background, finish) = Default::default();
+    let job = JOB.get_or_init(|| {
+        Box::new(Job { plan, pid, saved_copy: SavedCopy::new(saved_place), tool_comm, background, finish })
     });
-    if has_world {
-        add_world(recorder);
-    }
-    super::apply_level();
-    interpose::adapt_loaded_modules();
-    endings::prepare(plan, recorder);
-    watcher::start(recorder, settings);
-    failure::debug(|| format!("rank {} profiles {} for {}", member.rank, mpi.name, plan.output.path().display()));
+    let recorder = record::open(recorder);
+    endings::watch();
+    job.background.start(recorder, &job.plan.settings);
+    Some(recorder)
+}
 
+/// The last step of a start, so that none of ours counts as the program's time.
+pub fn begin_wall_time(recorder: &Recorder) {
     let header = recorder.ledger.header;
     header.start_unix_ns.set(unix_time().as_nanos() as u64);
     set_instant(&header.start, Reading::now());
     recorder.ledger.stamp();
     header.magic.set(layout::MAGIC);
     regions::begin_early_ones();
-    Some(recorder)
 }
 
 fn describe(ledger: &Ledger, mpi: &Mpi, plan: &Plan, member: Member, origin: Reading) {
@@ -243,8 +246,7 @@ fn describe(ledger: &Ledger, mpi: &Mpi, plan: &Plan, member: Member, origin: Rea
     header.ranks.set(member.ranks.into());
     set_instant(&header.origin, origin);
     set_instant(&header.start, origin);
-    ledger.set_flag(if plan.is_agreed { flag::JOB_AGREED } else { 0 });
-    ledger.state(&Fact::Process(Process {
+    ledger.append_fact(&Fact::Process(Process {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         command: process::command(),
         host: process::host(),

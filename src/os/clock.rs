@@ -1,6 +1,6 @@
 //! The tick counter. Ticks are kept raw; their length follows from readings of the monotonic clock along the run.
 
-use std::sync::OnceLock;
+use once_cell::race::OnceBool;
 
 /// Reads the processor's counter, which is the tick counter if [`has_counter`].
 #[inline(always)]
@@ -21,8 +21,9 @@ pub fn counter() -> u64 {
 
 /// Whether the counter runs at one rate and agrees between cores. The kernel withdraws it as a clock source if not.
 pub fn has_counter() -> bool {
-    static TRUSTED: OnceLock<bool> = OnceLock::new();
-    *TRUSTED.get_or_init(|| {
+    // A signal handler reads the clock, and must not wait for the code that it interrupted.
+    static TRUSTED: OnceBool = OnceBool::new();
+    TRUSTED.get_or_init(|| {
         let sources = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
         cfg!(not(assembly = "x86_64"))
             || std::fs::read_to_string(sources).is_ok_and(|names| names.split_whitespace().any(|name| name == "tsc"))
@@ -76,10 +77,6 @@ impl Rate {
     #[inline(always)]
     pub fn ns(self, ticks: u64) -> u64 {
         ((u128::from(ticks) * u128::from(self.ns_per_tick)) >> 32) as u64
-    }
-
-    pub fn ns_per_tick(self) -> f32 {
-        self.ns_per_tick as f32 / (1u64 << 32) as f32
     }
 
     pub fn ticks(self, ns: u64) -> u64 {

@@ -1,5 +1,6 @@
 //! The executable and the shared libraries that are loaded.
 
+use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, OsStr, c_int, c_void};
@@ -66,8 +67,9 @@ pub fn span_around(address: usize) -> Range<usize> {
 
 /// The addresses of the module that holds this library: the executable, if it was linked statically.
 pub fn own_span() -> Range<usize> {
-    static SPAN: std::sync::OnceLock<Range<usize>> = std::sync::OnceLock::new();
-    SPAN.get_or_init(|| span_around(own_span as *const () as usize)).clone()
+    // A thread that holds the loader's lock may come here, so none may wait for another's search.
+    static SPAN: OnceBox<Range<usize>> = OnceBox::new();
+    SPAN.get_or_init(|| Box::new(span_around(own_span as *const () as usize))).clone()
 }
 
 /// The names and spans of the shared libraries.

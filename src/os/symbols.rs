@@ -21,6 +21,10 @@ fn lookup(scope: *mut c_void, name: &CStr) -> Option<usize> {
 }
 
 impl Scope {
+    pub fn after_ours() -> Self {
+        Self(libc::RTLD_NEXT as usize)
+    }
+
     fn of_library(name: &CStr) -> Option<Self> {
         // SAFETY: with RTLD_NOLOAD this only takes a reference to a library that is already loaded.
         let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
@@ -52,7 +56,7 @@ fn definers(names: &[&CStr]) -> impl Iterator<Item = (Scope, Range<usize>)> {
 
 /// The scope in which the definition of `name` that follows ours is found. It stays loaded.
 pub fn scope_with(name: &CStr) -> Option<Scope> {
-    let next = Scope(libc::RTLD_NEXT as usize);
+    let next = Scope::after_ours();
     let Some(address) = next.find(name) else { return definers(&[name]).next().map(|(scope, _)| scope) };
     let holder = modules::find_map(|module| module.span().contains(&address).then(|| module.name.to_owned()));
     holder.as_deref().and_then(Scope::of_library);

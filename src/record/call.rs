@@ -1,23 +1,23 @@
 //! What a rule can ask about its call, and book for it.
 
-use super::Shard;
-use super::site::{Binding, Learnt, Slot, UNKNOWN_SIZE};
-use super::tally::Tally;
+use super::ThreadState;
+use super::call_cache::{CacheEntry, Memo, Resolved, UNKNOWN_SIZE};
+use super::site::Counters;
 use crate::abi::Mpi;
 use crate::abi::arguments::Datatype;
 use crate::abi::status::Statuses;
+use crate::objects::Comm;
+use crate::objects::requests::Pending;
 use crate::routines::RoutineId;
-use crate::semantics::communicators::Comm;
-use crate::semantics::requests::Pending;
 use fpmpi_profile::bins::{BINS, bin_of};
 use fpmpi_profile::ledger::layout::{Bin, Histograms, Partner, Thread, peer};
 use std::cell::Ref;
 use std::ffi::c_int;
 use std::sync::Arc;
 
-/// A call that has been admitted. Nothing is recorded without one. It is one pointer, so that it stays in a register.
+/// A call that has been resolved. Nothing is recorded without one. It is one pointer, so that it stays in a register.
 #[derive(Clone, Copy)]
-pub struct Call<'a>(pub(super) &'a Slot);
+pub struct Call<'a>(pub(super) &'a CacheEntry);
 
 /// A call that has returned.
 #[derive(Clone, Copy)]
@@ -27,7 +27,7 @@ pub struct Done<'a> {
     pub ticks: u64,
     /// The part of `ticks` spent in an added barrier, if there was one.
     pub barrier_ticks: Option<u64>,
-    pub statuses: Statuses,
+    pub statuses: Statuses<'a>,
 }
 
 /// The bytes of one operation.
@@ -62,15 +62,15 @@ fn count_in(bin: &Bin, bytes: u64) {
     bin.bytes.add(bytes);
 }
 
-impl Tally {
+impl Counters {
     /// The tests let the compiler drop a side that is always empty.
     #[inline(always)]
     fn book_bytes(self, volume: Volume) {
         if volume.sent != 0 {
-            self.cell.bytes_sent.add(volume.sent);
+            self.site.bytes_sent.add(volume.sent);
         }
         if volume.received != 0 {
-            self.cell.bytes_received.add(volume.received);
+            self.site.bytes_received.add(volume.received);
         }
     }
 
@@ -85,23 +85,23 @@ impl Tally {
 
 impl<'a> Call<'a> {
     #[inline(always)]
-    pub fn bound(self) -> Binding {
-        self.0.binding.get()
+    pub fn resolved(self) -> Resolved {
+        self.0.resolved.get()
     }
 
     #[inline(always)]
-    pub fn shard(self) -> &'static Shard {
-        self.bound().shard
+    pub fn thread_state(self) -> &'static ThreadState {
+        self.resolved().thread_state
     }
 
     #[inline(always)]
     pub fn thread(self) -> &'static Thread {
-        self.bound().thread
+        self.resolved().thread
     }
 
     #[inline(always)]
     pub fn mpi(self) -> &'static Mpi {
-        self.bound().mpi
+        self.resolved().mpi
     }
 
     #[inline(always)]
@@ -111,17 +111,17 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     pub fn routine(self) -> RoutineId {
-        self.bound().signature.routine as RoutineId
+        self.resolved().signature.routine as RoutineId
     }
 
     pub fn is_nested(self) -> bool {
-        !std::ptr::eq(self.thread(), self.shard().thread)
+        !std::ptr::eq(self.thread(), self.thread_state().thread)
     }
 
-    /// The cell that a persistent request books to. One made while recording is off may be started while it is on.
-    pub fn lasting_cell(self) -> u64 {
-        let is_hidden = self.is_nested() || self.shard().recorder.excluded.contains(&self.routine());
-        if is_hidden { 0 } else { self.shard().tally(self.bound().site, None).cell.id.get() }
+    /// The site that a persistent request books to. One made while recording is off may be started while it is on.
+    pub fn lasting_site_id(self) -> u64 {
+        let is_hidden = self.is_nested() || self.thread_state().recorder.excluded.contains(&self.routine());
+        if is_hidden { 0 } else { self.thread_state().counters(self.resolved().site, None).site.id.get() }
     }
 
     /// Brings the timeline up to the end of this call, and gives its ticks: none if the counter went back.
@@ -129,56 +129,59 @@ impl<'a> Call<'a> {
     #[inline(never)]
     pub(super) fn mark_timeline(self, start: u64, end: u64) -> u64 {
         if !self.is_nested() {
-            let shard = self.shard();
-            shard.timeline.mark(
-                shard.thread,
-                shard.total_ticks(),
-                if self.bound().cell == 0 { end } else { start },
+            let thread_state = self.thread_state();
+            thread_state.timeline.mark(
+                thread_state.thread,
+                thread_state.total_ticks(),
+                if self.resolved().site_id == 0 { end } else { start },
                 end,
             );
-            shard.rate.set(shard.recorder.rate());
-            shard.recorder.ledger.stamp();
+            thread_state.rate.set(thread_state.recorder.rate());
+            thread_state.recorder.ledger.stamp();
         }
         end.saturating_sub(start)
     }
 
     #[inline(always)]
-    pub(super) fn learnt(self) -> Learnt {
-        self.0.learnt.get()
+    pub(super) fn memo(self) -> Memo {
+        self.0.memo.get()
     }
 
     /// The bytes in `count` of the rule's datatype, once the call has succeeded. With `has_peer`, the rule's rank is
     /// where they go or come from, so `MPI_PROC_NULL` makes them none.
     #[inline(always)]
     pub fn own_bytes(self, count: i64, has_peer: bool) -> u64 {
-        let size = self.learnt().type_bytes;
-        (count as u64).wrapping_mul(if size == UNKNOWN_SIZE { self.learn_type(count, has_peer) } else { size })
+        let size = self.memo().type_bytes;
+        (count as u64).wrapping_mul(if size == UNKNOWN_SIZE { self.remember_type(count, has_peer) } else { size })
     }
 
     /// The datatype of an empty message may be anything, so it is not looked at.
     #[cold]
     #[inline(never)]
-    fn learn_type(self, count: i64, has_peer: bool) -> u64 {
-        let Binding { shard, mpi, signature, .. } = self.bound();
+    fn remember_type(self, count: i64, has_peer: bool) -> u64 {
+        let Resolved { thread_state, mpi, signature, .. } = self.resolved();
         let size = match count {
             _ if has_peer && signature.rank == mpi.constants.proc_null => 0,
             ..=0 => return 0,
-            _ => shard.type_size(Datatype(signature.datatype)),
+            _ => thread_state.type_size(Datatype(signature.datatype)),
         };
-        self.0.learn(|learnt| learnt.type_bytes = size).type_bytes
+        self.0.remember(|memo| memo.type_bytes = size).type_bytes
     }
 
-    /// Counts a message in `bins`, which are the same for every call of the slot.
+    /// Counts a message in `bins`, which are the same for every call of the cache entry.
     #[inline(always)]
     fn count_in(self, bytes: u64, bins: fn(&Histograms) -> &[Bin; BINS]) {
-        let (length, bin) = self.learnt().bin;
-        count_in(if length == bytes { bin } else { self.learn_bin(bytes, bins(self.bound().tally.histograms)) }, bytes);
+        let (length, bin) = self.memo().bin;
+        count_in(
+            if length == bytes { bin } else { self.remember_bin(bytes, bins(self.resolved().counters.histograms)) },
+            bytes,
+        );
     }
 
     #[cold]
     #[inline(never)]
-    fn learn_bin(self, bytes: u64, bins: &'static [Bin; BINS]) -> &'static Bin {
-        self.0.learn(|learnt| learnt.bin = (bytes, &bins[bin_of(bytes)])).bin.1
+    fn remember_bin(self, bytes: u64, bins: &'static [Bin; BINS]) -> &'static Bin {
+        self.0.remember(|memo| memo.bin = (bytes, &bins[bin_of(bytes)])).bin.1
     }
 
     #[inline(always)]
@@ -188,29 +191,30 @@ impl<'a> Call<'a> {
 
     /// Books the message of the one request that this call has completed, and the call's `ticks`, to its receive.
     #[inline(always)]
-    pub fn book_arrival(self, cell: u64, bytes: u64, ticks: u64) {
-        if (self.learnt().receiver.0 != cell || self.learnt().bin.0 != bytes) && !self.learn_receiver(cell, bytes) {
+    pub fn book_arrival(self, site_id: u64, bytes: u64, ticks: u64) {
+        if (self.memo().receiver.0 != site_id || self.memo().bin.0 != bytes) && !self.remember_receiver(site_id, bytes)
+        {
             return;
         }
-        let Learnt { receiver: (_, receiver), bin: (_, bin), .. } = self.learnt();
+        let Memo { receiver: (_, receiver), bin: (_, bin), .. } = self.memo();
         receiver.bytes_received.add(bytes);
-        receiver.completion_ticks.add(if self.bound().cell == 0 { 0 } else { ticks });
+        receiver.completion_ticks.add(if self.resolved().site_id == 0 { 0 } else { ticks });
         count_in(bin, bytes);
     }
 
     #[cold]
     #[inline(never)]
-    fn learn_receiver(self, cell: u64, bytes: u64) -> bool {
-        let Some(tally) = self.shard().own_tally(cell) else { return false };
-        self.0.learn(|learnt| learnt.receiver = (cell, tally.cell));
-        self.learn_bin(bytes, &tally.histograms.sizes);
+    fn remember_receiver(self, site_id: u64, bytes: u64) -> bool {
+        let Some(counters) = self.thread_state().own_counters(site_id) else { return false };
+        self.0.remember(|memo| memo.receiver = (site_id, counters.site));
+        self.remember_bin(bytes, &counters.histograms.sizes);
         true
     }
 
-    /// Any rank of the call's communicator, as a peer of the ledger. That of the rule's own rank is in the binding.
+    /// Any rank of the call's communicator, as a peer of the ledger. That of the rule's own rank is in the cache entry.
     #[inline(never)]
     pub fn world_rank(self, rank: i32) -> u64 {
-        self.shard().world_rank(self.comm().as_deref(), rank)
+        self.thread_state().world_rank(self.comm().as_deref(), rank)
     }
 
     /// Shows whom the call in progress is with.
@@ -224,39 +228,44 @@ impl<'a> Call<'a> {
     /// The record of sends to the rule's rank, or of one-sided calls with that target.
     #[inline(always)]
     fn partner(self, one_sided: bool) -> &'static Partner {
-        self.learnt().partner.unwrap_or_else(|| self.meet_partner(one_sided))
+        self.memo().partner.unwrap_or_else(|| self.meet_partner(one_sided))
     }
 
     #[cold]
     #[inline(never)]
     fn meet_partner(self, one_sided: bool) -> &'static Partner {
-        let Binding { shard, peer, partners, cell, signature, .. } = self.bound();
-        let is_recorded = partners && cell != 0 && peer != peer::NONE;
+        let Resolved { thread_state, peer, partners, site_id, signature, .. } = self.resolved();
+        let is_recorded = partners && site_id != 0 && peer != peer::NONE;
         if is_recorded && !one_sided {
             self.comm().iter().for_each(|comm| comm.note_distance(signature.rank));
         }
-        let partner = if is_recorded { shard.partner(peer, one_sided) } else { shard.unrecorded_partner };
-        self.0.learn(|learnt| learnt.partner = Some(partner));
+        let partner = if is_recorded { thread_state.partner(peer, one_sided) } else { thread_state.unrecorded_partner };
+        self.0.remember(|memo| memo.partner = Some(partner));
         partner
     }
 
     #[inline(always)]
-    fn book_send_with(self, partner: &Partner, bytes: u64, cell: u64, tag: u32) {
+    fn book_send_with(self, partner: &Partner, bytes: u64, site_id: u64, tag: u32) {
         partner.messages.add(1);
-        partner.bytes_sent.add(bytes & self.bound().volume_mask);
-        partner.last_send.set(cell << 32 | u64::from(tag));
+        partner.bytes_sent.add(bytes & self.resolved().volume_mask);
+        partner.last_send.set(site_id << 32 | u64::from(tag));
     }
 
     /// Books a message to the rule's rank.
     #[inline(always)]
     pub fn book_send(self, tag: i32, bytes: u64) {
-        self.book_send_with(self.partner(false), bytes, self.bound().cell, tag as u32);
+        self.book_send_with(self.partner(false), bytes, self.resolved().site_id, tag as u32);
     }
 
     /// Books the message of a persistent send that this call starts.
     pub fn book_started_send(self, send: Pending) {
-        if self.bound().partners {
-            self.book_send_with(self.shard().partner(send.peer, false), send.bytes, send.cell, send.tag as u32);
+        if self.resolved().partners {
+            self.book_send_with(
+                self.thread_state().partner(send.peer, false),
+                send.bytes,
+                send.site_id,
+                send.tag as u32,
+            );
         }
     }
 
@@ -265,8 +274,8 @@ impl<'a> Call<'a> {
     pub fn book_access(self, volume: Volume) {
         let partner = self.partner(true);
         partner.messages.add(1);
-        partner.bytes_sent.add(volume.sent & self.bound().volume_mask);
-        partner.bytes_received.add(volume.received & self.bound().volume_mask);
+        partner.bytes_sent.add(volume.sent & self.resolved().volume_mask);
+        partner.bytes_received.add(volume.received & self.resolved().volume_mask);
     }
 }
 
@@ -278,7 +287,7 @@ impl Done<'_> {
 
     #[inline(always)]
     pub fn book(self, volume: Volume) {
-        self.call.bound().tally.book_bytes(volume);
+        self.call.resolved().counters.book_bytes(volume);
         if let Some(length) = volume.length {
             self.call.count_in(length, |histograms| &histograms.sizes);
         }
@@ -287,8 +296,8 @@ impl Done<'_> {
     /// Books a poll that found something.
     #[inline(always)]
     pub fn book_success(self) {
-        let cell = self.call.bound().tally.cell;
-        cell.successes.add(1);
-        cell.success_ticks.add(self.ticks);
+        let site = self.call.resolved().counters.site;
+        site.successes.add(1);
+        site.success_ticks.add(self.ticks);
     }
 }

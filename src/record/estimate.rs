@@ -5,6 +5,7 @@
 
 use super::Done;
 use super::call::Call;
+use crate::config::CONTROL;
 use crate::os::clock::Rate;
 use crate::routines::{Class, ROUTINES};
 use fpmpi_profile::bins::{BINS, bin_of};
@@ -64,8 +65,8 @@ impl Done<'_> {
     /// Whether the call is known at a glance not to have waited.
     #[inline(always)]
     pub fn is_usual(self, bytes: u64) -> bool {
-        let (length, floor) = self.call.learnt().floor;
-        length == bytes && floor.get().is_usual(self.ticks, self.call.bound().slack_ticks)
+        let (length, floor) = self.call.memo().floor;
+        length == bytes && floor.get().is_usual(self.ticks, self.call.resolved().slack_ticks)
     }
 
     /// Estimates the waiting and books it to `peer`, which is looked up only if there was some.
@@ -83,31 +84,32 @@ impl Call<'_> {
     #[cold]
     #[inline(never)]
     fn excess(self, ticks: u64, bytes: u64) -> u64 {
-        let floor = self.0.learn(|learnt| learnt.floor = (bytes, self.bound().site.floors.of(bytes))).floor.1;
-        if floor.get().is_usual(ticks, self.bound().slack_ticks) {
+        let floor = self.0.remember(|memo| memo.floor = (bytes, self.resolved().site.floors.of(bytes))).floor.1;
+        if floor.get().is_usual(ticks, self.resolved().slack_ticks) {
             return 0;
         }
         let is_point_to_point = matches!(
             ROUTINES[self.routine()].class,
             Class::Send | Class::Receive | Class::SendReceive | Class::Probe | Class::Completion
         );
-        let excess = self.bound().site.floors.excess(ticks, bytes, self.shard().rate.get());
-        let is_too_small = is_point_to_point && bytes < self.shard().recorder.wait_min_bytes();
-        if is_too_small || excess <= self.bound().slack_ticks { 0 } else { excess }
+        let excess = self.resolved().site.floors.excess(ticks, bytes, self.thread_state().rate.get());
+        let is_too_small = is_point_to_point && bytes < CONTROL.wait_min_bytes(&self.thread_state().recorder.options);
+        if is_too_small || excess <= self.resolved().slack_ticks { 0 } else { excess }
     }
 
     #[inline(always)]
     pub fn books_waiting(self) -> bool {
-        self.bound().slack_ticks != u64::MAX
+        self.resolved().slack_ticks != u64::MAX
     }
 
     #[cold]
     #[inline(never)]
     pub fn blame(self, ticks: u64, peer: u64) {
         let is_for_peer = |waiting: &&Waiting| waiting.peer.get() == peer;
-        let waiting = self.learnt().waiting.filter(is_for_peer).unwrap_or_else(|| {
-            let waiting = self.shard().waiting(self.bound().cell, peer, self.shard().rate.get().ns(ticks));
-            self.0.learn(|learnt| learnt.waiting = Some(waiting));
+        let waiting = self.memo().waiting.filter(is_for_peer).unwrap_or_else(|| {
+            let waiting =
+                self.thread_state().waiting(self.resolved().site_id, peer, self.thread_state().rate.get().ns(ticks));
+            self.0.remember(|memo| memo.waiting = Some(waiting));
             waiting
         });
         waiting.estimated_ticks.add(ticks);

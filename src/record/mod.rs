@@ -1,30 +1,38 @@
 //! Times a call and writes it into the ledger.
 
-mod admit;
 mod call;
-pub mod control;
+mod call_cache;
 mod estimate;
-pub mod ledger;
 pub mod regions;
+mod resolve;
+mod routing;
 mod rule;
-mod shard;
 mod site;
-pub mod tally;
+mod site_table;
+mod sync_time;
+mod thread_state;
 mod timeline;
 
-pub use admit::{close_abandoned_call, general, warm};
 pub use call::{Call, Done, Volume};
+pub use resolve::{cached, close_abandoned_call, general};
 pub use rule::{Rule, run};
-pub use shard::{Shard, THREADS};
-pub use site::{Slots, shard_of};
+pub use site::Counters;
+pub use thread_state::ThreadState;
 
 use crate::abi::Mpi;
+use crate::config::{CONTROL, Features};
+use crate::ledger::Ledger;
+use crate::objects::EPOCH;
 use crate::os::clock::{Rate, Reading};
-use crate::routines::RoutineId;
+use crate::routines::{self, RoutineId};
+use crate::sync::SyncTime;
+use fpmpi_profile::ledger::layout::Thread;
 use fpmpi_profile::model::Options;
-use ledger::Ledger;
+use once_cell::race::OnceRef;
+use parking_lot::Mutex;
+use site_table::SiteTable;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// What all threads of a rank record with.
 pub struct Recorder {
@@ -37,9 +45,17 @@ pub struct Recorder {
     /// `FPMPI_PROF_DEBUG=panic`: fail on purpose, to show that the job survives it.
     pub must_panic: AtomicBool,
     pub origin: Reading,
+    pub sites: SiteTable,
+    /// The record of every thread that has called MPI.
+    pub threads: Mutex<Vec<&'static Thread>>,
+    /// Set once all ranks are known to have the library.
+    pub sync_time: OnceLock<SyncTime>,
+    regions: regions::RankRegions,
+    /// The rate when the first thread came. Every timeline has slices of one length, so that they can be overlaid.
+    first_rate: OnceLock<Rate>,
 }
 
-static RECORDER: OnceLock<Recorder> = OnceLock::new();
+static RECORDER: OnceRef<'static, Recorder> = OnceRef::new();
 static CLOSED: AtomicBool = AtomicBool::new(false);
 
 /// The recorder, from the end of `MPI_Init` until the profile is made.
@@ -47,14 +63,19 @@ pub fn recorder() -> Option<&'static Recorder> {
     RECORDER.get().filter(|_| !CLOSED.load(Relaxed))
 }
 
+pub fn even_if_closed() -> Option<&'static Recorder> {
+    RECORDER.get()
+}
+
 pub fn open(recorder: Recorder) -> &'static Recorder {
-    RECORDER.get_or_init(|| recorder)
+    RECORDER.get_or_init(|| Box::leak(Box::new(recorder)))
 }
 
 /// From now on calls are only forwarded.
 pub fn close() {
     CLOSED.store(true, Relaxed);
     EPOCH.advance();
+    crate::routes::redirect(|_| crate::routes::Destination::Next);
 }
 
 pub fn is_closed() -> bool {
@@ -62,29 +83,29 @@ pub fn is_closed() -> bool {
 }
 
 impl Recorder {
+    pub fn new(mpi: &'static Mpi, ledger: Ledger, options: Options, origin: Reading) -> Self {
+        Self {
+            mpi,
+            ledger,
+            excluded: options.excluded.iter().filter_map(|name| routines::find(name)).collect(),
+            options,
+            threaded: false.into(),
+            must_panic: false.into(),
+            origin,
+            sites: SiteTable::new(),
+            threads: Mutex::default(),
+            sync_time: OnceLock::new(),
+            regions: regions::RankRegions::default(),
+            first_rate: OnceLock::new(),
+        }
+    }
+
     /// The length of a tick, over the run so far.
     pub fn rate(&self) -> Rate {
         Rate::between(self.origin, Reading::now())
     }
-}
 
-/// A count that makes threads' caches stale when it advances. It has a cache line to itself.
-#[repr(align(64))]
-pub struct Epoch(AtomicU64);
-
-impl Epoch {
-    #[inline(always)]
-    pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-
-    /// The program's own synchronization orders this before any call that depends on it.
-    pub fn advance(&self) {
-        self.0.fetch_add(1, Relaxed);
+    pub fn features(&self) -> Features {
+        CONTROL.features(&self.options)
     }
 }
-
-/// Advances when a setting changes, or any handle may have changed its meaning.
-pub static EPOCH: Epoch = Epoch(AtomicU64::new(1));
-/// Advances, with the other, when that is a handle of a communicator, window or file.
-pub static COMM_EPOCH: Epoch = Epoch(AtomicU64::new(1));

@@ -1,8 +1,8 @@
 //! Regions, which a thread opens and closes, and phases, which a rank names as they end.
 
-use super::ledger::add_shared;
-use super::{Recorder, Shard, recorder, tally};
-use crate::failure::say;
+use super::{Recorder, ThreadState, recorder};
+use crate::ledger::add_shared;
+use crate::messages::say;
 use crate::os::clock;
 use crate::routines::RoutineId;
 use fpmpi_profile::ledger::layout::{Fact, PhaseRow, Region, flag};
@@ -14,10 +14,16 @@ const MAX_NAMES: usize = 1024;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_DEPTH: usize = 64;
 
-/// Ids by enclosing region, name, and whether it is a phase.
-static NAMES: Mutex<BTreeMap<(u32, String, bool), u32>> = Mutex::new(BTreeMap::new());
 /// The regions that were opened before `MPI_Init` and are still open.
 static EARLY: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
+
+/// What a rank's threads share.
+#[derive(Default)]
+pub(super) struct RankRegions {
+    /// Ids by enclosing region, name, and whether it is a phase.
+    names: Mutex<BTreeMap<(u32, String, bool), u32>>,
+    phases: Mutex<Phases>,
+}
 
 #[derive(Default)]
 pub struct OpenRegions {
@@ -32,7 +38,7 @@ pub struct OpenRegions {
 fn id_of(recorder: &Recorder, parent: u32, name: &[u8], phase: bool) -> (u32, bool) {
     let name = String::from_utf8_lossy(name);
     let mut key = (parent, if name.is_empty() { "(unnamed)" } else { &name }.to_owned(), phase);
-    let mut names = NAMES.lock();
+    let mut names = recorder.regions.names.lock();
     let has_room = names.len() < MAX_NAMES || names.contains_key(&key);
     if !has_room {
         recorder.ledger.set_flag(flag::REGIONS_FULL);
@@ -40,7 +46,7 @@ fn id_of(recorder: &Recorder, parent: u32, name: &[u8], phase: bool) -> (u32, bo
     }
     let id = names.len() as u32 + 1;
     let id = *names.entry(key).or_insert_with_key(|(parent, name, _)| {
-        recorder.ledger.state(&Fact::Region { id, parent: *parent, name: name.clone(), phase });
+        recorder.ledger.append_fact(&Fact::Region { id, parent: *parent, name: name.clone(), phase });
         id
     });
     (id, has_room)
@@ -55,7 +61,7 @@ fn new_record(recorder: &Recorder, id: u32) -> &'static Region {
     recorder.ledger.append(|region: &Region| region.id.set(id.into()))
 }
 
-impl Shard {
+impl ThreadState {
     /// The id of the innermost open region, or 0.
     pub fn region(&self) -> u32 {
         (self.region_salt.get() >> 40) as u32
@@ -103,7 +109,7 @@ impl Shard {
 
 pub fn begin(name: &[u8]) {
     match recorder() {
-        Some(recorder) => Shard::current(recorder).begin_region(shortened(name)),
+        Some(recorder) => ThreadState::current(recorder).begin_region(shortened(name)),
         None => {
             let mut early = EARLY.lock();
             if early.len() < MAX_DEPTH {
@@ -119,7 +125,7 @@ pub fn end() {
         return;
     };
     let header = recorder.ledger.header;
-    if !Shard::current(recorder).end_region() && add_shared(&header.unmatched_region_ends, 1) == 0 {
+    if !ThreadState::current(recorder).end_region() && add_shared(&header.unmatched_region_ends, 1) == 0 {
         say(&format!("rank {} called fpmpi_region_end with no region open; the call is ignored", header.rank.get()));
     }
 }
@@ -143,10 +149,8 @@ struct Phases {
 }
 
 pub fn end_phase(name: &[u8]) {
-    static PHASES: Mutex<Option<Phases>> = Mutex::new(None);
     let Some(recorder) = recorder() else { return };
-    let mut phases = PHASES.lock();
-    let (phases, now) = (phases.get_or_insert_default(), clock::ticks());
+    let (phases, now) = (&mut *recorder.regions.phases.lock(), clock::ticks());
     let (id, _) = id_of(recorder, 0, shortened(name), true);
     let phase = *phases.records.entry(id).or_insert_with(|| new_record(recorder, id));
     phase.visits.add(1);
@@ -155,9 +159,9 @@ pub fn end_phase(name: &[u8]) {
         .add(now.saturating_sub(phases.last_end.replace(now).unwrap_or(recorder.ledger.header.start.ticks.get())));
 
     let mut totals = FxHashMap::<RoutineId, Totals>::default();
-    for entry in tally::all() {
-        let cell = entry.tally.cell;
-        let words = [&cell.calls, &cell.ticks, &cell.bytes_sent, &cell.bytes_received];
+    for entry in recorder.sites.all() {
+        let site = entry.counters.site;
+        let words = [&site.calls, &site.ticks, &site.bytes_sent, &site.bytes_received];
         totals
             .entry(entry.key.routine)
             .or_default()

@@ -1,11 +1,11 @@
 //! The hot path: forwards one call, times it, and has its rule book the rest.
 
-use super::{Call, Done, Shard};
+use super::{Call, Done, ThreadState};
 use crate::abi::arguments::{Datatype, Scope};
-use crate::abi::status::{Room, Statuses};
-use crate::failure::shield;
-use crate::job::settle::Method;
+use crate::abi::status::{Room, StatusArgument};
+use crate::guard::catch_panic;
 use crate::os::clock;
+use crate::sync::Method;
 use fpmpi_profile::ledger::layout::AWAITED;
 use std::ffi::c_int;
 
@@ -15,9 +15,9 @@ pub trait Rule<Held: Default = ()>: Copy {
     /// The call may be a blocking collective.
     const COLLECTIVE: bool = false;
 
-    /// The scope, the rank and the datatype are looked up once for each slot, and are part of its key.
+    /// The scope, the rank and the datatype are looked up once for each cache entry, and are part of its key.
     #[inline(always)]
-    fn scope(&self, _shard: &Shard) -> Option<Scope> {
+    fn scope(&self, _shard: &ThreadState) -> Option<Scope> {
         None
     }
 
@@ -33,13 +33,13 @@ pub trait Rule<Held: Default = ()>: Copy {
 
     /// The program's status argument, if the wrapper passes it through us.
     #[inline(always)]
-    fn statuses(&self) -> Statuses {
-        Statuses::NONE
+    fn statuses(&self) -> StatusArgument<'_> {
+        StatusArgument::NONE
     }
 
     /// The room for statuses that the program ignores; `None` if `after` does not read them.
     #[inline(always)]
-    fn room<'a>(&self, _held: &'a mut Held, on_stack: &'a mut [Room]) -> Option<&'a mut [Room]> {
+    fn room<'a>(&self, _held: &mut Held, on_stack: &'a [Room]) -> Option<&'a [Room]> {
         Some(on_stack)
     }
 
@@ -64,7 +64,7 @@ pub trait Rule<Held: Default = ()>: Copy {
     }
 }
 
-/// Forwards the call and records it. Once warm it takes no lock and makes no other call.
+/// Forwards the call and records it. Once cached it takes no lock and makes no other call.
 ///
 /// `HOT` promises that the tick counter is the processor's, that no barrier is to be added, and that `start` was read
 /// on entry. Reading it first lets the processor overlap our lookups with the start of MPI's own work.
@@ -76,46 +76,46 @@ pub fn run<const HOT: bool, Held: Default, R: Rule<Held>>(
     forward: impl Fn(usize) -> c_int,
 ) -> c_int {
     let now = || if HOT { clock::counter() } else { clock::ticks() };
-    let Some(mut held) = shield(
+    let Some(mut held) = catch_panic(
         #[inline(always)]
         move || rule.before(call),
     ) else {
-        return forward(rule.statuses().address());
+        return forward(rule.statuses().unread().address());
     };
-    let mut on_stack = [Room::uninit(); AWAITED];
-    let statuses = match rule.room(&mut held, &mut on_stack) {
+    let on_stack = [const { Room::new() }; AWAITED];
+    let statuses = match rule.room(&mut held, &on_stack) {
         Some(room) => rule.statuses().or_in(call.mpi(), room),
-        None => rule.statuses(),
+        None => rule.statuses().unread(),
     };
-    let bound = call.bound();
-    bound.thread.site_id.set(bound.cell);
+    let resolved = call.resolved();
+    resolved.thread.site_id.set(resolved.site_id);
     if R::COLLECTIVE {
-        bound.collectives.add(1);
+        resolved.collectives.add(1);
     }
 
     let start = if HOT { start } else { now() };
-    bound.thread.entered_ticks.set(start);
+    resolved.thread.entered_ticks.set(start);
     let mut barrier_ticks = None;
-    if !HOT && R::COLLECTIVE && bound.sync == Some(Method::Barrier) {
-        bound.mpi.barrier(bound.signature.handle);
+    if !HOT && R::COLLECTIVE && resolved.sync == Some(Method::Barrier) {
+        resolved.mpi.barrier(resolved.signature.handle);
         barrier_ticks = Some(now().saturating_sub(start));
     }
     let code = forward(statuses.address());
     let end = now();
 
-    shield(
+    catch_panic(
         #[inline(always)]
         move || {
             let (mut ticks, went_back) = end.overflowing_sub(start);
-            if went_back || call.shard().timeline.is_due(end) {
+            if went_back || call.thread_state().timeline.is_due(end) {
                 ticks = call.mark_timeline(start, end);
             }
-            let bound = call.bound();
-            bound.tally.cell.calls.add(1);
-            bound.tally.cell.ticks.add(ticks);
-            bound.tally.histograms.count_latency(ticks);
-            bound.thread.left_ticks.set(end);
-            bound.thread.entered_ticks.set(0);
+            let resolved = call.resolved();
+            resolved.counters.site.calls.add(1);
+            resolved.counters.site.ticks.add(ticks);
+            resolved.counters.histograms.count_latency(ticks);
+            resolved.thread.left_ticks.set(end);
+            resolved.thread.entered_ticks.set(0);
             rule.after(Done { call, code, ticks, barrier_ticks, statuses }, held);
         },
     );

@@ -1,0 +1,8 @@
+//! What the user asks for: settings from the environment, and levels from `MPI_Pcontrol`.
+
+mod control;
+pub mod masks;
+mod settings;
+
+pub use control::{CONTROL, Features};
+pub use settings::Settings;

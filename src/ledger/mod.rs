@@ -1,0 +1,211 @@
+//! Writes the ledger: appends records to a mapping of a node-local file, and copies it out.
+
+mod files;
+mod names;
+
+pub use files::{Place, SavedCopy, node_local_places};
+pub use names::UNKNOWN_CALLERS;
+
+use crate::os::clock::Reading;
+use crate::os::files::{PrivateDirectory, reserve};
+use crate::os::mapping::Segments;
+use crate::os::process;
+use fpmpi_profile::ledger::layout::{self, Fact, Header, Instant, Record, Word, flag, record_word};
+use parking_lot::Mutex;
+use std::fs::File;
+use std::io;
+use std::mem::{offset_of, take};
+use std::sync::atomic::{AtomicBool, Ordering};
+use zerocopy::{FromBytes, FromZeros, IntoBytes, KnownLayout};
+
+/// Segments are multiples of this, which is a multiple of every page size.
+const SMALLEST_SEGMENT: u64 = 128 << 10;
+const LARGEST_SEGMENT: u64 = 8 << 20;
+
+pub struct Ledger {
+    pub header: &'static Header,
+    /// The file that is mapped. It is opened by name whenever it grows: the program may close or reuse a descriptor.
+    pub file: Option<Place>,
+    segments: Box<Segments>,
+    room: Mutex<Room>,
+    names: Mutex<names::Names>,
+    is_stamping: AtomicBool,
+}
+
+/// What is left of the latest segment.
+struct Room {
+    free: &'static mut [u8],
+    mapped: u64,
+}
+
+/// A record that is in no ledger, for figures that nobody will read.
+pub fn scratch<T: FromZeros>() -> &'static T {
+    Box::leak(Box::new(T::new_zeroed()))
+}
+
+fn map_file(segments: &Segments, file: &File, offset: u64, bytes: u64) -> io::Result<&'static mut [u8]> {
+    reserve(file, offset, bytes)?;
+    segments.add(bytes as usize, Some((file, offset)))
+}
+
+fn view<T: FromBytes + IntoBytes + KnownLayout>(bytes: &'static mut [u8]) -> &'static T {
+    T::mut_from_bytes(bytes).map_err(drop).expect("records are made of aligned words")
+}
+
+pub fn set_instant(instant: &Instant, reading: Reading) {
+    instant.ticks.set(reading.ticks);
+    instant.monotonic_ns.set(reading.monotonic_ns);
+}
+
+impl Ledger {
+    /// A ledger in the first of `places` that has room, or else in memory. `refused` hears of each that fails.
+    pub fn create(places: Vec<Place>, mut refused: impl FnMut(&Place, io::Error)) -> io::Result<Self> {
+        let segments = Box::new(Segments::new());
+        let in_file = |place: &Place| {
+            let directory = PrivateDirectory::open(&place.directory)?;
+            map_file(&segments, &directory.create(&place.name)?, 0, SMALLEST_SEGMENT)
+                .inspect_err(|_| directory.remove(&place.name))
+        };
+        let mapped = places.into_iter().find_map(|place| match in_file(&place) {
+            Ok(bytes) => Some((bytes, Some(place))),
+            Err(error) => {
+                refused(&place, error);
+                None
+            }
+        });
+        let (bytes, file) = match mapped {
+            Some(mapped) => mapped,
+            None => (segments.add(SMALLEST_SEGMENT as usize, None)?, None),
+        };
+        let (header, free) = bytes.split_at_mut(size_of::<Header>());
+        let header: &Header = view(header);
+        header.begin();
+        Ok(Self {
+            header,
+            file,
+            segments,
+            names: Mutex::default(),
+            room: Mutex::new(Room { free, mapped: SMALLEST_SEGMENT }),
+            is_stamping: false.into(),
+        })
+    }
+
+    pub fn set_flag(&self, flag: u64) {
+        self.header.flags.0.fetch_or(flag, Ordering::Relaxed);
+    }
+
+    fn grow(&self, room: &mut Room, needed: u64) -> Option<()> {
+        let bytes = room.mapped.min(LARGEST_SEGMENT).max(needed).next_multiple_of(SMALLEST_SEGMENT);
+        if room.mapped + bytes > layout::MAX_BYTES {
+            return None;
+        }
+        let file = self.file.as_ref().filter(|_| self.header.flags.get() & flag::FILE_SHORT == 0);
+        let in_file = |place: &Place| {
+            map_file(
+                &self.segments,
+                &PrivateDirectory::open_existing(&place.directory)?.reopen(&place.name)?,
+                room.mapped,
+                bytes,
+            )
+        };
+        let segment = match file.map(in_file) {
+            Some(Ok(segment)) => segment,
+            failed => {
+                self.set_flag(failed.map_or(0, |_| flag::FILE_SHORT));
+                self.segments.add(bytes as usize, None).ok()?
+            }
+        };
+        let rest = std::mem::replace(&mut room.free, segment);
+        if let Some(payload) = rest.len().checked_sub(8) {
+            rest[..8].copy_from_slice(&record_word(layout::PADDING, payload as u32).to_ne_bytes());
+        }
+        room.mapped += bytes;
+        Some(())
+    }
+
+    /// Appends `bytes` for `fill` to write, and only then shows them to readers.
+    fn append_bytes<T>(&self, kind: u32, bytes: usize, fill: impl FnOnce(&'static mut [u8]) -> T) -> Option<T> {
+        let mut room = self.room.lock();
+        if room.free.len() < 8 + bytes && self.grow(&mut room, 8 + bytes as u64).is_none() {
+            self.set_flag(flag::FULL);
+            return None;
+        }
+        let (record, free) = take(&mut room.free).split_at_mut(8 + bytes);
+        room.free = free;
+        let (word, payload) = record.split_at_mut(8);
+        word.copy_from_slice(&record_word(kind, bytes as u32).to_ne_bytes());
+        let filled = fill(payload);
+        self.header.used.0.store(room.mapped - room.free.len() as u64, Ordering::Release);
+        Some(filled)
+    }
+
+    /// A new record, whose key `identify` sets. Once the ledger is full it is a scratch record.
+    pub fn append<T: Record>(&self, identify: impl Fn(&T)) -> &'static T {
+        let identified = |record: &'static T| {
+            identify(record);
+            record
+        };
+        self.append_bytes(T::KIND, size_of::<T>(), |bytes| identified(view(bytes)))
+            .unwrap_or_else(|| identified(scratch()))
+    }
+
+    pub fn append_fact(&self, fact: &Fact) {
+        let json = serde_json::to_vec(fact).expect("a fact is plain data");
+        self.append_bytes(layout::FACT, json.len().next_multiple_of(8), |bytes| {
+            bytes.fill(b' ');
+            bytes[..json.len()].copy_from_slice(&json);
+        });
+    }
+
+    /// Notes that the rank is alive now. This is safe in a signal handler.
+    pub fn stamp(&self) {
+        if self.is_stamping.swap(true, Ordering::Acquire) {
+            return;
+        }
+        let (header, usage) = (self.header, process::usage());
+        if header.finalize_ticks.get() == 0 {
+            header.user_ns.set(usage.user_ns);
+            header.system_ns.set(usage.system_ns);
+            header.max_rss_kb.set(usage.max_rss_kb);
+        }
+        let count = header.seen_count.get() + 1;
+        set_instant(&header.seen[count as usize % 2], Reading::now());
+        header.seen_count.0.store(count, Ordering::Release);
+        self.is_stamping.store(false, Ordering::Release);
+    }
+
+    /// Cuts a forked child off from its parent's ledger.
+    pub fn disown(&self) {
+        self.segments.disown();
+    }
+
+    /// Writes a copy whose header gives this ending. This is safe in a signal handler.
+    pub fn copy_to(&self, out: &mut impl io::Write, ending: u64, code: u64) -> io::Result<()> {
+        let used = self.header.used.0.load(Ordering::Acquire);
+        let mut words =
+            self.segments.words().take(used as usize / 8).enumerate().map(|(index, word)| match index * 8 {
+                offset if offset == offset_of!(Header, used) => used,
+                offset if offset == offset_of!(Header, flags) => word & !flag::FILE_SHORT,
+                offset if offset == offset_of!(Header, ending) => ending,
+                offset if offset == offset_of!(Header, ending_code) => code,
+                _ => word,
+            });
+        // A handler may be on a small stack of its own.
+        let mut buffer = [0u64; 256];
+        loop {
+            let count = buffer.iter_mut().zip(&mut words).map(|(slot, word)| *slot = word).count();
+            if count == 0 {
+                return Ok(());
+            }
+            out.write_all(buffer[..count].as_bytes())?;
+        }
+    }
+}
+
+/// Adds to a word of the header, which any thread may write.
+pub fn add_shared(word: &Word, amount: u64) -> u64 {
+    word.0.fetch_add(amount, Ordering::Relaxed)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,23 @@
+//! What the library prints.
+
+use crate::os::process;
+use fpmpi_profile::words;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static DEBUG: AtomicBool = AtomicBool::new(false);
+
+/// Prints one line on standard error.
+pub fn say(message: &str) {
+    process::write_error(format!("fpmpi: {}\n", words::safe(message)).as_bytes());
+}
+
+pub fn enable_debug() {
+    DEBUG.store(true, Relaxed);
+}
+
+/// Prints a line under `FPMPI_PROF_DEBUG`.
+pub fn debug(message: impl FnOnce() -> String) {
+    if DEBUG.load(Relaxed) {
+        say(&message());
+    }
+}

@@ -1,0 +1,122 @@
+//! Which world rank each member of a communicator is.
+
+use crate::abi::{Group, Handle, Mpi};
+use fpmpi_profile::ledger::layout::peer;
+use parking_lot::{Mutex, RwLock};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// Where the group of the whole world comes from.
+pub struct World(Mutex<Sources>);
+
+struct Sources {
+    /// That of `MPI_COMM_WORLD`, if the program has one.
+    group: Option<Arc<Group>>,
+    sessions: Vec<Handle>,
+}
+
+impl World {
+    pub(super) const fn new() -> Self {
+        Self(Mutex::new(Sources { group: None, sessions: Vec::new() }))
+    }
+
+    pub(super) fn initialized(&self, mpi: &'static Mpi) {
+        self.0.lock().group = mpi.group(mpi.comm_world, false).map(Arc::new);
+    }
+
+    pub fn open_session(&self, session: Handle) {
+        self.0.lock().sessions.push(session);
+    }
+
+    /// The answer is whether MPI is now wholly unused.
+    pub fn close_session(&self, session: Handle) -> bool {
+        let mut world = self.0.lock();
+        world.sessions.retain(|open| *open != session);
+        world.sessions.is_empty() && world.group.is_none()
+    }
+}
+
+pub enum Members {
+    /// Member i is world rank `first + i * step`.
+    Strided {
+        first: u64,
+        step: u64,
+    },
+    Listed(Vec<u64>),
+    /// Translated when first named, so a rank pays only for the members that it talks to.
+    Lazy {
+        group: Group,
+        world: Arc<Group>,
+        known: RwLock<FxHashMap<u32, u64>>,
+    },
+}
+
+fn as_peer(rank: Option<u32>) -> u64 {
+    rank.map_or(peer::OUTSIDE, u64::from)
+}
+
+impl Members {
+    pub const WORLD: Self = Self::Strided { first: 0, step: 1 };
+
+    /// The `size` members of a group.
+    pub fn of(mpi: &'static Mpi, world: &World, group: Group, size: u32) -> Option<Self> {
+        let (world, session) = {
+            let world = world.0.lock();
+            (world.group.clone(), world.sessions.first().copied())
+        };
+        // A session cannot be finalized while we hold a group of it, so with one open all is translated at once.
+        let Some(session) = session else { return Some(Self::Lazy { group, world: world?, known: RwLock::default() }) };
+        let world = world.or_else(|| mpi.world_of_session(session).map(Arc::new))?;
+        Some(Self::from_list(group.translate(&Vec::from_iter(0..size), &world).into_iter().map(as_peer).collect()))
+    }
+
+    fn from_list(ranks: Vec<u64>) -> Self {
+        let first = ranks.first().copied().unwrap_or(0);
+        let strided = Self::Strided { first, step: ranks.get(1).map_or(0, |second| second.wrapping_sub(first)) };
+        if (0..).zip(&ranks).all(|(member, rank)| strided.world_rank(member) == *rank) {
+            strided
+        } else {
+            Self::Listed(ranks)
+        }
+    }
+
+    /// The peer of the ledger that an existing member is.
+    pub fn world_rank(&self, member: u32) -> u64 {
+        match self {
+            Self::Strided { first, step } => first.wrapping_add(step.wrapping_mul(member.into())),
+            Self::Listed(ranks) => ranks.get(member as usize).copied().unwrap_or(peer::NONE),
+            Self::Lazy { group, world, known } => {
+                let cached = known.read().get(&member).copied();
+                cached.unwrap_or_else(|| {
+                    *known.write().entry(member).or_insert(as_peer(group.translate(&[member], world)[0]))
+                })
+            }
+        }
+    }
+
+    /// The world ranks of some members, without remembering them.
+    pub fn world_ranks(&self, members: impl Iterator<Item = u32>) -> Vec<u64> {
+        match self {
+            Self::Lazy { group, world, .. } => {
+                group.translate(&Vec::from_iter(members), world).into_iter().map(as_peer).collect()
+            }
+            _ => members.map(|member| self.world_rank(member)).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_is_kept_only_if_it_has_no_stride() {
+        for (ranks, is_listed) in
+            [(vec![9, 6, 3, 0], false), (vec![4], false), (vec![0, 1, 3], true), (vec![2, peer::OUTSIDE, 3], true)]
+        {
+            let members = Members::from_list(ranks.clone());
+            assert_eq!(matches!(members, Members::Listed(_)), is_listed, "{ranks:?}");
+            assert_eq!(members.world_ranks(0..ranks.len() as u32), ranks);
+        }
+    }
+}

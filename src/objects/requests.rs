@@ -1,0 +1,263 @@
+//! The table of requests, from the call that makes one to the call that completes or frees it.
+//!
+//! A handle gets a record when it is first seen and keeps it, because MPI reuses handles; so lookups take no lock and
+//! the table is as large as the most requests that were live at once. MPI's rules give each record one user at a time.
+//! Requests that are complete at birth may share a handle, and for that reason nothing is booked when a send completes.
+
+use crate::abi::Handle;
+use crate::abi::status::Room;
+use crate::ledger::Ledger;
+use crate::os::static_ref::StaticRef;
+use fpmpi_profile::ledger::layout::request::{ACTIVE, CLAIMED, PERSISTENT, PRIVATE, RECEIVES};
+use fpmpi_profile::ledger::layout::{Request, peer, tag};
+use parking_lot::Mutex;
+
+/// The arrival is still to be booked.
+pub const ARMED: u64 = PRIVATE;
+// How to book an arrival. With none of these, there is nothing to book.
+/// As the status says.
+pub const MESSAGE: u64 = PRIVATE << 1;
+/// Up to what was posted, and in no bin: the send side of the exchange has entered one.
+pub const REPLY: u64 = PRIVATE << 2;
+/// As posted.
+pub const FILLED: u64 = PRIVATE << 3;
+/// As the status says, up to what was posted.
+pub const READ: u64 = PRIVATE << 4;
+pub const ARRIVES: u64 = MESSAGE | REPLY | FILLED | READ;
+// What each start of a persistent request books.
+/// `bytes` as sent, in their bin.
+pub const SENDS: u64 = PRIVATE << 5;
+/// `extra` as received.
+pub const COLLECTS: u64 = PRIVATE << 6;
+/// A message to `peer`.
+pub const TO_PARTNER: u64 = PRIVATE << 7;
+
+/// The state of the commonest request: a receive that is recorded and not persistent.
+pub const PLAIN_RECEIVE: u64 = ACTIVE | RECEIVES | MESSAGE | ARMED;
+
+/// A copy of a request's record.
+#[derive(Clone, Copy)]
+pub struct Pending {
+    pub state: u64,
+    pub site_id: u64,
+    pub peer: u64,
+    pub tag: u64,
+    /// The size that was sent or posted.
+    pub bytes: u64,
+    /// A collective's bytes received; or, of a wildcard receive, its communicator's handle and `serial`.
+    pub extra: [u64; 2],
+}
+
+impl Pending {
+    /// A request with nothing to book.
+    pub const PLAIN: Self = Self { state: 0, site_id: 0, peer: peer::NONE, tag: tag::NONE, bytes: 0, extra: [0; 2] };
+
+    #[inline(always)]
+    fn read(record: &Request) -> Option<Self> {
+        let state = record.state.get();
+        (state & (ACTIVE | PERSISTENT) != 0).then(|| Self {
+            state,
+            site_id: record.site_id.get(),
+            peer: record.peer.get(),
+            tag: record.tag.get(),
+            bytes: record.booking[0].get(),
+            extra: [record.booking[1].get(), record.booking[2].get()],
+        })
+    }
+
+    #[inline(always)]
+    pub fn has(self, bits: u64) -> bool {
+        self.state & bits != 0
+    }
+}
+
+/// Open addressing over a power of two of cache entries, at most half of them in use.
+struct Slots(Box<[StaticRef<Request>]>);
+
+impl Slots {
+    /// The record of a handle, or else the empty cache entry where it belongs.
+    #[inline(always)]
+    fn probe(&self, handle: Handle) -> Result<&'static Request, Option<&StaticRef<Request>>> {
+        let mut index = hash(handle);
+        loop {
+            let slot = self.0.get(index & self.0.len().wrapping_sub(1));
+            match slot.and_then(StaticRef::get) {
+                Some(record) if record.handle.get() == handle as u64 => return Ok(record),
+                Some(_) => index += 1,
+                None => return Err(slot),
+            }
+        }
+    }
+
+    fn insert(&self, record: &'static Request) {
+        if let Err(Some(slot)) = self.probe(record.handle.get() as Handle) {
+            slot.set(record);
+        }
+    }
+
+    fn records(&self) -> impl Iterator<Item = &'static Request> {
+        self.0.iter().filter_map(StaticRef::get)
+    }
+}
+
+#[inline(always)]
+fn hash(handle: Handle) -> usize {
+    handle.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32
+}
+
+pub static REQUESTS: RequestTable = RequestTable::new();
+
+pub struct RequestTable {
+    /// The first record to have each hash. Most programs have so few handles that this finds them all.
+    first: [StaticRef<Request>; 2048],
+    all: StaticRef<Slots>,
+    /// The number of records; the lock of whoever adds one.
+    records: Mutex<usize>,
+}
+
+impl RequestTable {
+    const fn new() -> Self {
+        Self { first: [const { StaticRef::empty() }; 2048], all: StaticRef::empty(), records: Mutex::new(0) }
+    }
+
+    #[inline(always)]
+    fn first_with_hash_of(&self, handle: Handle) -> &StaticRef<Request> {
+        &self.first[hash(handle) % self.first.len()]
+    }
+
+    #[inline(always)]
+    pub fn find(&self, handle: Handle) -> Option<&'static Request> {
+        let first = self.first_with_hash_of(handle).get();
+        first.filter(|record| record.handle.get() == handle as u64).or_else(|| self.search(handle))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn search(&self, handle: Handle) -> Option<&'static Request> {
+        self.all.get()?.probe(handle).ok()
+    }
+
+    /// The record of a live request, and a copy of it.
+    #[inline(always)]
+    pub fn look_up(&self, handle: Handle) -> Option<(&'static Request, Pending)> {
+        let record = self.find(handle)?;
+        Some((record, Pending::read(record)?))
+    }
+
+    /// Takes a live request out of the table, until its state is put back.
+    #[inline(always)]
+    pub fn claim(&self, handle: Handle) -> Claim {
+        Claim(self.look_up(handle).inspect(|(record, pending)| record.state.set(CLAIMED | pending.state & RECEIVES)))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add(&self, ledger: &Ledger, handle: Handle) -> &'static Request {
+        let mut records = self.records.lock();
+        if let Some(record) = self.find(handle) {
+            return record;
+        }
+        *records += 1;
+        // Slots that are outgrown stay, since another thread may be reading them. Together they are fewer than the last.
+        let slots = self.all.get().filter(|slots| slots.0.len() >= 2 * *records).unwrap_or_else(|| {
+            let count = (2 * *records).next_power_of_two().max(256);
+            let larger = &*Box::leak(Box::new(Slots((0..count).map(|_| StaticRef::empty()).collect())));
+            self.all.get().into_iter().flat_map(Slots::records).for_each(|record| larger.insert(record));
+            self.all.set(larger);
+            larger
+        });
+        let record = ledger.append(|record: &Request| record.handle.set(handle as u64));
+        slots.insert(record);
+        let first = self.first_with_hash_of(handle);
+        first.set(first.get().unwrap_or(record));
+        record
+    }
+
+    /// Enters a request. Only a new handle needs the `ledger`.
+    #[inline(always)]
+    pub fn store<'a>(&self, ledger: impl FnOnce() -> &'a Ledger, handle: Handle, pending: Pending) {
+        let record = self.find(handle).unwrap_or_else(|| self.add(ledger(), handle));
+        record.site_id.set(pending.site_id);
+        record.peer.set(pending.peer);
+        record.tag.set(pending.tag);
+        record.booking[0].set(pending.bytes);
+        record.booking[1].set(pending.extra[0]);
+        record.booking[2].set(pending.extra[1]);
+        record.state.set(pending.state);
+    }
+
+    /// Whether no request is active, where that is cheap to tell.
+    pub fn is_idle(&self) -> bool {
+        let is_idle = |slots: &Slots| slots.records().all(|record| record.state.get() & ACTIVE == 0);
+        self.all.get().is_none_or(|slots| slots.0.len() <= 4096 && is_idle(slots))
+    }
+}
+
+/// One request, taken out of the table. Once MPI has freed it, its record may be another thread's.
+#[derive(Default)]
+pub struct Claim(pub Option<(&'static Request, Pending)>);
+
+/// A thread's buffers for a call with any number of requests: their handles, or else their claims.
+#[derive(Default)]
+pub struct SnapshotBuffers {
+    pub handles: Vec<Handle>,
+    pub claims: Vec<Claim>,
+    statuses: &'static [Room],
+}
+
+impl SnapshotBuffers {
+    /// Room for this many statuses. It doubles, so all that is outgrown and left is less than what is in use.
+    pub fn room(&mut self, statuses: usize) -> &'static [Room] {
+        if self.statuses.len() < statuses {
+            self.statuses = Vec::leak((0..statuses.next_power_of_two()).map(|_| Room::new()).collect());
+        }
+        self.statuses
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn receive(bytes: u64) -> Pending {
+        Pending { state: PLAIN_RECEIVE, bytes, ..Pending::PLAIN }
+    }
+
+    #[test]
+    fn every_handle_is_found_while_threads_make_the_table_grow() {
+        let (table, ledger) = (RequestTable::new(), Ledger::for_tests(None));
+        let handles = |thread: usize| (0..5000).map(move |index| 0x7f00_0000_0000 + (index * 4 + thread) * 768);
+        let bytes_of = |handle| table.look_up(handle).map(|(_, pending)| pending.bytes);
+        let fill = |thread| {
+            for handle in handles(thread) {
+                table.store(|| &ledger, handle, receive(handle as u64));
+                assert_eq!(bytes_of(handle), Some(handle as u64));
+            }
+        };
+        std::thread::scope(|scope| (0..4).for_each(|thread| _ = scope.spawn(move || fill(thread))));
+        assert!((0..4).flat_map(handles).all(|handle| bytes_of(handle) == Some(handle as u64)));
+        assert_eq!((bytes_of(1), *table.records.lock()), (None, 20_000));
+    }
+
+    #[test]
+    fn a_handle_that_is_used_again_keeps_its_record_and_nothing_of_its_request() {
+        let (table, ledger) = (RequestTable::new(), Ledger::for_tests(None));
+        table.store(|| &ledger, 42, receive(8));
+        let used = ledger.header.used.get();
+        assert!(!table.is_idle());
+        table.find(42).unwrap().state.set(0);
+        assert!(table.is_idle() && table.look_up(42).is_none());
+        table.store(|| &ledger, 42, receive(16));
+        assert_eq!((table.look_up(42).unwrap().1.bytes, ledger.header.used.get()), (16, used));
+    }
+
+    #[test]
+    fn a_claim_outlasts_the_reuse_of_its_handle() {
+        let (table, ledger) = (RequestTable::new(), Ledger::for_tests(None));
+        table.store(|| &ledger, 42, receive(8));
+        let claim = table.claim(42);
+        assert!(table.claim(42).0.is_none());
+        table.store(|| &ledger, 42, receive(16));
+        assert_eq!(claim.0.unwrap().1.bytes, 8);
+    }
+}

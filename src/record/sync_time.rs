@@ -1,0 +1,62 @@
+//! Enters collectives in their communicators' batches, and books what the members' comparison gives.
+
+use super::ThreadState;
+use crate::ledger::add_shared;
+use crate::messages::debug;
+use crate::objects::Comm;
+use crate::os::clock;
+use crate::sync::{Instance, Outcome};
+use fpmpi_profile::ledger::layout::peer;
+
+impl ThreadState {
+    #[inline(always)]
+    pub fn enter_collective(&self, comm: &Comm, instance: Instance) {
+        if comm.batch.push(instance) {
+            self.attend_to_batch(comm);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn attend_to_batch(&self, comm: &Comm) {
+        let (Some(sync_time), start) = (self.recorder.sync_time.get(), clock::ticks()) else { return };
+        comm.with_membership(|own| {
+            sync_time.attend(&comm.batch, own, self.rate.get(), &mut |outcome| self.book_sync(outcome))
+        });
+        add_shared(&self.recorder.ledger.header.settling_ticks, clock::ticks().saturating_sub(start));
+    }
+
+    /// For a communicator that has been freed, or is left at the end.
+    pub fn close_batch(&self, comm: &Comm) {
+        if let Some(sync_time) = self.recorder.sync_time.get().filter(|_| comm.batch.is_used()) {
+            let rate = self.recorder.rate();
+            comm.with_membership(|own| sync_time.close(&comm.batch, own, rate, &mut |outcome| self.book_sync(outcome)));
+        }
+    }
+
+    /// Replaces estimates with measurements, or goes back to the estimates.
+    pub fn book_sync(&self, outcome: Outcome) {
+        let (recorder, header) = (self.recorder, self.recorder.ledger.header);
+        match outcome {
+            Outcome::Waited(wait) => {
+                let waiting = self.waiting(wait.site_id.into(), wait.late.map_or(peer::NONE, u64::from), wait.wait_ns);
+                if waiting.measured_calls.get() == 0 {
+                    recorder.sites.note_measured(waiting);
+                }
+                waiting.withdrawn_ticks.add(wait.estimate_ticks);
+                waiting.measured_ns.add(wait.wait_ns);
+                waiting.measured_calls.add(wait.calls.into());
+            }
+            Outcome::CausedNs(ns) => _ = add_shared(&header.caused_wait_ns, ns),
+            Outcome::OutOfStep { id, caused_ns } => {
+                debug(|| "the ranks of a communicator are out of step; its sync times stay estimates".to_owned());
+                add_shared(&header.caused_wait_ns, caused_ns.wrapping_neg());
+                for waiting in recorder.sites.take_measured(id) {
+                    [&waiting.withdrawn_ticks, &waiting.measured_ns, &waiting.measured_calls]
+                        .iter()
+                        .for_each(|word| word.set(0));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Collective calls: books a pattern's bytes, and enters the call in its communicator's batch.
+
+use super::patterns::{Context, Pattern, Role};
+use super::requests;
+use super::{Data, NO_TAG, Posting};
+use crate::abi::Shape;
+use crate::abi::arguments::{Datatype, Scope};
+use crate::abi::blocks::{Counts, CountsArgument};
+use crate::abi::constants::Constants;
+use crate::objects::requests::{COLLECTS, Pending, SENDS};
+use crate::record::{Call, Done, Rule, ThreadState, Volume};
+use crate::sync::Instance;
+use fpmpi_profile::ledger::layout::peer;
+
+impl Context for Call<'_> {
+    #[inline(always)]
+    fn shape(&self) -> Shape {
+        self.resolved().shape
+    }
+
+    #[inline(always)]
+    fn constants(&self) -> &Constants {
+        &self.mpi().constants
+    }
+
+    #[inline(always)]
+    fn size_of(&self, datatype: Datatype) -> u64 {
+        self.thread_state().type_size(datatype)
+    }
+
+    #[inline(always)]
+    fn own_bytes(&self, data: Data) -> u64 {
+        Call::own_bytes(*self, data.count, false)
+    }
+
+    fn measure<'a>(&self, counts: CountsArgument<'a>) -> Counts<'a> {
+        counts.measure(self.mpi())
+    }
+
+    fn datatype_at(&self, counts: Counts<'_>, index: usize) -> Datatype {
+        counts.datatype(self.mpi(), index)
+    }
+
+    fn has_neighbour(&self, index: usize, outgoing: bool) -> Option<bool> {
+        self.comm().as_ref()?.has_neighbour(index, outgoing, self.mpi(), self.resolved().signature.handle)
+    }
+}
+
+/// Books the waiting in a blocking collective. Every instance enters the batch, whether it failed or was recorded,
+/// so that the members stay in step.
+#[inline(always)]
+pub fn book_wait(done: Done<'_>, bytes: u64, hears_from_all: impl FnOnce() -> bool, peer: impl FnOnce() -> u64) {
+    let (call, resolved) = (done.call, done.call.resolved());
+    if resolved.sync.is_none() {
+        // A communicator of one has nobody to wait for.
+        if resolved.shape.size > 1 || resolved.shape.inter {
+            done.book_waiting(bytes, peer);
+        }
+        return;
+    }
+    let site_id = if call.books_waiting() { resolved.site_id as u32 } else { 0 };
+    let (ticks, waited_ticks, synchronizes) = match done.barrier_ticks {
+        None => (done.ticks, done.waited(bytes), hears_from_all()),
+        Some(ticks) => (ticks, if site_id == 0 { 0 } else { ticks }, true),
+    };
+    let mut instance = Instance { ticks, estimate_ticks: 0, site_id, routine: call.routine(), synchronizes };
+    if waited_ticks != 0 {
+        instance.estimate_ticks = Instance::rounded(waited_ticks);
+        call.blame(instance.estimate_ticks, peer::NONE);
+    }
+    if let Some(comm) = &*call.comm() {
+        call.thread_state().enter_collective(comm, instance);
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Collective<'a, P> {
+    comm: Scope,
+    pattern: P,
+    posting: Posting<'a>,
+}
+
+#[inline(always)]
+pub fn collective<P: Pattern>(comm: Scope, pattern: P, posting: Posting<'_>) -> Collective<'_, P> {
+    Collective { comm, pattern, posting }
+}
+
+impl<P: Pattern> Rule for Collective<'_, P> {
+    const COLLECTIVE: bool = true;
+
+    #[inline(always)]
+    fn scope(&self, _: &ThreadState) -> Option<Scope> {
+        Some(self.comm)
+    }
+
+    #[inline(always)]
+    fn rank(&self) -> Option<i32> {
+        self.pattern.root()
+    }
+
+    #[inline(always)]
+    fn datatype(&self) -> Option<Datatype> {
+        self.pattern.datatype()
+    }
+
+    #[inline(always)]
+    fn before(&self, call: Call<'_>) {
+        if self.pattern.root().is_some() {
+            call.announce(call.resolved().peer, NO_TAG);
+        }
+    }
+
+    #[inline(always)]
+    fn after(&self, done: Done<'_>, (): ()) {
+        let (call, pattern) = (done.call, self.pattern);
+        let volume = if done.succeeded() { pattern.volume(&call).unwrap_or_default() } else { Volume::default() };
+        let bytes = volume.sent.max(volume.received);
+        let root = || match pattern.root() {
+            Some(root) if pattern.waits_for_root() && call.role(root) == Role::Leaf => call.resolved().peer,
+            _ => peer::NONE,
+        };
+        match self.posting {
+            Posting::Blocking => {
+                done.book(volume);
+                book_wait(done, bytes, || done.succeeded() && pattern.hears_from_all(&call, volume), root);
+            }
+            _ if !done.succeeded() => {}
+            Posting::Started(request) => {
+                done.book(volume);
+                requests::begin(call, request, Pending { peer: root(), bytes, ..Pending::PLAIN });
+            }
+            Posting::Persistent(request) => {
+                let state = COLLECTS | volume.length.map_or(0, |_| SENDS);
+                let extra = [volume.received, 0];
+                requests::persist(
+                    call,
+                    request,
+                    Pending { state, peer: root(), bytes: volume.sent, extra, ..Pending::PLAIN },
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Snapshots of a Wait's or Test's requests, taken because MPI clears the handles of those that it completes.
+
+use crate::abi::Handle;
+use crate::abi::arguments::Requests;
+use crate::abi::status::Room;
+use crate::objects::REQUESTS;
+use crate::objects::requests::{ARMED, Claim, PLAIN_RECEIVE, Pending, SnapshotBuffers};
+use crate::record::Call;
+use fpmpi_profile::ledger::layout::request::{ACTIVE, PERSISTENT};
+use fpmpi_profile::ledger::layout::{AWAITED, Request};
+
+pub trait RequestSnapshot: Default {
+    /// As a rule's own snapshot, it is given one request only.
+    const IS_ALONE: bool = true;
+
+    fn take(call: Call<'_>, requests: Requests<'_>) -> Self;
+
+    /// Marks request `index` as complete, and gives it if it was active. With `keeps`, MPI has left it in place.
+    fn retire(&mut self, call: Call<'_>, index: usize, keeps: bool) -> Option<Pending>;
+
+    /// If the only request is a plain receive and `bytes` answers, does as `retire` and gives its site with them.
+    #[inline(always)]
+    fn retire_plain_receive(&mut self, _call: Call<'_>, _bytes: impl FnOnce() -> Option<u64>) -> Option<(u64, u64)> {
+        None
+    }
+
+    /// Puts back the requests that did not complete.
+    #[inline(always)]
+    fn release(self, _call: Call<'_>) {}
+
+    /// Room for more statuses than the stack has.
+    #[inline(always)]
+    fn room(&mut self, _statuses: usize) -> Option<&'static [Room]> {
+        None
+    }
+}
+
+#[inline(always)]
+fn retire(record: &Request, pending: Pending, keeps: bool, is_claimed: bool) -> Option<Pending> {
+    if keeps {
+        record.state.set(pending.state & !ARMED);
+    } else if pending.has(PERSISTENT) {
+        record.state.set(pending.state & !(ACTIVE | ARMED));
+    } else if !is_claimed {
+        record.state.set(0);
+    }
+    pending.has(ACTIVE).then_some(pending)
+}
+
+/// A few requests, by the handles that the thread's record shows.
+#[derive(Default)]
+pub struct FewRequests;
+
+impl RequestSnapshot for FewRequests {
+    #[inline(always)]
+    fn take(_: Call<'_>, _: Requests<'_>) -> Self {
+        Self
+    }
+
+    #[inline(always)]
+    fn retire(&mut self, call: Call<'_>, index: usize, keeps: bool) -> Option<Pending> {
+        let (record, pending) = REQUESTS.look_up(call.thread().awaited.get(index)?.get() as Handle)?;
+        retire(record, pending, keeps, false)
+    }
+
+    #[inline(always)]
+    fn retire_plain_receive(&mut self, call: Call<'_>, bytes: impl FnOnce() -> Option<u64>) -> Option<(u64, u64)> {
+        let record = REQUESTS.find(call.thread().awaited[0].get() as Handle)?;
+        let bytes = (record.state.get() == PLAIN_RECEIVE).then(bytes)??;
+        record.state.set(0);
+        Some((record.site_id.get(), bytes))
+    }
+}
+
+impl RequestSnapshot for Claim {
+    #[inline(always)]
+    fn take(call: Call<'_>, requests: Requests<'_>) -> Self {
+        REQUESTS.claim(requests.get(call.mpi(), 0))
+    }
+
+    #[inline(always)]
+    fn retire(&mut self, _: Call<'_>, _: usize, keeps: bool) -> Option<Pending> {
+        let (record, pending) = self.0.take()?;
+        retire(record, pending, keeps, true)
+    }
+
+    #[inline(always)]
+    fn retire_plain_receive(&mut self, _: Call<'_>, bytes: impl FnOnce() -> Option<u64>) -> Option<(u64, u64)> {
+        let (_, pending) = self.0.filter(|(_, pending)| pending.state == PLAIN_RECEIVE)?;
+        let bytes = bytes()?;
+        self.0 = None;
+        Some((pending.site_id, bytes))
+    }
+
+    #[inline(always)]
+    fn release(self, _: Call<'_>) {
+        if let Some((record, pending)) = self.0 {
+            record.state.set(pending.state);
+        }
+    }
+}
+
+/// Any requests; `None` where [`FewRequests`] will do.
+impl RequestSnapshot for Option<&'static mut SnapshotBuffers> {
+    const IS_ALONE: bool = false;
+
+    fn take(call: Call<'_>, requests: Requests<'_>) -> Self {
+        let resolved = call.resolved();
+        if requests.len() <= AWAITED && !resolved.claims {
+            return None;
+        }
+        let snapshot_buffers =
+            resolved.thread_state.snapshot_buffers.take().unwrap_or_else(|| Box::leak(Box::default()));
+        let handles = (0..requests.len()).map(|index| requests.get(resolved.mpi, index));
+        if resolved.claims {
+            snapshot_buffers.claims.extend(handles.map(|handle| REQUESTS.claim(handle)));
+        } else {
+            snapshot_buffers.handles.extend(handles);
+        }
+        Some(snapshot_buffers)
+    }
+
+    #[inline(always)]
+    fn retire(&mut self, call: Call<'_>, index: usize, keeps: bool) -> Option<Pending> {
+        let Some(snapshot_buffers) = self else { return FewRequests.retire(call, index, keeps) };
+        match snapshot_buffers.claims.get_mut(index) {
+            Some(claim) => claim.retire(call, 0, keeps),
+            None => REQUESTS
+                .look_up(*snapshot_buffers.handles.get(index)?)
+                .and_then(|(record, pending)| retire(record, pending, keeps, false)),
+        }
+    }
+
+    #[inline(always)]
+    fn release(self, call: Call<'_>) {
+        if let Some(snapshot_buffers) = self {
+            snapshot_buffers.handles.clear();
+            snapshot_buffers.claims.drain(..).for_each(|claim| claim.release(call));
+            call.thread_state().snapshot_buffers.set(Some(snapshot_buffers));
+        }
+    }
+
+    fn room(&mut self, statuses: usize) -> Option<&'static [Room]> {
+        Some(self.as_mut()?.room(statuses))
+    }
+}

@@ -1,0 +1,120 @@
+//! Calls that make, start and free requests, and what is booked when one completes.
+
+use crate::abi::Handle;
+use crate::abi::arguments::{Handles, Requests, Scope};
+use crate::abi::status::{Room, Status};
+use crate::ledger::add_shared;
+use crate::objects::REQUESTS;
+use crate::objects::requests::{ARMED, ARRIVES, COLLECTS, FILLED, Pending, READ, REPLY, SENDS, TO_PARTNER};
+use crate::record::{Call, Counters, Done, Rule, ThreadState, Volume};
+use fpmpi_profile::ledger::layout::peer;
+use fpmpi_profile::ledger::layout::request::{ACTIVE, PERSISTENT};
+
+impl Pending {
+    /// Books what arrived for a completed request, and gives its bytes.
+    #[inline(always)]
+    pub fn book_arrival(self, counters: Counters, status: Status<'_>) -> Option<u64> {
+        let bytes = match self.state & (ARMED | FILLED | READ | REPLY) {
+            ARMED => status.message_bytes()?,
+            state if state & ARMED == 0 => return None,
+            state if state & FILLED != 0 => self.bytes,
+            _ => status.bytes().min(self.bytes),
+        };
+        counters.book(if self.has(REPLY) { Volume::unbinned(bytes) } else { Volume::receiving(bytes) });
+        Some(bytes)
+    }
+
+    /// Whom a completed request was with.
+    #[inline(always)]
+    pub fn partner(self, thread_state: &ThreadState, status: Status<'_>) -> u64 {
+        match self.peer {
+            peer::ANY if self.has(FILLED) => peer::NONE,
+            peer::ANY => sender(thread_state, self.extra[0] as Handle, self.extra[1], status.source()),
+            peer => peer,
+        }
+    }
+}
+
+/// The sender of a wildcard receive, which is unknown once its communicator is freed.
+#[cold]
+fn sender(thread_state: &ThreadState, comm: Handle, serial: u64, source: i32) -> u64 {
+    let comm = thread_state.known_comm(Scope::Comm(comm)).filter(|comm| comm.serial == serial);
+    thread_state.world_rank(comm.as_deref(), source)
+}
+
+#[inline(always)]
+fn store(call: Call<'_>, request: Handles<'_>, pending: Pending) {
+    REQUESTS.store(|| &call.thread_state().recorder.ledger, request.get(call.mpi(), 0), pending);
+}
+
+#[inline(always)]
+fn started(state: u64) -> u64 {
+    state | ACTIVE | if state & ARRIVES != 0 { ARMED } else { 0 }
+}
+
+/// Enters a request that has just begun. One that is not recorded has nothing to book, and needs no entry.
+#[inline(always)]
+pub fn begin(call: Call<'_>, request: Handles<'_>, pending: Pending) {
+    let site_id = call.resolved().site_id;
+    if site_id != 0 {
+        store(call, request, Pending { state: started(pending.state), site_id, ..pending });
+    }
+}
+
+pub fn persist(call: Call<'_>, request: Handles<'_>, pending: Pending) {
+    store(call, request, Pending { state: pending.state | PERSISTENT, site_id: call.lasting_site_id(), ..pending });
+}
+
+#[derive(Clone, Copy)]
+pub struct Start<'a>(Requests<'a>);
+
+#[inline(always)]
+pub fn start(requests: Requests<'_>) -> Start<'_> {
+    Start(requests)
+}
+
+impl Rule for Start<'_> {
+    #[inline(always)]
+    fn after(&self, done: Done<'_>, (): ()) {
+        if done.succeeded() && done.call.resolved().live {
+            (0..self.0.len()).for_each(|index| start_one(done.call, self.0.get(done.call.mpi(), index)));
+        }
+    }
+}
+
+fn start_one(call: Call<'_>, handle: Handle) {
+    let Some((record, pending)) = REQUESTS.look_up(handle) else { return };
+    let Some(counters) = call.thread_state().own_counters(pending.site_id) else { return };
+    record.state.set(started(pending.state));
+    let sent = pending.has(SENDS).then_some(pending.bytes);
+    let received = if pending.has(COLLECTS) { pending.extra[0] } else { 0 };
+    let volume = Volume { sent: sent.unwrap_or(0), received, length: sent };
+    counters.book(volume);
+    if pending.has(TO_PARTNER) {
+        call.book_started_send(pending);
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct FreeRequest<'a>(Handles<'a>);
+
+pub fn free_request(request: Handles<'_>) -> FreeRequest<'_> {
+    FreeRequest(request)
+}
+
+impl Rule for FreeRequest<'_> {
+    fn before(&self, call: Call<'_>) {
+        let (handle, thread_state) = (self.0.get(call.mpi(), 0), call.thread_state());
+        let Some((record, pending)) = REQUESTS.look_up(handle) else { return };
+        record.state.set(0);
+        if let Some(counters) = thread_state.own_counters(pending.site_id).filter(|_| pending.has(ARMED)) {
+            // This is the last chance to learn what arrived.
+            match call.mpi().finished_status(handle, &Room::new()) {
+                Some(status) => _ = pending.book_arrival(counters, status),
+                None => _ = add_shared(&thread_state.recorder.ledger.header.unseen_receives, 1),
+            }
+        }
+    }
+
+    fn after(&self, _: Done<'_>, (): ()) {}
+}

@@ -1,0 +1,213 @@
+//! The collectives that one member has called on a communicator since it last posted them.
+
+use crate::routines::RoutineId;
+use fpmpi_profile::ledger::layout::Word;
+use once_cell::race::OnceBox;
+use std::array::from_fn;
+
+/// Long enough to make the cost of its messages small, and short enough for a thousand busy communicators.
+pub const LENGTH: usize = 512;
+/// Most communicators see fewer collectives than this, and so need no more memory.
+const FIRST: usize = 8;
+/// While a batch is under way, it is looked after once in this many calls.
+const POLL_EVERY: u64 = 32;
+
+/// The bits in a site's id.
+pub const SITE_BITS: u32 = 18;
+const TIME_BITS: u32 = 20;
+const TIME: u64 = (1 << TIME_BITS) - 1;
+/// In place of the duration of an instance in which this member need not have waited for the others.
+const UNSYNCHRONIZED: u64 = TIME;
+/// Ticks below this are kept exactly; larger ones keep this many bits, and an exponent.
+const EXACT_BITS: u32 = 16;
+
+/// One rank's part in one collective call.
+#[derive(Clone, Copy)]
+pub struct Instance {
+    pub ticks: u64,
+    /// The waiting that was booked when the call ended, as [`Instance::rounded`] leaves it.
+    pub estimate_ticks: u64,
+    /// 0 if its waiting is not recorded.
+    pub site_id: u32,
+    pub routine: RoutineId,
+    /// This rank could not leave before all had entered.
+    pub synchronizes: bool,
+}
+
+#[inline(always)]
+fn compress(ticks: u64) -> u64 {
+    #[cold]
+    fn with_exponent(ticks: u64) -> u64 {
+        let exponent = ticks.ilog2() + 1 - EXACT_BITS;
+        ((u64::from(exponent) << (EXACT_BITS - 1)) + (ticks >> exponent)).min(UNSYNCHRONIZED - 1)
+    }
+    if ticks >> EXACT_BITS == 0 { ticks } else { with_exponent(ticks) }
+}
+
+fn expand(code: u64) -> u64 {
+    let exponent = (code >> (EXACT_BITS - 1)).saturating_sub(1);
+    (code - (exponent << (EXACT_BITS - 1))) << exponent
+}
+
+impl Instance {
+    /// The ticks that a batch can keep exactly: less by at most one part in 32,768, up to some hours.
+    pub fn rounded(ticks: u64) -> u64 {
+        expand(compress(ticks))
+    }
+}
+
+/// An instance in one word. From the top: its site, a few bits of its routine, its estimate and its duration.
+#[derive(Clone, Copy)]
+pub struct Sample(u64);
+
+impl Sample {
+    #[inline(always)]
+    fn of(instance: Instance) -> Self {
+        let origin =
+            u64::from(instance.site_id) << (64 - SITE_BITS) | (instance.routine as u64 % 64) << (2 * TIME_BITS);
+        let duration = if instance.synchronizes { compress(instance.ticks) } else { UNSYNCHRONIZED };
+        Self(origin | compress(instance.estimate_ticks) << TIME_BITS | duration)
+    }
+
+    pub fn site_id(self) -> u32 {
+        (self.0 >> (64 - SITE_BITS)) as u32
+    }
+
+    pub fn has_estimate(self) -> bool {
+        self.0 >> TIME_BITS & TIME != 0
+    }
+
+    pub fn estimate_ticks(self) -> u64 {
+        expand(self.0 >> TIME_BITS & TIME)
+    }
+
+    /// `None` if the member need not have waited for the others.
+    pub fn ticks(self) -> Option<u64> {
+        let code = self.0 & TIME;
+        if code >> EXACT_BITS == 0 { Some(code) } else { (code != UNSYNCHRONIZED).then(|| expand(code)) }
+    }
+
+    fn routine_bits(self) -> u32 {
+        (self.0 >> (2 * TIME_BITS)) as u32 % 64
+    }
+}
+
+/// MPI orders a communicator's collectives, so there is one writer at a time.
+#[derive(Default)]
+pub struct Batch {
+    length: Word,
+    /// The length at which it next asks for attention.
+    due: Word,
+    /// How many were taken before it.
+    number: Word,
+    all: OnceBox<[Word; LENGTH]>,
+    first: [Word; FIRST],
+}
+
+/// A batch that has been taken for posting.
+pub struct Taken {
+    /// [`Taken::LAST`] for a communicator's last.
+    pub number: u64,
+    /// It differs between members that have not counted the same calls.
+    pub check: u64,
+    pub samples: Vec<Sample>,
+}
+
+impl Taken {
+    pub const LAST: u64 = u64::MAX;
+}
+
+impl Batch {
+    /// The answer is whether the batch asks for attention, which it must then get.
+    #[inline(always)]
+    pub fn push(&self, instance: Instance) -> bool {
+        let (index, sample) = (self.length.get(), Sample::of(instance));
+        self.length.set(index + 1);
+        match self.all.get() {
+            Some(all) => all[index as usize % LENGTH].set(sample.0),
+            None => return self.push_early(index as usize, sample),
+        }
+        index + 1 >= self.due.get()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn push_early(&self, index: usize, sample: Sample) -> bool {
+        let copy = |at: usize| Word(self.first.get(at).map_or(0, Word::get).into());
+        self.first.get(index).unwrap_or_else(|| &self.all.get_or_init(|| Box::new(from_fn(copy)))[index]).set(sample.0);
+        false
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.length.get() >= LENGTH as u64
+    }
+
+    /// Whether it has seen any collective at all.
+    pub fn is_used(&self) -> bool {
+        self.length.get() + self.number.get() > 0
+    }
+
+    pub(super) fn ask_again(&self, soon: bool) {
+        self.due.set((LENGTH as u64).min(if soon { self.length.get() + POLL_EVERY } else { u64::MAX }));
+    }
+
+    pub(super) fn take(&self, is_last: bool) -> Taken {
+        let (length, number) = (self.length.get(), self.number.get());
+        let words = self.all.get().map_or(&self.first[..], |all| all);
+        let samples: Vec<_> = words[..words.len().min(length as usize)].iter().map(|word| Sample(word.get())).collect();
+        let weighted = samples.iter().zip(1u32..).map(|(sample, place)| sample.routine_bits() * place);
+        let check = (number * LENGTH as u64 + length) << 24 ^ u64::from(weighted.fold(0, u32::wrapping_add));
+        self.length.set(0);
+        self.number.set(number + 1);
+        Taken { number: if is_last { Taken::LAST } else { number }, check, samples }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn instance(routine: RoutineId) -> Instance {
+        Instance { ticks: 5, estimate_ticks: 0, site_id: 7, routine, synchronizes: true }
+    }
+
+    #[test]
+    fn ticks_are_rounded_down_by_little_and_only_once() {
+        for ticks in
+            std::iter::successors(Some(0u64), |ticks| Some(ticks + ticks / 300 + 1)).take_while(|at| *at < 1 << 45)
+        {
+            let rounded = Instance::rounded(ticks);
+            assert!(rounded <= ticks && ticks - rounded <= ticks >> 15, "{ticks}");
+            assert_eq!(Instance::rounded(rounded), rounded);
+        }
+        assert!(Sample::of(Instance { ticks: u64::MAX, ..instance(0) }).ticks() > Some(1 << 45));
+    }
+
+    #[test]
+    fn a_batch_keeps_its_instances_in_order_and_asks_for_attention_when_full() {
+        let batch = Batch::default();
+        batch.ask_again(false);
+        for _ in 0..2 {
+            let asked =
+                (0..).position(|ticks| batch.push(Instance { ticks, estimate_ticks: ticks / 2, ..instance(3) }));
+            assert_eq!((asked, batch.is_full()), (Some(LENGTH - 1), true));
+            for (ticks, sample) in (0..).zip(batch.take(false).samples) {
+                assert_eq!((sample.ticks(), sample.estimate_ticks(), sample.site_id()), (Some(ticks), ticks / 2, 7));
+            }
+        }
+    }
+
+    #[test]
+    fn the_check_tells_other_calls_apart_but_not_other_times() {
+        let check = |instances: &[Instance]| {
+            let batch = Batch::default();
+            instances.iter().for_each(|instance| _ = batch.push(*instance));
+            batch.take(true).check
+        };
+        let (first, second) = (instance(300), instance(2));
+        assert_eq!(check(&[first, second]), check(&[Instance { ticks: 9, site_id: 0, ..first }, second]));
+        for other in [&[first][..], &[first, first], &[second, first]] {
+            assert_ne!(check(&[first, second]), check(other));
+        }
+    }
+}

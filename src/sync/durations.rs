@@ -1,0 +1,143 @@
+//! What some members of a communicator know of each instance of a batch, and its form in a message.
+//!
+//! Whether one member or another was last is often a toss-up, so the loops here have no branch on it, and the compiler
+//! turns them into vector code.
+
+use super::batch::Sample;
+use crate::os::clock::Rate;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// Durations in units of 2 to the `shift` nanoseconds. The shift is 0 unless one of them is over two seconds.
+#[derive(Clone)]
+pub struct Durations {
+    pub shift: u32,
+    /// Negative where some member need not have waited for the others.
+    pub shortest: Vec<i32>,
+    members: Members,
+}
+
+#[derive(Clone)]
+enum Members {
+    /// The world rank of the only one.
+    One(u32),
+    Several(Sums),
+}
+
+#[derive(Clone)]
+pub struct Sums {
+    /// The world rank that had the shortest; the lowest, if several had.
+    pub late: Vec<u32>,
+    /// The sum over the members of their durations beyond the shortest.
+    pub waited: Vec<u64>,
+    members: u32,
+}
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Heading {
+    shift: u32,
+    instances: u32,
+    members: u32,
+    /// If there is one member.
+    world_rank: u32,
+}
+
+fn column<T: FromBytes + IntoBytes + Default + Clone>(bytes: &mut &[u8], length: usize) -> Option<Vec<T>> {
+    let own = bytes.split_off(..length.checked_mul(size_of::<T>())?)?;
+    let mut column = vec![T::default(); length];
+    column.as_mut_bytes().copy_from_slice(own);
+    Some(column)
+}
+
+impl Durations {
+    pub fn of_one(world_rank: u32, samples: &[Sample], rate: Rate) -> Self {
+        let mut any_bits = 0;
+        let mut in_units = |shift: u32| -> Vec<i32> {
+            let mut convert = |ticks| {
+                any_bits |= rate.ns(ticks);
+                (rate.ns(ticks) >> shift) as i32
+            };
+            samples.iter().map(|sample| sample.ticks().map_or(-1, &mut convert)).collect()
+        };
+        let shortest = in_units(0);
+        let shift = (64 - any_bits.leading_zeros()).saturating_sub(31);
+        let coarse = |sample: &Sample| sample.ticks().map_or(-1, |ticks| (rate.ns(ticks) >> shift) as i32);
+        let shortest = if shift == 0 { shortest } else { samples.iter().map(coarse).collect() };
+        Self { shift, shortest, members: Members::One(world_rank) }
+    }
+
+    pub fn sums(&self) -> Option<&Sums> {
+        match &self.members {
+            Members::One(_) => None,
+            Members::Several(sums) => Some(sums),
+        }
+    }
+
+    fn coarsen(&mut self, shift: u32) {
+        let by = shift - std::mem::replace(&mut self.shift, shift);
+        if by > 0 {
+            self.shortest.iter_mut().for_each(|units| *units >>= by.min(31));
+            if let Members::Several(sums) = &mut self.members {
+                sums.waited.iter_mut().for_each(|units| *units >>= by);
+            }
+        }
+    }
+
+    fn into_columns(self) -> (Vec<i32>, Sums) {
+        let length = self.shortest.len();
+        let sums = match self.members {
+            Members::One(rank) => Sums { late: vec![rank; length], waited: vec![0; length], members: 1 },
+            Members::Several(sums) => sums,
+        };
+        (self.shortest, sums)
+    }
+
+    /// Joins what two sets of members know of the same instances. The order of the two makes no difference.
+    pub fn reduce(mut self, mut other: Self) -> Self {
+        let shift = self.shift.max(other.shift);
+        self.coarsen(shift);
+        other.coarsen(shift);
+        let ((mut shortest, mut sums), (other_shortest, others)) = (self.into_columns(), other.into_columns());
+        let (members, other_members) = (u64::from(sums.members), u64::from(others.members));
+        let own = shortest.iter_mut().zip(&mut sums.late).zip(&mut sums.waited);
+        for (((units, late), waited), ((other_units, other_late), other_waited)) in
+            own.zip(other_shortest.iter().zip(&others.late).zip(&others.waited))
+        {
+            let is_later = (other_units < units) | (other_units == units) & (other_late < late);
+            let least = (*units).min(*other_units);
+            let beyond = |units: i32| u64::from(units.wrapping_sub(least) as u32);
+            *waited = (beyond(*units) * members + beyond(*other_units) * other_members)
+                .wrapping_add(*waited)
+                .wrapping_add(*other_waited);
+            *late ^= (*late ^ other_late) & u32::from(is_later).wrapping_neg();
+            *units = least;
+        }
+        sums.members += others.members;
+        Self { shift, shortest, members: Members::Several(sums) }
+    }
+
+    /// Appends it in this machine's byte order. A member of another order has other keys, and so is never heard.
+    pub fn write(&self, message: &mut Vec<u8>) {
+        let (members, world_rank, late, waited) = match &self.members {
+            Members::One(rank) => (1, *rank, &[][..], &[][..]),
+            Members::Several(sums) => (sums.members, 0, sums.late.as_bytes(), sums.waited.as_bytes()),
+        };
+        let heading = Heading { shift: self.shift, instances: self.shortest.len() as u32, members, world_rank };
+        let parts = [heading.as_bytes(), self.shortest.as_bytes(), late, waited];
+        message.reserve_exact(parts.iter().map(|part| part.len()).sum());
+        parts.iter().for_each(|part| message.extend_from_slice(part));
+    }
+
+    pub fn read(bytes: &[u8]) -> Option<Self> {
+        let (Heading { shift, instances, members, world_rank }, mut rest) = Heading::read_from_prefix(bytes).ok()?;
+        let length = instances as usize;
+        let shortest = column(&mut rest, length)?;
+        let members = match members {
+            1 => Members::One(world_rank),
+            _ => {
+                Members::Several(Sums { late: column(&mut rest, length)?, waited: column(&mut rest, length)?, members })
+            }
+        };
+        Some(Self { shift, shortest, members })
+    }
+}
