@@ -3,8 +3,10 @@
 pub mod analysis;
 pub mod bins;
 pub mod ledger;
+pub mod log;
 pub mod merge;
 pub mod model;
+pub mod program;
 pub mod report;
 pub mod store;
 #[cfg(feature = "synthetic")]

@@ -256,5 +256,6 @@ fn describe(ledger: &Ledger, mpi: &Mpi, plan: &Plan, member: Member, origin: Rea
         run_id: plan.settings.run_id.clone(),
         spawned: plan.spawned,
         options: plan.settings.options.clone(),
+        ..Process::default()
     }));
 }

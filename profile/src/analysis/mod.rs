@@ -8,6 +8,9 @@ use crate::model::{Analysis, Efficiency, Profile, Rank};
 
 /// Recomputes `profile.analysis`. Its sentences name places, so call it again after resolving names.
 pub fn analyze(profile: &mut Profile) {
+    if profile.abridged {
+        return;
+    }
     let total = |of: fn(&Rank) -> f64| profile.ranks.iter().map(of).sum::<f64>();
     let wall_s = total(|rank| rank.wall_s);
     // A profile with only the format's fixed fields has waits by routine, and none by rank.

@@ -11,6 +11,7 @@
 //! "none"; by kinds of record and of [`Fact`]; and by fields of a fact that have a default. A feature declares its
 //! records with `words!` in a file of its own.
 
+use super::submission::{LogRequest, Submission};
 use crate::bins::{BINS, LATENCY_BUCKETS, latency_bucket};
 use crate::model::{Kind, Options};
 use serde::{Deserialize, Serialize};
@@ -451,4 +452,8 @@ pub struct Process {
     /// The world was started by `MPI_Comm_spawn`.
     pub spawned: bool,
     pub options: Options,
+    #[serde(default)]
+    pub submission: Submission,
+    #[serde(default)]
+    pub log: Option<LogRequest>,
 }

@@ -12,6 +12,7 @@ pub mod liveness;
 pub mod places;
 mod read;
 mod state;
+pub mod submission;
 mod versions;
 
 pub(crate) use clock::Clock;

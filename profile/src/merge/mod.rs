@@ -220,6 +220,11 @@ fn job_of(ledger: &Ledger) -> Job {
         id: format!("{:016x}", ledger.facts.job),
         run_id: process.run_id.clone(),
         options: process.options.clone(),
+        program: crate::program::name(&process.command).to_owned(),
+        user: process.submission.user.clone(),
+        uid: process.submission.uid,
+        cores: u64::from(ledger.facts.ranks) * u64::from(process.submission.cores_per_rank),
+        batch: process.submission.batch.clone(),
     }
 }
 

@@ -1,5 +1,7 @@
 //! What was run, and with which settings.
 
+use super::Batch;
+
 model! {
     pub struct Job {
         /// The program and its arguments on the lowest rank.
@@ -22,6 +24,20 @@ model! {
         pub run_id: Option<String>,
         #[serde(default)]
         pub options: Options,
+        /// The program's name without its directory; for an interpreter, that of its script or module.
+        #[serde(default)]
+        pub program: String,
+        /// Empty in a profile that does not say.
+        #[serde(default)]
+        pub user: String,
+        #[serde(default)]
+        pub uid: Option<u32>,
+        /// The ranks times the cores of the lowest; 0 in a profile that does not say.
+        #[serde(default)]
+        pub cores: u64,
+        /// Null outside a batch job.
+        #[serde(default)]
+        pub batch: Option<Batch>,
     }
 
     /// How the wait in a synchronizing routine is measured.

@@ -11,6 +11,7 @@ macro_rules! model {
     )*};
 }
 
+mod batch;
 mod callers;
 mod calls;
 mod code;
@@ -18,6 +19,7 @@ mod diagnosis;
 mod job;
 mod ranks;
 
+pub use batch::*;
 pub use calls::*;
 pub use code::*;
 pub use diagnosis::*;
@@ -77,6 +79,9 @@ model! {
         /// Limits that were reached, and other reasons why a figure is partial or coarse.
         #[serde(default)]
         pub notes: Vec<String>,
+        /// It is from a log, which leaves tables out. `analysis` was made from all of them, and cannot be made again.
+        #[serde(default)]
+        pub abridged: bool,
         /// What follows from the figures above.
         #[serde(default)]
         pub analysis: Analysis,

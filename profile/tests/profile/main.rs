@@ -7,6 +7,7 @@ mod findings;
 mod growth;
 mod hangs;
 mod latency;
+mod log;
 mod merge;
 mod reader;
 mod report;

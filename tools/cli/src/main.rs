@@ -5,6 +5,7 @@ mod embedded;
 mod files;
 mod input;
 mod install;
+mod jobs;
 mod ledgers;
 mod message;
 mod recover;
@@ -39,6 +40,10 @@ enum Action {
     Top(top::TopArgs),
     /// Make a profile of a job that was killed, aborted or hangs
     Recover(recover::RecoverArgs),
+    /// Rank a centre's programs, users or accounts by core-hours, from its log
+    Jobs(jobs::JobsArgs),
+    /// Put this node's killed jobs into a centre's log
+    Epilog(jobs::EpilogArgs),
     /// Install the command, the libraries, the headers and what build systems need
     Install(install::InstallArgs),
     /// Print the JSON Schema of profiles
@@ -53,6 +58,8 @@ fn main() -> ExitCode {
         Action::Scaling(args) => compare::scaling(args),
         Action::Top(args) => top::top(args),
         Action::Recover(args) => recover::recover(args),
+        Action::Jobs(args) => jobs::jobs(args),
+        Action::Epilog(args) => jobs::epilog(args),
         Action::Install(args) => install::install(args, CommandLine::command()),
         Action::Schema => render::schema(),
     };

@@ -11,6 +11,7 @@ mod tests;
 pub use locate::find;
 
 use anyhow::{Context, Result, bail};
+use flate2::read::MultiGzDecoder;
 use fpmpi_profile::model::Profile;
 use fpmpi_profile::words;
 use std::fs::File;
@@ -36,11 +37,13 @@ pub fn shown(path: &Path) -> String {
 
 fn read(path: &Path) -> Result<Vec<u8>> {
     let too_large = || format!("it is larger than the limit of {} GiB", MAX_BYTES >> 30);
-    let mut file = File::open(path)?;
+    let file = File::open(path)?;
     let length = file.metadata()?.len();
     if length > MAX_BYTES {
         bail!(too_large());
     }
+    let is_compressed = path.extension().is_some_and(|extension| extension == "gz");
+    let mut file: Box<dyn Read> = if is_compressed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
     let mut bytes = Vec::new();
     file.by_ref().take(HEAD_BYTES).read_to_end(&mut bytes)?;
     decode::recognize(&bytes)?;

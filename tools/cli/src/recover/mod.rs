@@ -86,6 +86,11 @@ pub fn recover_job(job: &Job, plan: &Plan, path_is_chosen: bool) -> Result<Store
     earlier.retain(|stored| is_same_job(&stored.profile, &profile) && (!path_is_chosen || stored.path == plan.path));
     let stored = keep_best(profile, earlier.pop(), plan)?;
 
+    // The ledgers are about to leave the place where a centre's epilog would find them.
+    if !is_running && let Err(error) = crate::jobs::log_ledgers(job) {
+        say(format!("the job is not in the centre's log: {error:#}"));
+    }
+
     let missing = &stored.profile.missing_ranks;
     if !missing.is_empty() {
         let ranks = words::ranks(missing);
