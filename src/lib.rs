@@ -23,4 +23,5 @@ mod record;
 mod routes;
 mod routines;
 mod rules;
+mod stacks;
 mod sync;

@@ -1,8 +1,10 @@
 //! What the user asks for: settings from the environment, and levels from `MPI_Pcontrol`.
 
+mod code;
 mod control;
 pub mod masks;
 mod settings;
 
+pub use code::{CodeSettings, PathSetting, SamplingSetting};
 pub use control::{CONTROL, Features};
 pub use settings::Settings;

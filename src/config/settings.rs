@@ -1,5 +1,6 @@
 //! Reads the settings from the environment. docs/settings.md describes them.
 
+use super::{CodeSettings, PathSetting, SamplingSetting};
 use crate::routines::{self, ROUTINES};
 use fpmpi_profile::model::{Gather, Options, SyncMethod, VolumeLayout};
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,7 @@ const QUOTED_CHARACTERS: usize = 60;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub options: Options,
+    pub code: CodeSettings,
     pub filename: Option<Vec<u8>>,
     pub mpi_filename: Option<Vec<u8>>,
     pub pattern: Option<Vec<u8>>,
@@ -164,6 +166,16 @@ impl Settings {
             "FPMPI_STACK_DEPTH" => {
                 assign(&mut options.stack_depth, whole(text, MAX_STACK_DEPTH, "a number of frames up to 64"))
             }
+            "FPMPI_PATHS" if text.eq_ignore_ascii_case("all") => assign(&mut self.code.paths, Ok(PathSetting::All)),
+            "FPMPI_PATHS" => {
+                let setting = |is_on| if is_on { PathSetting::Sampled } else { PathSetting::Off };
+                assign(&mut self.code.paths, boolean(text).map(setting).or(Err("yes, no or all")))
+            }
+            "FPMPI_SAMPLING" => {
+                let setting = |is_on| if is_on { SamplingSetting::On } else { SamplingSetting::Off };
+                assign(&mut self.code.sampling, boolean(text).map(setting))
+            }
+            "FPMPI_CORES" => assign(&mut self.code.cores, boolean(text)),
             "FPMPI_STALL_SECONDS" => assign(&mut self.stall_ms, milliseconds(text)),
             "FPMPI_HEARTBEAT" => assign(&mut self.no_heartbeat, boolean(text).map(|beats| !beats)),
             "FPMPI_PROF_DEBUG" if text == "panic" => assign(&mut self.must_panic, Ok(true)),

@@ -9,6 +9,7 @@ use crate::messages::{debug, say};
 use crate::os::{clock, signals};
 use crate::record::Recorder;
 use crate::routines::ROUTINES;
+use crate::stacks;
 use fpmpi_profile::ledger::layout::ending;
 use fpmpi_profile::words;
 use parking_lot::Mutex;
@@ -27,6 +28,7 @@ pub struct Thread {
 
 /// What the thread does four times a second.
 fn beat(recorder: &'static Recorder, stalls: &mut Option<Stalls>) {
+    stacks::get().inspect(|stacks| stacks.beat(recorder.rate()));
     recorder.ledger.stamp();
     stalls.as_mut().map(|stalls| stalls.check(recorder));
 }
@@ -39,6 +41,7 @@ impl Thread {
             return;
         }
         let watch = move || {
+            catch_panic(|| stacks::get().inspect(|stacks| stacks.start_sampling()));
             while !self.must_stop.load(Relaxed) {
                 // All ranks wake at the same time of day, so a tightly coupled job is delayed once, not once for each.
                 let time = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
@@ -48,7 +51,10 @@ impl Thread {
         };
         let builder = thread::Builder::new().name("fpmpi".to_owned()).stack_size(STACK_BYTES);
         match signals::with_all_blocked(|| builder.spawn(watch)) {
-            Ok(thread) => *self.handle.lock() = Some(thread),
+            Ok(thread) => {
+                *self.handle.lock() = Some(thread);
+                stacks::get().inspect(|stacks| stacks.rely_on_background_thread());
+            }
             Err(error) => debug(|| format!("cannot start the heartbeat: {error}")),
         }
     }

@@ -45,6 +45,7 @@ fn end_wall_time(recorder: &Recorder) {
     let header = recorder.ledger.header;
     header.finalize_ticks.set(clock::ticks());
     header.ending.set(ending::FINALIZE);
+    crate::stacks::get().inspect(|stacks| stacks.end());
 }
 
 fn enter(job: &Job, recorder: &Recorder) {
@@ -159,14 +160,17 @@ fn own_part(recorder: &Recorder) -> Option<Partial> {
     Some(Partial::from_ledger(&ledger.ok()?))
 }
 
-/// Names the longest sites from the exported symbols of the modules that this rank has loaded.
+/// Names the longest sites, functions and paths from the exported symbols of the modules that this rank has loaded.
 fn name_sites(profile: &mut Profile) {
     let mut bases = HashMap::new();
     modules::for_each(|module| bases.extend(module.build_id().map(|build_id| (build_id, module.base))));
-    for site in profile.sites.iter_mut().take(NAMED_SITES) {
-        let base = site.location.build_id.as_ref().and_then(|build_id| bases.get(build_id));
-        site.location.function =
-            base.and_then(|base| symbols::function_at((base + site.location.offset as usize).checked_sub(1)?));
+    // The frames come in the order of the paths that first have them, and so those of the longest paths first.
+    let frames = profile.code.frames.iter_mut().filter(|frame| !frame.python).map(|frame| &mut frame.location);
+    let functions = profile.code.functions.iter_mut().map(|function| &mut function.location).take(NAMED_SITES / 2);
+    let sites = profile.sites.iter_mut().map(|site| &mut site.location).take(NAMED_SITES);
+    for place in sites.chain(functions).chain(frames.take(2 * NAMED_SITES)) {
+        let base = place.build_id.as_ref().and_then(|build_id| bases.get(build_id));
+        place.function = base.and_then(|base| symbols::function_at(base + (place.offset as usize).checked_sub(1)?));
     }
     analysis::analyze(profile);
 }

@@ -224,6 +224,7 @@ fn open(mpi: &'static Mpi, plan: Plan, member: Member, origin: Reading) -> Optio
         Box::new(Job { plan, pid, saved_copy: SavedCopy::new(saved_place), tool_comm, background, finish })
     });
     let recorder = record::open(recorder);
+    recorder.record_code(job.plan.settings.code);
     endings::watch();
     job.background.start(recorder, &job.plan.settings);
     Some(recorder)
@@ -232,6 +233,7 @@ fn open(mpi: &'static Mpi, plan: Plan, member: Member, origin: Reading) -> Optio
 /// The last step of a start, so that none of ours counts as the program's time.
 pub fn begin_wall_time(recorder: &Recorder) {
     let header = recorder.ledger.header;
+    crate::stacks::get().inspect(|stacks| stacks.begin());
     header.start_unix_ns.set(unix_time().as_nanos() as u64);
     set_instant(&header.start, Reading::now());
     recorder.ledger.stamp();

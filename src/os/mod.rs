@@ -2,14 +2,21 @@
 #![allow(unsafe_code)]
 
 pub mod backoff;
+pub mod cgroup;
 pub mod clock;
 pub mod files;
 pub mod got;
 pub mod mapping;
+pub mod memory;
 pub mod modules;
 pub mod process;
+pub mod python;
+pub mod registers;
+pub mod sampling;
+pub mod scheduler;
 pub mod signals;
 pub mod stack;
 pub mod static_ref;
 pub mod symbols;
 pub mod thread_word;
+mod unwind_tables;

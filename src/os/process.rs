@@ -78,6 +78,11 @@ pub fn in_forked_children(action: extern "C" fn()) {
     unsafe { libc::pthread_atfork(None, None, Some(action)) };
 }
 
+pub fn around_forks(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
+    // SAFETY: the library is never unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
 /// Runs `action` with floating-point traps off, and leaves the program's flags and traps as they were.
 pub fn with_own_floating_point<T>(action: impl FnOnce() -> T) -> T {
     /// Larger than `fenv_t` on any processor.

@@ -113,6 +113,7 @@ impl Call<'_> {
             waiting
         });
         waiting.estimated_ticks.add(ticks);
+        self.thread_state().sampler.book_waiting(ticks);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod call;
 mod call_cache;
+mod code;
 mod estimate;
 pub mod regions;
 mod resolve;

@@ -194,6 +194,9 @@ fn with_settings(resolved: Resolved) -> Resolved {
         _ if resolved.sync.is_some() => features.sync_rooted,
         _ => features.estimates && !ROUTINES[routine].polls,
     };
+    if site.counters.get().is_none() {
+        thread_state.sampler.meet_new_site();
+    }
     let counters = thread_state.counters(site, None);
     let slack_ticks = if books_waiting { thread_state.slack_ticks } else { u64::MAX };
     Resolved { counters, site_id: counters.site.id.get(), slack_ticks, ..resolved }

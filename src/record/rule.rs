@@ -4,7 +4,7 @@ use super::{Call, Done, ThreadState};
 use crate::abi::arguments::{Datatype, Scope};
 use crate::abi::status::{Room, StatusArgument};
 use crate::guard::catch_panic;
-use crate::os::clock;
+use crate::os::{clock, registers};
 use crate::sync::Method;
 use fpmpi_profile::ledger::layout::AWAITED;
 use std::ffi::c_int;
@@ -87,13 +87,20 @@ pub fn run<const HOT: bool, Held: Default, R: Rule<Held>>(
         Some(room) => rule.statuses().or_in(call.mpi(), room),
         None => rule.statuses().unread(),
     };
+    // Any call may be the one that never returns, and then another thread walks the stack from here.
+    registers::save(call.thread().registers.each_ref().map(|word| &word.0));
+    let mut start = if HOT { start } else { now() };
+    if call.thread_state().sampler.is_due(start) {
+        start = call.look_before(start);
+    } else {
+        call.resolved().counters.site.work_ticks.add(start.saturating_sub(call.thread().left_ticks.get()));
+    }
+
     let resolved = call.resolved();
     resolved.thread.site_id.set(resolved.site_id);
     if R::COLLECTIVE {
         resolved.collectives.add(1);
     }
-
-    let start = if HOT { start } else { now() };
     resolved.thread.entered_ticks.set(start);
     let mut barrier_ticks = None;
     if !HOT && R::COLLECTIVE && resolved.sync == Some(Method::Barrier) {
@@ -106,6 +113,9 @@ pub fn run<const HOT: bool, Held: Default, R: Rule<Held>>(
     catch_panic(
         #[inline(always)]
         move || {
+            if call.thread_state().sampler.is_due(end) {
+                call.look_after(start, end);
+            }
             let (mut ticks, went_back) = end.overflowing_sub(start);
             if went_back || call.thread_state().timeline.is_due(end) {
                 ticks = call.mark_timeline(start, end);

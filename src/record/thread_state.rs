@@ -13,6 +13,7 @@ use crate::objects::{COMM_EPOCH, COMMUNICATORS, Comm, EPOCH, Matched, TypeSizes}
 use crate::os::clock::Rate;
 use crate::os::thread_word;
 use crate::routines::RoutineId;
+use crate::stacks::Sampler;
 use fpmpi_profile::ledger::layout::{self, Histograms, Partner, Thread, Waiting, Word, peer};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
@@ -39,6 +40,7 @@ pub struct ThreadState {
     /// Added to the epoch, it makes cache entries from another region stale.
     pub region_salt: Cell<u64>,
     pub timeline: Timeline,
+    pub sampler: Sampler,
     pub id: u64,
     pub thread: &'static Thread,
     pub snapshot_buffers: Cell<Option<&'static mut SnapshotBuffers>>,
@@ -89,6 +91,7 @@ impl ThreadState {
         Self {
             region_salt: 0.into(),
             timeline: Timeline::new(recorder.ledger.header.start.ticks.get(), slice_ticks),
+            sampler: Sampler::new(thread, rate),
             id,
             thread,
             snapshot_buffers: None.into(),
@@ -110,6 +113,7 @@ impl ThreadState {
 
     /// Leaves the thread state as the next thread expects to find it.
     pub fn end_thread(&self) {
+        self.sampler.end_thread();
         self.thread.entered_ticks.set(0);
         while self.end_region() {}
     }

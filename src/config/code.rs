@@ -1,0 +1,32 @@
+//! The settings for call paths, sampling and cores.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PathSetting {
+    Off,
+    Sampled,
+    /// Every call's stack is looked at.
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SamplingSetting {
+    Off,
+    /// Not under a filter of system calls, whose answer may be to kill the process.
+    UnlessFiltered,
+    On,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CodeSettings {
+    pub paths: PathSetting,
+    pub sampling: SamplingSetting,
+    pub cores: bool,
+}
+
+impl Default for CodeSettings {
+    fn default() -> Self {
+        Self { paths: PathSetting::Sampled, sampling: SamplingSetting::UnlessFiltered, cores: true }
+    }
+}

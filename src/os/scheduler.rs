@@ -1,0 +1,106 @@
+//! What the kernel's scheduler knows of this process's threads.
+
+use std::fs::File;
+use std::io::Read;
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+
+/// A thread's time since it began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ThreadTimes {
+    pub running_ns: u64,
+    /// Ready to run, and waiting for a core.
+    pub queued_ns: u64,
+}
+
+pub fn this_thread() -> u32 {
+    // SAFETY: this has no preconditions.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+/// The ids of the process's threads. Unlike `read_dir`, this takes nothing from the C library's heap.
+pub fn threads() -> Vec<u32> {
+    const NAME_OFFSET: usize = 19;
+    let Ok(directory) = File::open("/proc/self/task") else { return Vec::new() };
+    let (mut ids, mut buffer) = (Vec::new(), [0u8; 1024]);
+    loop {
+        // SAFETY: the buffer has that length.
+        let filled =
+            unsafe { libc::syscall(libc::SYS_getdents64, directory.as_raw_fd(), buffer.as_mut_ptr(), buffer.len()) };
+        let Some(mut entries) = usize::try_from(filled).ok().filter(|&filled| filled > 0).map(|end| &buffer[..end])
+        else {
+            return ids;
+        };
+        while let Some(&[.., low, high]) = entries.first_chunk::<18>()
+            && let Some((entry, rest)) = entries.split_at_checked(u16::from_ne_bytes([low, high]).max(1).into())
+        {
+            let name = entry.get(NAME_OFFSET..).and_then(|name| name.split(|&byte| byte == 0).next());
+            ids.extend(name.and_then(|name| str::from_utf8(name).ok()?.parse::<u32>().ok()));
+            entries = rest;
+        }
+    }
+}
+
+/// A thread's time on a core, to the nanosecond even while it runs; `None` once it has ended.
+pub fn running_ns(thread: u32) -> Option<u64> {
+    // This is how the C library's `pthread_getcpuclockid` names the clock.
+    read_clock((!(thread as i32) << 3) | 6)
+}
+
+/// The time on cores of all the threads that the process has had.
+pub fn process_running_ns() -> u64 {
+    read_clock(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0)
+}
+
+fn read_clock(clock: libc::clockid_t) -> Option<u64> {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a timespec.
+    let succeeded = unsafe { libc::clock_gettime(clock, &raw mut time) } == 0;
+    succeeded.then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+/// `None` if the thread has ended, or the kernel keeps no such figures.
+pub fn times(thread: u32) -> Option<ThreadTimes> {
+    let mut text = [0; 80];
+    let length = File::open(format!("/proc/self/task/{thread}/schedstat")).ok()?.read(&mut text).ok()?;
+    let mut numbers = str::from_utf8(&text[..length]).ok()?.split_whitespace().map(|number| number.parse::<u64>().ok());
+    // A kernel that has the file but does not count gives zeros, also for the number of turns on a core.
+    let (queued_ns, _turns) = (numbers.nth(1)??, numbers.next()?.filter(|&turns| turns > 0)?);
+    Some(ThreadTimes { running_ns: running_ns(thread)?, queued_ns })
+}
+
+/// How often the calling thread has given up its core because it could not go on.
+pub fn times_blocked() -> u64 {
+    let mut usage = MaybeUninit::<libc::rusage>::zeroed();
+    // SAFETY: the pointer is to an rusage, which is valid as zeros.
+    unsafe {
+        libc::getrusage(libc::RUSAGE_THREAD, usage.as_mut_ptr());
+        usage.assume_init().ru_nvcsw as u64
+    }
+}
+
+/// Sets the bit of each core that a thread may use.
+pub fn add_allowed_cores<const WORDS: usize>(thread: u32, cores: &mut [u64; WORDS]) {
+    let mut own = [0u64; WORDS];
+    // SAFETY: the mask has that size. After a failure it is still empty.
+    unsafe { libc::syscall(libc::SYS_sched_getaffinity, thread, size_of_val(&own), own.as_mut_ptr()) };
+    cores.iter_mut().zip(own).for_each(|(all, own)| *all |= own);
+}
+
+pub fn online_cores() -> u64 {
+    // SAFETY: this has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(0) as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_is_listed_and_has_a_clock_until_it_ends() {
+        let observe = || (this_thread(), threads().contains(&this_thread()), running_ns(this_thread()).is_some());
+        let (id, is_listed, has_clock) = std::thread::spawn(observe).join().unwrap();
+        assert!(id != this_thread() && is_listed && has_clock);
+        assert_eq!(times(u32::MAX >> 4), None);
+    }
+}
