@@ -113,12 +113,12 @@ pub fn run<const HOT: bool, Held: Default, R: Rule<Held>>(
     catch_panic(
         #[inline(always)]
         move || {
-            if call.thread_state().sampler.is_due(end) {
-                call.look_after(start, end);
-            }
             let (mut ticks, went_back) = end.overflowing_sub(start);
             if went_back || call.thread_state().timeline.is_due(end) {
                 ticks = call.mark_timeline(start, end);
+            }
+            if call.thread_state().sampler.is_due(end) {
+                call.look_after(start, end);
             }
             let resolved = call.resolved();
             resolved.counters.site.calls.add(1);
