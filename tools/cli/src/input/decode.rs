@@ -1,11 +1,16 @@
 //! From a file's bytes to a profile, however an editor or a script has saved it again.
 
 use super::quoted;
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 use fpmpi_profile::model::{FORMAT, Profile};
 use std::borrow::Cow;
 
-const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
+/// How a text report begins, and how one of FPMPI-2 does.
+const TEXT_REPORT: &str = "MPI Routine Statistics";
+const FPMPI2_REPORT: &str = "MPI Routine Statistics (FPMPI2";
+
+pub const OF_FPMPI2: &str = "it is a report of FPMPI-2, which fpmpi cannot read; run the job again under fpmpi";
 
 /// The most digits in a 64-bit count.
 const COUNT_DIGITS: usize = 20;
@@ -15,21 +20,45 @@ pub fn recognize(head: &[u8]) -> Result<()> {
     if head.starts_with(b"\x1f\x8b") {
         bail!("it is compressed; unpack it with gunzip first");
     }
-    if head.starts_with(b"MPI Routine Statistics") {
-        bail!("it is a text report, and the JSON file that the job wrote beside it is missing");
-    }
-    // The marks and the zero bytes of every encoding are skipped alike.
-    let is_filler = |byte: &u8| byte.is_ascii_whitespace() || b"\0\xef\xbb\xbf\xfe\xff".contains(byte);
-    match head.iter().find(|byte| !is_filler(byte)) {
-        Some(b'{') => Ok(()),
-        None if head.contains(&0) => bail!("it holds zero bytes where the profile should begin"),
-        None => bail!("it is empty"),
-        Some(_) => bail!("it is not an fpmpi profile, which is JSON and begins with `{{`"),
+    let (text, _) = text(head);
+    match text.trim_start() {
+        "" => bail!("it is empty"),
+        start if start.starts_with(FPMPI2_REPORT) => bail!(OF_FPMPI2),
+        start if start.starts_with(TEXT_REPORT) => {
+            bail!("it is a text report, and the JSON file that the job wrote beside it is missing")
+        }
+        start if start.trim_matches('\0').is_empty() => bail!("it holds zero bytes where the profile should begin"),
+        start if start.starts_with('\0') || start.starts_with("{\0") => {
+            bail!("it has zero bytes in its text, as UTF-32 does; save it as UTF-8")
+        }
+        start if start.starts_with('{') => Ok(()),
+        _ => bail!("it is not an fpmpi profile, which is JSON and begins with `{{`"),
     }
 }
 
+pub fn is_of_fpmpi2(head: &[u8]) -> bool {
+    text(head).0.trim_start().starts_with(FPMPI2_REPORT)
+}
+
+/// The text, and whether any bytes had to be replaced. A byte-order mark decides the encoding. JSON may also be in
+/// UTF-16 without one, and then has a zero byte in its first character (RFC 4627, section 3).
+fn text(bytes: &[u8]) -> (Cow<'_, str>, bool) {
+    let unmarked = match bytes {
+        [_, 0, ..] => UTF_16LE,
+        [0, ..] => UTF_16BE,
+        _ => UTF_8,
+    };
+    let (text, _, replaced) = unmarked.decode(bytes);
+    (text, replaced)
+}
+
 pub fn profile(bytes: &[u8]) -> Result<Profile> {
-    let text = unicode(bytes)?;
+    let (text, replaced) = text(bytes);
+    if let Some((sound, rest)) = replaced.then(|| text.split_once(char::REPLACEMENT_CHARACTER)).flatten() {
+        let line = 1 + sound.matches('\n').count();
+        ensure!(!rest.is_empty(), "it is cut short, at line {line}");
+        bail!("line {line} is not in UTF-8; save the file as UTF-8");
+    }
     // A file as the job wrote it takes one pass. Only another pays for repairs and for a precise error.
     let profile: Profile = match serde_json::from_str(&text) {
         Ok(profile) => profile,
@@ -66,31 +95,6 @@ fn carefully(text: &str) -> Result<Profile> {
     }
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
         .map_err(|error| anyhow!("it is not a valid profile: {}", quoted(&error.to_string())))
-}
-
-fn unicode(bytes: &[u8]) -> Result<Cow<'_, str>> {
-    // JSON begins with an ASCII character, so a zero byte gives UTF-16 away even without a mark.
-    match bytes {
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, ..] | [_, 0, 0, 0, ..] => bail!("it is in UTF-32; save it as UTF-8"),
-        [0xff, 0xfe, rest @ ..] | rest @ [_, 0, ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] | rest @ [0, _, ..] => utf16(rest, u16::from_be_bytes),
-        _ => utf8(bytes.strip_prefix(UTF8_MARK).unwrap_or(bytes)),
-    }
-}
-
-fn utf8(bytes: &[u8]) -> Result<Cow<'_, str>> {
-    str::from_utf8(bytes).map(Cow::Borrowed).map_err(|error| {
-        let line = 1 + bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
-        match error.error_len() {
-            None => anyhow!("it is cut short, at line {line}"),
-            Some(_) => anyhow!("line {line} is not in UTF-8; save the file as UTF-8"),
-        }
-    })
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Cow<'static, str>> {
-    let units = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]]));
-    char::decode_utf16(units).collect::<Result<_, _>>().map_err(|error| anyhow!("it is not valid UTF-16: {error}"))
 }
 
 /// Respells whole numbers such as `4.0` and `1.5e3` as integers, which serde asks for in counts and takes for times.

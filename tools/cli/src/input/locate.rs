@@ -1,10 +1,11 @@
 //! From what the user typed to the JSON file that they mean.
 
-use super::shown;
+use super::{HEAD_BYTES, decode, shown};
 use anyhow::{Context, Result, bail};
 use fpmpi_profile::ledger::places::SAVED_PREFIX;
 use fpmpi_profile::store::json_path;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// The names that the library gives a profile by default, and under `MPI_PROFILE_DIR`.
@@ -23,7 +24,9 @@ pub fn find(given: Option<&Path>) -> Result<PathBuf> {
     if is_json(path) {
         return Ok(path.to_owned());
     }
+    refuse_fpmpi2(path)?;
     let json = json_path(path);
+    refuse_fpmpi2(&json.with_extension("txt"))?;
     if json.is_file() {
         return Ok(json);
     }
@@ -33,15 +36,30 @@ pub fn find(given: Option<&Path>) -> Result<PathBuf> {
     Ok(path.to_owned())
 }
 
+/// FPMPI-2 gives its report the same names and writes no JSON, so a JSON file beside one is of another job.
+fn refuse_fpmpi2(text: &Path) -> Result<()> {
+    let mut head = Vec::new();
+    // What is read from a pipe would be lost to the reader.
+    let read = text.is_file() && File::open(text).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head)).is_ok();
+    if !read || !decode::is_of_fpmpi2(&head) {
+        return Ok(());
+    }
+    let json = Some(json_path(text)).filter(|json| json.is_file());
+    let other = json.map(|json| format!(". {} is of another job; name that file to read it", shown(&json)));
+    bail!("cannot read {}: {}{}", shown(text), decode::OF_FPMPI2, other.unwrap_or_default())
+}
+
 fn is_json(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
 }
 
 /// The empty path is the current directory, so that messages show plain file names.
 fn in_directory(directory: &Path) -> Result<PathBuf> {
-    if let Some(usual) = USUAL_NAMES.iter().map(|name| directory.join(name)).find(|path| path.is_file()) {
-        return Ok(usual);
+    let usual = USUAL_NAMES.map(|name| directory.join(name));
+    if let Some(json) = usual.iter().find(|path| path.is_file()) {
+        return refuse_fpmpi2(&json.with_extension("txt")).map(|()| json.clone());
     }
+    usual.iter().try_for_each(|json| refuse_fpmpi2(&json.with_extension("txt")))?;
     let place = if directory.as_os_str().is_empty() { "this directory".to_owned() } else { shown(directory) };
     let mut candidates = Vec::new();
     let mut has_ledgers = false;
@@ -61,7 +79,7 @@ fn in_directory(directory: &Path) -> Result<PathBuf> {
     match candidates.len() {
         0 if has_ledgers => bail!("{place} has no {}, but it has ledgers: run `fpmpi recover`", USUAL_NAMES[0]),
         0 => bail!("{place} has no {}; make one with `fpmpi run -- mpirun -n 4 ./app`", USUAL_NAMES[0]),
-        1 => Ok(candidates.remove(0)),
+        1 => refuse_fpmpi2(&candidates[0].with_extension("txt")).map(|()| candidates.remove(0)),
         count => {
             let names: Vec<_> = candidates.iter().take(LISTED).map(|path| shown(path)).collect();
             let more = if count > LISTED { ", ..." } else { "" };

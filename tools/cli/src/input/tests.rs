@@ -45,12 +45,13 @@ fn a_file_that_was_saved_again_reads_the_same() {
     let pretty = format!("{original:#}");
     let utf16 =
         |mark: &str, bytes: fn(u16) -> [u8; 2]| format!("{mark}{pretty}").encode_utf16().flat_map(bytes).collect();
-    let forms: [Vec<u8>; 9] = [
+    let forms: [Vec<u8>; 10] = [
         format!("\u{feff}{pretty}").into(),
         format!("\r\n{}\r\n\r\n", pretty.replace('\n', "\r\n")).into(),
         utf16("\u{feff}", u16::to_le_bytes),
         utf16("\u{feff}", u16::to_be_bytes),
         utf16("", u16::to_le_bytes),
+        utf16("", u16::to_be_bytes),
         respelled(&original, |n| if n.is_f64() { n.to_string() } else { format!("{n}.0") }).into(),
         respelled(&original, |n| n.as_u64().map_or_else(|| n.to_string(), |whole| format!("{whole:E}"))).into(),
         respelled(&original, |n| n.to_string().trim_end_matches(".0").into()).into(),
@@ -65,11 +66,14 @@ fn a_file_that_was_saved_again_reads_the_same() {
 
 #[test]
 fn other_files_are_told_apart() {
-    let cases: [(&[u8], &str); 9] = [
+    let cases: [(&[u8], &str); 12] = [
         (b" \n", "it is empty"),
         (&[0; 9000], "it holds zero bytes"),
         (b"\x1f\x8b\x08", "it is compressed"),
         (b"MPI Routine Statistics (FPMPI)", "it is a text report"),
+        (b"MPI Routine Statistics (FPMPI2 Version 2.3)", "it is a report of FPMPI-2"),
+        (b"\xff\xfe\0\0{\0\0\0", "it has zero bytes in its text, as UTF-32 does"),
+        (b"{\"format\": 1,\n\"job\": \"gr\xc3", "it is cut short, at line 2"),
         (b"\x7fELF", "it is not an fpmpi profile"),
         (br#"{"name": "app"}"#, "it is not an fpmpi profile: it has no `format` field"),
         (br#"{"format": 2.0, "job": []}"#, "it has format 2, and this fpmpi reads up to format 1"),
@@ -231,4 +235,22 @@ fn the_json_is_found() {
     assert!(found(directory.path()).unwrap_err().contains("name one of its 2 JSON files"));
     add("fpmpi_profile.json");
     assert_eq!(found(directory.path()), Ok(at("fpmpi_profile.json")));
+}
+
+#[test]
+fn a_report_of_fpmpi2_is_not_taken_for_another_job() {
+    let directory = tempfile::tempdir().unwrap();
+    let at = |name: &str| directory.path().join(name);
+    fs::write(at("fpmpi_profile.txt"), "MPI Routine Statistics (FPMPI2 Version 2.3)\nOptions: \n").unwrap();
+    for has_json in [false, true] {
+        if has_json {
+            fs::write(at("fpmpi_profile.json"), SOLVER).unwrap();
+        }
+        for given in ["", "fpmpi_profile", "fpmpi_profile.txt"] {
+            let message = find(Some(&at(given))).unwrap_err().to_string();
+            assert!(message.contains("fpmpi_profile.txt: it is a report of FPMPI-2"), "{message}");
+            assert_eq!(message.contains("fpmpi_profile.json is of another job"), has_json, "{message}");
+        }
+    }
+    assert_eq!(load(&find(Some(&at("fpmpi_profile.json"))).unwrap()).unwrap(), solver());
 }

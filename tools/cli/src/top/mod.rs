@@ -73,13 +73,11 @@ fn interact(mut watcher: Watcher, interval: Duration) -> Result<()> {
         scrolled = scrolled.min((lines.len() + 1).saturating_sub(screen.rows().max(2)));
         lines.splice(..scrolled, [format!("fpmpi top: {KEYS}")]);
         screen.draw(&lines)?;
-        for event in screen.wait(next_look.saturating_duration_since(Instant::now()))? {
-            match event {
-                Event::Quit => return Ok(()),
-                Event::Scroll(lines) => scrolled = scrolled.saturating_add_signed(lines),
-                Event::ToggleOrder => by_share = !by_share,
-                Event::Redraw => {}
-            }
+        match screen.wait(next_look.saturating_duration_since(Instant::now()))? {
+            Event::Quit => return Ok(()),
+            Event::Scroll(lines) => scrolled = scrolled.saturating_add_signed(lines),
+            Event::ToggleOrder => by_share = !by_share,
+            Event::Redraw => {}
         }
     }
 }

@@ -1,18 +1,21 @@
-//! The terminal while `fpmpi top` has it: no echo, the alternate screen, and everything put back on the way out.
+//! The terminal while `fpmpi top` has it: raw keys, the alternate screen, and everything put back on the way out.
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{SigSet, Signal, raise};
-use nix::sys::signalfd::SignalFd;
-use nix::sys::termios::{self, LocalFlags, SetArg, Termios};
-use std::io::{self, Write, stdin, stdout};
-use std::os::fd::AsFd;
-use std::time::Duration;
+use crossterm::cursor::{Hide, MoveTo, Show};
+use crossterm::event::{self, KeyCode, KeyModifiers};
+use crossterm::style::Print;
+use crossterm::terminal::{
+    self, Clear, ClearType, DisableLineWrap, EnableLineWrap, EnterAlternateScreen, LeaveAlternateScreen,
+};
+use crossterm::{execute, queue};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGSTOP, SIGTERM, SIGTSTP};
+use std::io::{self, BufWriter, Write, stdout};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
-/// The alternate screen, no cursor and no wrapping, so that the terminal cuts long lines; and the reverse.
-const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l";
-const LEAVE: &str = "\x1b[?7h\x1b[?25h\x1b[?1049l";
+/// How often a wait for keys looks whether a signal has come.
+const SIGNAL_CHECK: Duration = Duration::from_millis(100);
 
-#[derive(Debug, PartialEq)]
 pub enum Event {
     Quit,
     /// By this many lines.
@@ -21,18 +24,21 @@ pub enum Event {
     Redraw,
 }
 
+/// Its flags are set by signals, which must not leave the terminal raw.
+#[derive(Default)]
 pub struct Screen {
-    cooked: Termios,
-    signals: SignalFd,
+    told_to_quit: Arc<AtomicBool>,
+    told_to_suspend: Arc<AtomicBool>,
 }
 
 impl Screen {
     pub fn open() -> io::Result<Self> {
-        use Signal::*;
-        let watched: SigSet = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH].into_iter().collect();
-        watched.thread_block()?;
-        let screen = Self { cooked: termios::tcgetattr(stdin())?, signals: SignalFd::new(&watched)? };
-        screen.enter()?;
+        let screen = Self::default();
+        for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
+            signal_hook::flag::register(signal, screen.told_to_quit.clone())?;
+        }
+        signal_hook::flag::register(SIGTSTP, screen.told_to_suspend.clone())?;
+        enter()?;
         Ok(screen)
     }
 
@@ -42,87 +48,71 @@ impl Screen {
 
     pub fn draw(&self, lines: &[String]) -> io::Result<()> {
         let coloured = anstream::AutoStream::choice(&stdout()) != anstream::ColorChoice::Never;
-        let mut frame = String::new();
+        let mut out = BufWriter::new(stdout().lock());
         for row in 0..self.rows() {
             let line = lines.get(row).map_or("", String::as_str);
             let line = if coloured { line.into() } else { anstream::adapter::strip_str(line).to_string() };
-            frame += &format!("\x1b[{};1H\x1b[2K{line}", row + 1);
+            queue!(out, MoveTo(0, row as u16), Clear(ClearType::CurrentLine), Print(line))?;
         }
-        send(&frame)
+        out.flush()
     }
 
-    /// What happened within `limit`, if anything.
-    pub fn wait(&self, limit: Duration) -> io::Result<Vec<Event>> {
-        let input = stdin();
-        let mut sources = [self.signals.as_fd(), input.as_fd()].map(|source| PollFd::new(source, PollFlags::POLLIN));
-        poll(&mut sources, PollTimeout::try_from(limit + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX))?;
-        let [signalled, typed] = sources.map(|source| source.any() != Some(false));
-        if signalled {
-            let number = self.signals.read_signal()?.map_or(0, |signal| signal.ssi_signo as i32);
-            return Ok(vec![match Signal::try_from(number) {
-                Ok(Signal::SIGWINCH) => Event::Redraw,
-                Ok(Signal::SIGTSTP) => self.suspend().map(|()| Event::Redraw)?,
-                _ => Event::Quit,
-            }]);
+    /// The next thing that happens; a redraw if nothing does within `limit`.
+    pub fn wait(&self, limit: Duration) -> io::Result<Event> {
+        let end = Instant::now() + limit;
+        loop {
+            if self.told_to_quit.load(Ordering::Relaxed) {
+                return Ok(Event::Quit);
+            }
+            if self.told_to_suspend.swap(false, Ordering::Relaxed) {
+                return suspend();
+            }
+            if event::poll(end.saturating_duration_since(Instant::now()).min(SIGNAL_CHECK))? {
+                return self.meaning(event::read()?);
+            }
+            if Instant::now() >= end {
+                return Ok(Event::Redraw);
+            }
         }
-        if !typed {
-            return Ok(Vec::new());
-        }
-        let mut keys = [0; 64];
-        Ok(match nix::unistd::read(&input, &mut keys) {
-            Ok(0) | Err(_) => vec![Event::Quit],
-            Ok(count) => events(&keys[..count], self.rows() as isize / 2),
+    }
+
+    fn meaning(&self, event: event::Event) -> io::Result<Event> {
+        let event::Event::Key(key) = event else { return Ok(Event::Redraw) };
+        let page = self.rows() as isize / 2;
+        Ok(match (key.modifiers.contains(KeyModifiers::CONTROL), key.code) {
+            (true, KeyCode::Char('z')) => suspend()?,
+            // A terminal sends the same byte for Ctrl-\ as for Ctrl-4.
+            (true, KeyCode::Char('c' | 'd' | '4')) | (_, KeyCode::Char('q' | 'Q') | KeyCode::Esc) => Event::Quit,
+            (false, KeyCode::Char('s')) => Event::ToggleOrder,
+            (false, KeyCode::Char('k') | KeyCode::Up) => Event::Scroll(-1),
+            (false, KeyCode::Char('j') | KeyCode::Down) => Event::Scroll(1),
+            (false, KeyCode::PageUp) => Event::Scroll(-page),
+            (false, KeyCode::Char(' ') | KeyCode::PageDown) => Event::Scroll(page),
+            _ => Event::Redraw,
         })
-    }
-
-    fn suspend(&self) -> io::Result<()> {
-        self.leave()?;
-        raise(Signal::SIGSTOP)?;
-        self.enter()
-    }
-
-    fn enter(&self) -> io::Result<()> {
-        let mut keywise = self.cooked.clone();
-        keywise.local_flags.remove(LocalFlags::ICANON | LocalFlags::ECHO);
-        termios::tcsetattr(stdin(), SetArg::TCSANOW, &keywise)?;
-        send(ENTER)
-    }
-
-    fn leave(&self) -> io::Result<()> {
-        termios::tcsetattr(stdin(), SetArg::TCSANOW, &self.cooked)?;
-        send(LEAVE)
     }
 }
 
 impl Drop for Screen {
     fn drop(&mut self) {
         // The terminal may be gone.
-        let _ = self.leave();
+        let _ = leave();
     }
 }
 
-fn send(text: &str) -> io::Result<()> {
-    let mut out = stdout().lock();
-    out.write_all(text.as_bytes())?;
-    out.flush()
+/// Without wrapping, the terminal cuts long lines.
+fn enter() -> io::Result<()> {
+    terminal::enable_raw_mode()?;
+    execute!(stdout(), EnterAlternateScreen, Hide, DisableLineWrap)
 }
 
-fn events(mut keys: &[u8], page: isize) -> Vec<Event> {
-    let mut events = Vec::new();
-    loop {
-        let (event, rest) = match keys {
-            [] => return events,
-            [b'q' | b'Q' | 0x04, ..] | [0x1b] => (Event::Quit, &[][..]),
-            [b's', rest @ ..] => (Event::ToggleOrder, rest),
-            [b'k', rest @ ..] | [0x1b, b'[' | b'O', b'A', rest @ ..] => (Event::Scroll(-1), rest),
-            [b'j', rest @ ..] | [0x1b, b'[' | b'O', b'B', rest @ ..] => (Event::Scroll(1), rest),
-            [0x1b, b'[', b'5', b'~', rest @ ..] => (Event::Scroll(-page), rest),
-            [b' ', rest @ ..] | [0x1b, b'[', b'6', b'~', rest @ ..] => (Event::Scroll(page), rest),
-            // Any other key's sequence, which may end in a letter.
-            [0x1b, ..] => (Event::Redraw, &[][..]),
-            [_, rest @ ..] => (Event::Redraw, rest),
-        };
-        events.push(event);
-        keys = rest;
-    }
+fn leave() -> io::Result<()> {
+    terminal::disable_raw_mode()?;
+    execute!(stdout(), EnableLineWrap, Show, LeaveAlternateScreen)
+}
+
+fn suspend() -> io::Result<Event> {
+    leave()?;
+    signal_hook::low_level::raise(SIGSTOP)?;
+    enter().map(|()| Event::Redraw)
 }
