@@ -108,7 +108,17 @@ pub fn routines(profile: &Profile, limit: usize) -> Table {
         .about_if(about_threads(profile))
 }
 
-/// A place's short label, with all that is known of it as details.
+/// Such as `halo.c:41 in exchange`.
+pub fn label(location: &Location) -> String {
+    match location {
+        Location { function: Some(name), file: Some(_), line: Some(_), .. } => {
+            format!("{} in {}", words::location(location), words::safe(words::function(name)))
+        }
+        _ => words::location(location),
+    }
+}
+
+/// A place's [`label`], with all that is known of it as details.
 pub fn place(location: &Location) -> Cell {
     let frame = |function: &Option<String>, file: &Option<String>, line: Option<u32>| {
         let at = file.iter().map(|file| line.map_or_else(|| file.clone(), |line| format!("{file}:{line}")));
@@ -117,13 +127,7 @@ pub fn place(location: &Location) -> Cell {
     let own = Some(frame(&location.function, &location.file, location.line)).filter(|own| !own.is_empty());
     let outer = location.inlined_in.iter().map(|at| format!("inlined in {}", frame(&at.function, &at.file, at.line)));
     let address = location.module.iter().map(|module| format!("{module}+{:#x}", location.offset));
-    let label = match location {
-        Location { function: Some(name), file: Some(_), line: Some(_), .. } => {
-            format!("{} in {}", words::location(location), words::function(name))
-        }
-        _ => words::location(location),
-    };
-    own.into_iter().chain(outer).chain(address).fold(Cell::text(label), Cell::tip)
+    own.into_iter().chain(outer).chain(address).fold(Cell::text(label(location)), Cell::tip)
 }
 
 fn waited_for(profile: &Profile, site: &Site) -> Cell {

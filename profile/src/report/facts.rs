@@ -1,7 +1,7 @@
 //! The gist of the larger tables and charts, a line for each.
 
 use super::figures::{self, Blocks, Sizes, caused_wait_s};
-use super::{Cell, Table, Tone, ranks, traffic, verdict};
+use super::{Cell, Table, Tone, ranks, traffic, verdict, work};
 use crate::analysis::share;
 use crate::bins::{BINS, bin_of};
 use crate::model::{Profile, Rank};
@@ -25,6 +25,7 @@ pub fn facts(profile: &Profile) -> Vec<Fact> {
         timeline(profile),
         plain("Waited for", late_ranks(profile)),
         plain("Efficiency", efficiency(profile)),
+        plain("Cores", work::binding(profile)),
         plain("Sends", sends(profile)),
         plain("Busiest", communicator(profile)),
         plain("Topology", topology(profile)),

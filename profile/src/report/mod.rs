@@ -6,12 +6,15 @@
 pub mod calls;
 pub mod facts;
 pub mod figures;
+pub mod paths;
 pub mod ranks;
 pub mod regions;
 pub mod sheets;
+pub mod stacks;
 mod table;
 pub mod traffic;
 pub mod verdict;
+pub mod work;
 
 pub use table::{Breakdown, Cell, Column, Content, Row, Table, Tone};
 
@@ -26,6 +29,8 @@ pub enum Chapter {
     Timeline,
     Partners,
     Sites,
+    Paths,
+    Work,
     Regions,
     Communicators,
 }
@@ -39,6 +44,8 @@ impl Chapter {
         (Self::Timeline, "timeline", "Timeline"),
         (Self::Partners, "partners", "Partners"),
         (Self::Sites, "sites", "Call sites"),
+        (Self::Paths, "paths", "Call paths"),
+        (Self::Work, "work", "Outside MPI"),
         (Self::Regions, "regions", "Regions"),
         (Self::Communicators, "communicators", "Communicators"),
     ];
@@ -85,12 +92,21 @@ pub const SUBJECTS: &[Subject] = &[
     Subject::new("Routines", Chapter::Routines, calls::routines)
         .page(600)
         .summary(5, &["Routine", "Time", "Not returned", "Of MPI", "Waiting", "Calls", "Sent", "Received"]),
-    Subject::new("Call sites", Chapter::Sites, calls::sites)
-        .text(40)
-        .page(200)
-        .summary(3, &["Call site", "Routine", "Time", "Not returned", "Waited for"]),
+    Subject::new("Callers or call sites", Chapter::Sites, paths::callers_or_sites)
+        .summary(3, &["Caller", "Call site", "Routine", "Time", "Not returned", "Waiting", "Waited for"]),
+    Subject::new("Callers", Chapter::Sites, paths::callers).text(20).page(100),
+    Subject::new("Call sites", Chapter::Sites, calls::sites).text(40).page(200),
+    Subject::new("Call paths", Chapter::Paths, paths::paths).text(20).page(100),
+    Subject::new("Tree of callers", Chapter::Paths, paths::tree).page(200),
     Subject::new("Late ranks", Chapter::Ranks, ranks::late).text(8).page(8),
     Subject::new("All ranks", Chapter::Ranks, ranks::all).page(128),
+    Subject::new("The late rank's functions", Chapter::Work, work::late_rank_functions).text(10).page(15),
+    Subject::new("Functions outside MPI", Chapter::Work, work::functions)
+        .text(15)
+        .page(100)
+        .summary(3, &["Function", "Mean", "Of run", "Most", "On rank"]),
+    Subject::new("Work before calls", Chapter::Work, work::before_calls).text(10).page(100),
+    Subject::new("Cores", Chapter::Ranks, work::cores).text(16).page(128),
     Subject::new("Regions", Chapter::Regions, regions::regions)
         .text(200)
         .page(200)

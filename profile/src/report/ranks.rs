@@ -25,6 +25,17 @@ fn finding_on(profile: &Profile) -> impl Fn(&Rank) -> Option<usize> {
     move |rank| named.iter().position(|&named| named == Some(rank.rank)).map(|index| index + 1)
 }
 
+/// The rank that the first finding on a rank names, or else the one that alone caused most of the waiting.
+pub fn the_late_rank(profile: &Profile) -> Option<u32> {
+    verdict::findings(profile).iter().find_map(|finding| finding.rank).or_else(|| {
+        let all_s: f64 = profile.ranks.iter().map(caused_wait_s).sum();
+        match figures::leaders(profile.ranks.iter().map(|rank| (rank.rank, caused_wait_s(rank))))[..] {
+            [(rank, caused_s)] if caused_s > all_s / 2.0 => Some(rank),
+            _ => None,
+        }
+    })
+}
+
 /// The ranks that the others waited for longest. Those that findings name come first.
 pub fn late(profile: &Profile, limit: usize) -> Table {
     let finding_on = finding_on(profile);

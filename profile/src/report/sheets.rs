@@ -1,5 +1,6 @@
 //! Tables for a spreadsheet: every row, with exact figures in plain units.
 
+use super::stacks::{Stack, stacks};
 use crate::bins::{BINS, upper_edge};
 use crate::model::{Location, Profile, Region, RegionRoutine, Routine, Spread};
 use crate::words;
@@ -20,6 +21,9 @@ pub const SHEETS: &[Sheet] = &[
     Sheet { name: "routines", write: routines },
     Sheet { name: "sizes", write: sizes },
     Sheet { name: "sites", write: sites },
+    Sheet { name: "paths", write: paths },
+    Sheet { name: "functions", write: functions },
+    Sheet { name: "cores", write: cores },
     Sheet { name: "ranks", write: ranks },
     Sheet { name: "edges", write: edges },
     Sheet { name: "one-sided", write: one_sided },
@@ -137,6 +141,51 @@ fn sites(profile: &Profile, out: &mut Sink) -> io::Result<()> {
             .number("wait_estimated_s", site.wait_estimated_s)
             .optional("late_rank", late.map(|late| late.rank))
             .optional("late_rank_wait_s", late.map(|late| late.wait_s))
+            .spread("work_s", (site.ranks > 0).then_some(&site.work_s))
+    })
+}
+
+fn paths(profile: &Profile, out: &mut Sink) -> io::Result<()> {
+    let (stacks, nowhere) = (stacks(profile), Location::default());
+    write_rows(out, None, stacks.iter().map(Some), |line, stack: Option<&Stack>| {
+        let times = stack.map(|stack| stack.times).unwrap_or_default();
+        line.text("routine", stack.map(|stack| stack.site.routine.as_str()))
+            .location(stack.map_or(&nowhere, |stack| stack.lead().location))
+            .text("path", stack.map(|stack| stack.names().join(";")).as_deref())
+            .spread("time_s", stack.map(|stack| stack.path.map_or(&stack.site.time_s, |path| &path.time_s)))
+            .number("time_sampled_s", times.sampled_s)
+            .number("wait_s", times.wait_s)
+            .number("work_s", times.work_s)
+            .number("work_sampled_s", times.work_sampled_s)
+    })
+}
+
+fn functions(profile: &Profile, out: &mut Sink) -> io::Result<()> {
+    write_rows(out, &Default::default(), &profile.code.functions, |line, function| {
+        line.location(&function.location)
+            .number("ranks", function.ranks)
+            .spread("time_s", Some(&function.time_s))
+            .number("max_time_rank", function.time_s.max_rank)
+            .number("samples", function.samples)
+    })
+}
+
+fn cores(profile: &Profile, out: &mut Sink) -> io::Result<()> {
+    let rows = profile.ranks.iter().filter_map(|rank| Some((rank.rank, rank.cores.as_deref()?)));
+    write_rows(out, (0, &Default::default()), rows, |line, (rank, cores)| {
+        line.number("rank", rank)
+            .text("allowed", cores.allowed.as_str())
+            .number("allowed_count", cores.allowed_count)
+            .number("node_cores", cores.node_cores)
+            .number("running_s", cores.running_s)
+            .number("queued_s", cores.queued_s)
+            .number("blocked_s", cores.blocked_s)
+            .number("threads", cores.threads)
+            .number("busy_threads", cores.busy_threads)
+            .number("others_running_s", cores.others_running_s)
+            .number("others_queued_s", cores.others_queued_s)
+            .optional("quota_cores", cores.quota_cores)
+            .optional("throttled_s", cores.throttled_s)
     })
 }
 

@@ -123,8 +123,8 @@ pub fn findings(profile: &Profile) -> Vec<Finding> {
 }
 
 /// A finding's one figure, in seconds; its summary gives the same as a share of the run.
-pub fn stake(finding: &Finding) -> String {
-    format!("{} for each rank", seconds(finding.seconds))
+pub fn stake(profile: &Profile, finding: &Finding) -> String {
+    format!("{} of the run's {}", seconds(finding.seconds), seconds(figures::wall_s(profile)))
 }
 
 /// One of the POP efficiencies.

@@ -36,6 +36,14 @@ fn fixed_layout(title: &str) -> Option<Layout> {
             ("Data", Column("Data")),
             ("<Call", Made(|row| format!("{} at {}", row.text("Routine"), row.text("Call site")))),
         ],
+        "Call paths" => &[
+            ("Time", Column("Time")),
+            ("of MPI", Column("Of MPI")),
+            ("Waiting", Column("Waiting")),
+            ("Work before", Column("Work before")),
+            ("<Routine", Column("Routine")),
+            ("<Call path", Made(whole_path)),
+        ],
         "Late ranks" => &[
             ("Rank", Column("Rank")),
             ("<Node", Column("Node")),
@@ -70,6 +78,11 @@ fn fixed_layout(title: &str) -> Option<Layout> {
         ],
         _ => return None,
     })
+}
+
+fn whole_path(row: Row) -> String {
+    let parts = [row.text("Call path"), row.text("Called from")];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" < ")
 }
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {

@@ -43,7 +43,7 @@ pub fn write_diagnosis(profile: &Profile, out: &mut dyn Write) -> io::Result<()>
     }
     for (number, finding) in (1..).zip(&findings) {
         writeln!(out, "{number}. {}", finding.summary)?;
-        writeln!(out, "   At stake: {}.", verdict::stake(finding))?;
+        writeln!(out, "   At stake: {}.", verdict::stake(profile, finding))?;
         paragraph("   Evidence: ", &finding.evidence, out)?;
         paragraph("   Try:      ", &finding.advice, out)?;
     }

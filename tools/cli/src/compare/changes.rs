@@ -1,8 +1,10 @@
 //! What differs between two profiles. Times are means over the ranks; calls and bytes are sums.
 
-use super::sites;
+use super::{paths, sites};
 use fpmpi_profile::model::{Location, Profile, Routine, Site};
 use fpmpi_profile::report::figures;
+use fpmpi_profile::report::stacks::{Stack, Times};
+use fpmpi_profile::report::{calls, paths::has_callers};
 use serde::Serialize;
 use std::collections::BTreeSet;
 
@@ -96,6 +98,28 @@ pub struct SiteChange {
 }
 
 #[derive(Debug, Serialize)]
+pub struct PathChange {
+    pub routine: String,
+    /// The frames that tell it from the other paths, innermost first, in the later profile if that has it.
+    pub callers: Vec<String>,
+    /// All its functions, outermost first, and then its routine.
+    pub functions: Vec<String>,
+    pub time_s: Pair<f64>,
+    pub wait_s: Pair<f64>,
+    /// The time outside MPI before these calls.
+    pub work_s: Pair<f64>,
+    /// Most of its time in MPI, or of its work, was sampled in one of the profiles.
+    pub time_sampled: bool,
+    pub work_sampled: bool,
+}
+
+impl PathChange {
+    fn size(&self) -> f64 {
+        self.time_s.change_s().abs().max(self.work_s.change_s().abs())
+    }
+}
+
+#[derive(Debug, Serialize)]
 pub struct RankChange {
     pub rank: u32,
     pub in_mpi_s: Pair<f64>,
@@ -119,6 +143,8 @@ pub struct Changes {
     pub mpi: Figures,
     pub routines: Vec<RoutineChange>,
     pub sites: Vec<SiteChange>,
+    /// Empty unless both profiles have call paths.
+    pub paths: Vec<PathChange>,
     /// Empty unless both jobs had the same number of ranks.
     pub ranks: Vec<RankChange>,
 }
@@ -133,6 +159,7 @@ impl Changes {
             mpi: Figures::new(profiles, all),
             routines: largest_first(routines(profiles), |row| &row.figures),
             sites: largest_first(call_sites(profiles), |row| &row.figures),
+            paths: call_paths(profiles),
             ranks: ranks(profiles),
         }
     }
@@ -164,6 +191,37 @@ fn call_sites(profiles: Pair<&Profile>) -> Vec<SiteChange> {
         })
     };
     sites::matches(profiles.map(|profile| &profile.sites[..])).into_iter().filter_map(change).collect()
+}
+
+fn call_paths(profiles: Pair<&Profile>) -> Vec<PathChange> {
+    if !has_callers(profiles.before) || !has_callers(profiles.after) {
+        return Vec::new();
+    }
+    let change = |matched: paths::Match| {
+        let named = matched.after.first().or(matched.before.first())?;
+        let times = matched.as_ref().map(|stacks: &Vec<Stack>| {
+            let mut sum = Times::default();
+            stacks.iter().for_each(|stack| sum.add(stack.times));
+            sum
+        });
+        let mean = |of: fn(Times) -> f64| profiles.zip(times).map(|(profile, times)| profile.mean(of(times)));
+        let either = |holds: fn(&Times) -> bool| holds(&times.before) || holds(&times.after);
+        let callers = [named.lead()].into_iter().chain(named.called_from());
+        Some(PathChange {
+            routine: named.site.routine.clone(),
+            callers: callers.map(|frame| calls::label(frame.location)).collect(),
+            functions: named.names(),
+            time_s: mean(|times| times.time_s),
+            wait_s: mean(|times| times.wait_s),
+            work_s: mean(|times| times.work_s),
+            time_sampled: either(Times::is_sampled),
+            work_sampled: either(|times| figures::mostly_estimated(times.work_s, times.work_sampled_s)),
+        })
+    };
+    let mut changes: Vec<_> = paths::matches(profiles).into_iter().filter_map(change).collect();
+    changes.retain(|change| change.size() > 0.0);
+    changes.sort_by(|a, b| b.size().total_cmp(&a.size()));
+    changes
 }
 
 fn ranks(profiles: Pair<&Profile>) -> Vec<RankChange> {

@@ -126,6 +126,16 @@ pub(super) fn tables(runs: &Pair<(String, Profile)>, changes: &Changes, top: usi
             [Cell::seconds(time_s.after), time_change(time_s), growth(time_s), count_growth(row.figures.calls)];
         names.into_iter().chain(figures).collect()
     });
+    let paths = changes.paths.iter().map(|row| {
+        vec![
+            Cell::text(row.callers.join(" < ")),
+            Cell::text(&row.routine),
+            Cell::wait(row.time_s.after, row.time_sampled),
+            time_change(row.time_s),
+            Cell::wait(row.work_s.after, row.work_sampled),
+            time_change(row.work_s),
+        ]
+    });
     let ranks = changes.ranks.iter().map(|row| {
         let times = [row.outside_mpi_s, row.in_mpi_s, row.caused_wait_s].into_iter();
         let cells = times.flat_map(|time_s| [Cell::seconds(time_s.after), time_change(time_s)]);
@@ -135,6 +145,7 @@ pub(super) fn tables(runs: &Pair<(String, Profile)>, changes: &Changes, top: usi
         Table::new(&["<Job", "Before", "After", "Change", ""], totals, usize::MAX),
         Table::new(&["<Routine", "Before", "After", "Change", "", "Calls", "Bytes"], routines, top),
         Table::new(&["*Call site", "<Routine", "After", "Change", "", "Calls"], sites, top),
+        Table::new(&["*Call path", "<Routine", "In MPI", "Change", "Work before", "Change"], paths, top),
         Table::new(&["Rank", "Outside MPI", "Change", "In MPI", "Change", "Waited for", "Change"], ranks, top),
     ] {
         let table = table.without_empty_columns();
@@ -144,12 +155,15 @@ pub(super) fn tables(runs: &Pair<(String, Profile)>, changes: &Changes, top: usi
         }
     }
     screen.gap();
-    if changes.routines.is_empty() && changes.sites.is_empty() && changes.ranks.is_empty() {
+    if changes.routines.is_empty() && changes.sites.is_empty() && changes.paths.is_empty() && changes.ranks.is_empty() {
         screen.line("No routine, call site or rank changed.");
     }
     if changes.rank_count.before != changes.rank_count.after {
         screen.paragraph("", FAINT, "The rank counts differ, so ranks are not compared. See also `fpmpi scaling`.");
     }
     screen.paragraph("", FAINT, "Times are per rank; calls and bytes are for the whole job.");
+    if changes.paths.iter().take(top).any(|row| row.time_sampled || row.work_sampled) {
+        screen.paragraph("", FAINT, "~ marks a sampled time, which varies from run to run.");
+    }
     screen.finish()
 }

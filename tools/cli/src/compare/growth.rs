@@ -2,23 +2,53 @@
 
 use fpmpi_profile::model::Profile;
 use fpmpi_profile::report::figures::{self, mean};
+use fpmpi_profile::words;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// All that a study needs of one profile, so that large ones need not be in memory together.
+#[derive(Debug, serde::Serialize)]
 pub struct Run {
+    /// The file that it was read from.
+    pub profile: String,
+    pub program: String,
+    pub command: Vec<String>,
     pub ranks: u32,
     pub wall_s: f64,
+    #[serde(skip)]
     mpi_share: f64,
+    #[serde(skip)]
     wait_share: f64,
+    #[serde(skip)]
     load_balance: Option<f64>,
     /// Means over the ranks.
+    #[serde(skip)]
     routine_s: BTreeMap<String, f64>,
 }
 
+/// The executable's name, and a Python script's after it.
+fn program(command: &[String]) -> String {
+    let script = command.iter().skip(1).filter(|argument| argument.ends_with(".py")).take(1);
+    command.first().into_iter().chain(script).map(|path| words::file_name(path)).collect::<Vec<_>>().join(" ")
+}
+
+/// Why the runs may not be comparable. A weak study is expected to change its arguments with its problem.
+fn warning(runs: &[Run], weak: bool) -> Option<String> {
+    let programs: BTreeSet<_> = runs.iter().map(|run| words::safe(&run.program)).collect();
+    if programs.len() > 1 {
+        let programs = programs.into_iter().collect::<Vec<_>>().join(", ");
+        return Some(format!("These runs are of different programs ({programs}), so their speed-up may mean nothing."));
+    }
+    let differ = runs.windows(2).any(|pair| pair[0].command.get(1..) != pair[1].command.get(1..));
+    (differ && !weak).then(|| "These runs have different arguments; check that they solve the same problem.".into())
+}
+
 impl Run {
-    pub fn of(profile: &Profile) -> Self {
+    pub fn of(name: &str, profile: &Profile) -> Self {
         let routines = profile.called_routines().map(|(name, routine)| (name.into(), profile.mean(routine.time_s.sum)));
         Self {
+            profile: name.into(),
+            program: program(&profile.job.command),
+            command: profile.job.command.clone(),
             ranks: profile.job.ranks,
             wall_s: figures::wall_s(profile),
             mpi_share: profile.analysis.mpi_share,
@@ -69,6 +99,9 @@ pub struct Study {
     pub points: Vec<Point>,
     /// The greatest gain first.
     pub routines: Vec<RoutineGrowth>,
+    /// Fewest ranks first.
+    pub runs: Vec<Run>,
+    pub warning: Option<String>,
 }
 
 impl Study {
@@ -102,7 +135,7 @@ impl Study {
         let names: BTreeSet<_> = runs.iter().flat_map(|run| run.routine_s.keys()).collect();
         let mut routines: Vec<_> = names.into_iter().map(growth).collect();
         routines.sort_by(|a, b| b.gain_s().total_cmp(&a.gain_s()));
-        Self { weak, points, routines }
+        Self { weak, points, routines, warning: warning(&runs, weak), runs }
     }
 }
 

@@ -4,6 +4,7 @@ mod changes;
 mod diff;
 mod gate;
 mod growth;
+mod paths;
 mod plot;
 mod scaling;
 mod sites;

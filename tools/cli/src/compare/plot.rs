@@ -1,7 +1,7 @@
 //! A scaling study as one SVG picture: speed-up, efficiency, and the routines that take longest at the most ranks.
 
 use super::growth::{Point, Study};
-use crate::render::html::{round_seconds, round_up};
+use crate::render::html::Scale;
 use crate::render::terminal::clipped;
 use fpmpi_profile::words;
 use maud::{Markup, PreEscaped, html};
@@ -32,14 +32,16 @@ struct Panel {
     /// The first and the last are the ends of the scale.
     ticks: Vec<f64>,
     logarithmic: bool,
+    /// For the ticks, and for the points.
+    label: Box<dyn Fn(f64) -> String>,
     worded: fn(f64) -> String,
 }
 
 impl Panel {
-    fn linear(title: &'static str, series: Vec<Series>, worded: fn(f64) -> String) -> Self {
-        let top = round_up(series.iter().flat_map(|series| &series.values).copied().fold(0.0, f64::max));
-        let ticks = (0..=4).map(|step| top * f64::from(step) / 4.0).collect();
-        Self { title, series, ticks, logarithmic: false, worded }
+    fn linear(title: &'static str, series: Vec<Series>, scale: fn(f64) -> Scale, worded: fn(f64) -> String) -> Self {
+        let scale = scale(series.iter().flat_map(|series| &series.values).copied().fold(0.0, f64::max));
+        let ticks = (0..=4).map(|step| scale.top * f64::from(step) / 4.0).collect();
+        Self { title, series, ticks, logarithmic: false, label: Box::new(move |tick| scale.label(tick)), worded }
     }
 
     /// With ticks at powers of two, on which the ideal is a straight line.
@@ -48,7 +50,7 @@ impl Panel {
         let (low, high) = (powers().fold(0.0, f64::min).floor() as i32, powers().fold(1.0, f64::max).ceil() as i32);
         let stride = (high - low + 5) / 6;
         let ticks = (low..high + stride).step_by(stride as usize).map(|power| 2_f64.powi(power)).collect();
-        Self { title, series, ticks, logarithmic: true, worded }
+        Self { title, series, ticks, logarithmic: true, label: Box::new(worded), worded }
     }
 
     fn y(&self, value: f64) -> f64 {
@@ -66,7 +68,7 @@ impl Panel {
             text.title x=(LEFT) y="24" { (self.title) }
             @for &tick in &self.ticks {
                 line.rule x1=(LEFT) x2=(RIGHT) y1=(self.y(tick)) y2=(self.y(tick)) {}
-                text x=(LEFT - 8.0) y=(self.y(tick) + 4.0) text-anchor="end" { ((self.worded)(tick)) }
+                text x=(LEFT - 8.0) y=(self.y(tick) + 4.0) text-anchor="end" { ((self.label)(tick)) }
             }
             @for point in labelled { text x=(x(point)) y=(BOTTOM + 18.0) text-anchor="middle" { (point.ranks) } }
             text x=((LEFT + RIGHT) / 2.0) y=(BOTTOM + 35.0) text-anchor="middle" { "ranks" }
@@ -76,9 +78,10 @@ impl Panel {
                 g class=(series.class) {
                     polyline points=(places.collect::<Vec<_>>().join(" ")) {}
                     @for (point, &value) in points.iter().zip(&series.values) {
-                        circle cx=(x(point)) cy=(self.y(value)) r="3.5" {
-                            @let ranks = words::counted(point.ranks.into(), "rank");
-                            title { (series.name) " on " (ranks) ": " ((self.worded)(value)) }
+                        @let ranks = words::counted(point.ranks.into(), "rank");
+                        @let tip = format!("{} on {ranks}: {}", series.name, (self.worded)(value));
+                        circle cx=(x(point)) cy=(self.y(value)) r="3.5" data-tip=[(series.class != "ideal").then_some(&tip)] {
+                            title { (tip) }
                         }
                     }
                     polyline points={ (key_x) "," (key_y) " " (key_x + 26.0) "," (key_y) } {}
@@ -89,8 +92,17 @@ impl Panel {
     }
 }
 
-/// The study must have two or more points.
+/// The whole plot as one picture. The study must have two or more points.
 pub fn svg(study: &Study) -> Markup {
+    picture(study, &all_panels(study))
+}
+
+/// A picture for each panel, which a narrow page can put one under another.
+pub fn panels(study: &Study) -> Vec<Markup> {
+    all_panels(study).chunks(1).map(|panel| picture(study, panel)).collect()
+}
+
+fn all_panels(study: &Study) -> [Panel; 3] {
     let against_ideal = |measured: fn(&Point) -> f64, ideal: fn(&Point) -> f64| {
         let series = |name: &str, class: &str, figure| Series {
             name: name.into(),
@@ -108,15 +120,19 @@ pub fn svg(study: &Study) -> Markup {
         values: routine.time_s.clone(),
     });
     let ratio = |ratio: f64| ((ratio * 100.0).round() / 100.0).to_string();
-    let panels = [
+    [
         Panel::logarithmic("Speed-up", against_ideal(|point| point.speedup, |point| point.ideal_speedup), ratio),
-        Panel::linear("Efficiency", against_ideal(|point| point.efficiency, |_| 1.0), words::percent),
-        Panel::linear("Time per rank, by routine", routines.collect(), round_seconds),
-    ];
+        Panel::linear("Efficiency", against_ideal(|point| point.efficiency, |_| 1.0), Scale::of_shares, words::percent),
+        Panel::linear("Time per rank, by routine", routines.collect(), Scale::of_seconds, words::seconds),
+    ]
+}
+
+fn picture(study: &Study, panels: &[Panel]) -> Markup {
+    let titles = panels.iter().map(|panel| panel.title).collect::<Vec<_>>().join("; ");
     let width = PANEL_WIDTH * panels.len() as f64;
     html! {
         svg.scaling xmlns="http://www.w3.org/2000/svg" width=(width) height=(HEIGHT) viewBox={ "0 0 " (width) " " (HEIGHT) }
-            role="img" aria-label="Speed-up, efficiency and time by routine, against the number of ranks" {
+            role="img" aria-label={ "Against the number of ranks: " (titles) } {
             style { (PreEscaped(include_str!("plot.css"))) }
             rect.paper width="100%" height="100%" {}
             @for (index, panel) in panels.iter().enumerate() {

@@ -3,7 +3,7 @@
 use super::growth::{Point, Run, Study};
 use super::plot;
 use crate::render::output::Destination;
-use crate::render::terminal::{self, FAINT, STRONG, Screen};
+use crate::render::terminal::{self, ALARM, FAINT, STRONG, Screen};
 use crate::render::{csv, html};
 use anyhow::{Result, ensure};
 use fpmpi_profile::report::{Cell, Table};
@@ -58,7 +58,7 @@ pub fn scaling(args: ScalingArgs) -> Result<ExitCode> {
     let read = |path: &PathBuf| {
         let (name, profile) = super::open(path, &args.output)?;
         ensure!(profile.complete, "{name} is incomplete, so its time cannot be compared");
-        let run = Run::of(&profile);
+        let run = Run::of(&name, &profile);
         ensure!(run.wall_s >= SHORTEST_S, "{name} has no wall time");
         Ok(run)
     };
@@ -68,7 +68,10 @@ pub fn scaling(args: ScalingArgs) -> Result<ExitCode> {
         "scaling needs profiles of two or more rank counts, and these have only {}; `fpmpi diff` compares like runs",
         words::counted(study.points[0].ranks.into(), "rank")
     );
-    match args.format.or(args.output.implied_format()).unwrap_or(Format::Table) {
+    let format = args.format.or(args.output.implied_format()).unwrap_or(Format::Table);
+    // The tables have the warning themselves.
+    study.warning.iter().filter(|_| !matches!(format, Format::Table)).for_each(crate::message::warn);
+    match format {
         Format::Table => args.output.write_styled(tables(&study, args.top, terminal::width()).as_bytes()),
         Format::Svg => args.output.write((plot::svg(&study).into_string() + "\n").as_bytes()),
         Format::Html => args.output.write(page(&study).as_bytes()),
@@ -118,6 +121,14 @@ fn points(study: &Study) -> Table {
     Table::new(&titles, rows, usize::MAX).without_empty_columns()
 }
 
+fn runs(study: &Study) -> Table {
+    let rows = study.runs.iter().map(|run| {
+        let (ranks, command) = (Cell::count(run.ranks.into()), words::command(&run.command));
+        vec![Cell::text(&run.profile), ranks, Cell::seconds(run.wall_s), Cell::text(command)]
+    });
+    Table::new(&["*Profile", "Ranks", "Wall time", "*Command"], rows, usize::MAX)
+}
+
 fn routines(study: &Study, most_rows: usize, most_columns: usize) -> Table {
     let (last, columns) = (study.points.len() - 1, study.points.len().min(most_columns));
     let shown: Vec<_> = (0..columns).map(|column| column * last / (columns - 1).max(1)).collect();
@@ -136,6 +147,8 @@ fn routines(study: &Study, most_rows: usize, most_columns: usize) -> Table {
 pub(super) fn tables(study: &Study, top: usize, width: usize) -> String {
     let mut screen = Screen::new(width);
     screen.paragraph("", STRONG, &verdict(study));
+    study.warning.iter().for_each(|warning| screen.paragraph("", ALARM, warning));
+    screen.table(&runs(study));
     screen.table(&points(study));
     screen.table(&routines(study, top, TERMINAL_COLUMNS));
     screen.gap();
@@ -146,11 +159,14 @@ pub(super) fn tables(study: &Study, top: usize, width: usize) -> String {
 pub(super) fn page(study: &Study) -> String {
     let body = maud::html! {
         p.verdict { (verdict(study)) }
-        figure { (plot::svg(study)) }
+        @if let Some(warning) = &study.warning { p.card.alarm { (warning) } }
+        div.charts { @for panel in plot::panels(study) { figure { (panel) } } }
         (html::table(&points(study)))
         h2 { "Routines" }
         p.faint { (LEGEND) }
         (html::table(&routines(study, usize::MAX, usize::MAX)))
+        h2 { "Runs" }
+        (html::table(&runs(study)))
     };
     html::page("fpmpi: scaling", body)
 }

@@ -14,9 +14,9 @@ fn diff_tables(before: &Profile, after: &Profile) -> String {
 /// Puts a profile through both comparisons, for the reader's mutation test.
 pub fn compare_with_solver(profile: &Profile) {
     let mut outputs = vec![diff_tables(profile, &solver()), diff_tables(&solver(), profile)];
-    let run = Run::of(profile);
+    let run = Run::of("a.json", profile);
     if run.wall_s >= scaling::SHORTEST_S && run.ranks != 5 {
-        let study = Study::of(vec![run, Run::of(&ring(5))], false);
+        let study = Study::of(vec![run, Run::of("b.json", &ring(5))], false);
         let page = scaling::page(&study);
         assert!(!page.contains("<img"), "{page}");
         outputs.extend([scaling::tables(&study, 8, 80), page]);
@@ -167,7 +167,7 @@ fn study(runs: &[(u32, f64)], weak: bool) -> Study {
         profile.ranks.iter_mut().for_each(|rank| rank.wall_s = wall_s);
         profile.routines.retain(|name, _| name == "MPI_Allreduce" || name == "MPI_Recv");
         profile.routines.get_mut("MPI_Allreduce").unwrap().time_s.sum = 0.125 * f64::from(ranks * ranks);
-        Run::of(&profile)
+        Run::of(&format!("n{ranks}.json"), &profile)
     };
     Study::of(runs.iter().map(run).collect(), weak)
 }

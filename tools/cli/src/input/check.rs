@@ -10,6 +10,9 @@ use fpmpi_profile::model::*;
 /// The largest job whose profile is read.
 pub const MAX_RANKS: u32 = 1 << 24;
 
+/// Far more frames than a rank records for one path.
+const MAX_PATH_FRAMES: usize = 512;
+
 /// Above any sum of times, and far below where products of times overflow.
 const MAX_SECONDS: f64 = 1e18;
 
@@ -33,6 +36,7 @@ pub fn consistent(profile: &Profile) -> Result<()> {
     if let Some(timeline) = &profile.timeline {
         world.timeline(timeline).context("timeline")?;
     }
+    world.code(profile).context("code")?;
     world.analysis(&profile.analysis, profile.sites.len()).context("analysis")?;
     totals(profile)
 }
@@ -43,6 +47,11 @@ fn each<T>(field: &str, items: &[T], check: impl Fn(&T) -> Result<()>) -> Result
 
 fn seconds(field: &str, value: f64) -> Result<()> {
     ensure!((0.0..=MAX_SECONDS).contains(&value), "{field} is {value:?}, which is not a possible time");
+    Ok(())
+}
+
+fn index(field: &str, index: u32, length: usize) -> Result<()> {
+    ensure!((index as usize) < length, "{field} is {index}, past the end of a list of {length}");
     Ok(())
 }
 
@@ -135,7 +144,12 @@ impl World {
             ("profiler_s", rank.profiler_s),
             ("in_call.seconds", rank.in_call.as_ref().map_or(0.0, |call| call.seconds)),
         ];
-        times.into_iter().try_for_each(|(field, value)| seconds(field, value))
+        let of_cores = rank.cores.iter().flat_map(|cores| {
+            let first = [cores.running_s, cores.queued_s, cores.blocked_s, cores.work_queued_s, cores.work_blocked_s];
+            first.into_iter().chain([cores.others_running_s, cores.others_queued_s]).chain(cores.throttled_s)
+        });
+        let mut times = times.into_iter().chain(of_cores.map(|value| ("a time in cores", value)));
+        times.try_for_each(|(field, value)| seconds(field, value))
     }
 
     fn edges(&self, profile: &Profile) -> Result<()> {
@@ -171,8 +185,29 @@ impl World {
         self.counts("calls", &site.calls)?;
         self.times("time_s", &site.time_s)?;
         self.times("wait_s", &site.wait_s)?;
+        self.times("work_s", &site.work_s)?;
         seconds("wait_estimated_s", site.wait_estimated_s)?;
         each("late_ranks", &site.late_ranks, |late| self.member("rank", late.rank).and(seconds("wait_s", late.wait_s)))
+    }
+
+    fn code(&self, profile: &Profile) -> Result<()> {
+        let code = &profile.code;
+        each("nodes", &code.nodes, |node| index("frame", node.frame, code.frames.len()))?;
+        each("paths", &code.paths, |path| {
+            index("site", path.site, profile.sites.len())?;
+            index("node", path.node, code.nodes.len())?;
+            let frames = code.stack(path).take(MAX_PATH_FRAMES + 1).map(|frame| 1 + frame.location.inlined_in.len());
+            ensure!(frames.sum::<usize>() <= MAX_PATH_FRAMES, "it has more than the limit of {MAX_PATH_FRAMES} frames");
+            self.times("time_s", &path.time_s)?;
+            self.times("wait_s", &path.wait_s)?;
+            self.times("work_s", &path.work_s)?;
+            seconds("time_sampled_s", path.time_sampled_s).and(seconds("work_sampled_s", path.work_sampled_s))
+        })?;
+        each("functions", &code.functions, |function| self.times("time_s", &function.time_s))?;
+        let functions =
+            |breakdown: &Breakdown| each("functions", &breakdown.functions, |row| seconds("time_s", row.time_s));
+        each("roles", &code.roles, |role| functions(&role.mean))?;
+        each("ranks", &code.ranks, |row| self.member("rank", row.rank).and(functions(&row.breakdown)))
     }
 
     fn region(&self, region: &Region) -> Result<()> {

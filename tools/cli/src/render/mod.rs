@@ -3,6 +3,7 @@
 //! `fpmpi_profile::report` decides what is shown; `summary`, `html` and `csv` only lay it out.
 
 pub mod csv;
+mod folded;
 pub mod html;
 pub mod output;
 #[cfg(test)]
@@ -29,7 +30,7 @@ use std::process::ExitCode;
 pub struct ReportArgs {
     /// The profile: its .json or .txt file, or its directory [default: fpmpi_profile.json]
     profile: Option<PathBuf>,
-    /// What to make [default: summary, unless --output ends in .html, .csv or .json]
+    /// What to make [default: summary, unless --output ends in .html, .csv, .json or .folded]
     #[arg(short, long, ignore_case = true)]
     format: Option<Format>,
     /// Which table to give as CSV [default: routines]
@@ -53,6 +54,8 @@ pub enum Format {
     /// One web page that works offline
     #[value(alias = "htm")]
     Html,
+    /// Call paths for flame graph tools, with microseconds in MPI summed over the ranks
+    Folded,
 }
 
 pub fn report(args: ReportArgs) -> Result<ExitCode> {
@@ -85,6 +88,7 @@ pub fn render(profile: &Profile, format: Format, table: &Sheet) -> io::Result<Ve
         Format::Text => text::write(profile, &mut bytes)?,
         Format::Json => store::write_json(profile, &mut bytes)?,
         Format::Csv => csv::write(profile, table, &mut bytes)?,
+        Format::Folded => folded::write(profile, &mut bytes)?,
         Format::Html => bytes = html::report(profile).into_bytes(),
     }
     Ok(bytes)

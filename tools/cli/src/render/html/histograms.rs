@@ -2,6 +2,7 @@
 
 use super::axis::Axis;
 use super::bars::{self, Bar};
+use super::scale::{Scale, round_bytes};
 use fpmpi_profile::analysis::share;
 use fpmpi_profile::bins::{self, BINS};
 use fpmpi_profile::model::{LatencyBucket, Profile, Routine};
@@ -60,8 +61,8 @@ fn by_size(sizes: &Sizes, amounts: &[u64; BINS]) -> Option<Markup> {
         }
     };
     let bars: Vec<_> = (first..=last).map(bar).collect();
-    let upper_edge = |index| bins::upper_edge(first + index).map_or("more".into(), |edge| unpadded(words::bytes(edge)));
-    Some(bars::chart(&bars, &Axis::of_cells("size, up to", bars.len(), 5, upper_edge), percent))
+    let upper_edge = |index| bins::upper_edge(first + index).map_or("more".into(), round_bytes);
+    Some(bars::chart(&bars, &Axis::of_cells("size, up to", bars.len(), 5, upper_edge), Scale::of_shares))
 }
 
 /// A bar for each doubling of the duration.
@@ -91,24 +92,9 @@ fn by_duration<'a>(buckets: impl Iterator<Item = &'a LatencyBucket>) -> Option<M
         None => Bar { parts: Vec::new(), tip: String::new() },
     };
     let bars: Vec<_> = (first..=last).map(bar).collect();
-    let decades = (-9..7).map(|power| 10_f64.powi(power));
+    let decades = (-9..2).map(|power| 10_f64.powi(power)).chain([120.0, 1200.0, 10_800.0, 108_000.0]);
     let ticks = decades.map(|time_s| ((time_s.log2() - f64::from(first)) / bars.len() as f64, time_s));
     let ticks = ticks.filter(|(place, _)| (0.0..=1.0).contains(place)).step_by(bars.len().div_ceil(18));
-    let ticks = ticks.map(|(place, time_s)| (place, round_seconds(time_s))).collect();
-    Some(bars::chart(&bars, &Axis { title: "duration of one call".into(), ticks }, percent))
-}
-
-/// A duration on a scale: `10 ms`.
-pub fn round_seconds(time_s: f64) -> String {
-    unpadded(seconds(time_s))
-}
-
-/// A number and its unit, without the trailing zeros of a measurement.
-fn unpadded(text: String) -> String {
-    match text.split_once(' ') {
-        Some((number, unit)) if number.contains('.') => {
-            format!("{} {unit}", number.trim_end_matches('0').trim_end_matches('.'))
-        }
-        _ => text,
-    }
+    let ticks = ticks.map(|(place, time_s)| (place, Scale::of_seconds(time_s).label(time_s))).collect();
+    Some(bars::chart(&bars, &Axis { title: "duration of one call".into(), ticks }, Scale::of_shares))
 }

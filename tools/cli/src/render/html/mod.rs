@@ -4,15 +4,16 @@
 
 mod axis;
 mod bars;
+mod flame;
 mod heat_map;
 mod histograms;
 mod ranks;
+mod scale;
 mod table;
 mod traffic;
 mod verdict;
 
-pub use bars::round_up;
-pub use histograms::round_seconds;
+pub use scale::Scale;
 pub use table::table;
 
 use super::terminal::clipped;
@@ -45,7 +46,8 @@ pub fn page(title: &str, body: Markup) -> String {
             }
             body {
                 (body)
-                div #tip role="tooltip" hidden {}
+                div #tip role="tooltip" aria-live="polite" hidden {}
+                div #cursor hidden {}
                 script { (PreEscaped(SCRIPT)) }
             }
         }
@@ -79,17 +81,19 @@ fn chapter(profile: &Profile, chapter: Chapter, title: &str) -> Option<Markup> {
         Chapter::Ranks => Some(ranks::charts(profile)),
         Chapter::Timeline => ranks::timeline(profile),
         Chapter::Partners => traffic::charts(profile),
+        Chapter::Paths => flame::flame_graph(profile),
         _ => None,
     };
     let subjects = SUBJECTS.iter().filter(|subject| subject.chapter == chapter);
     let tables: Vec<_> =
         subjects.filter_map(|subject| Some((subject.title, subject.of(profile, subject.page_rows)?))).collect();
+    let is_alone = charts.is_none() && tables.len() == 1;
     (charts.is_some() || !tables.is_empty()).then(|| {
         html! {
             @if let Some(charts) = charts { (charts) }
             @for (own_title, rows) in &tables {
                 div.subject data-title=(own_title) {
-                    @if *own_title != title { h3 { (own_title) } }
+                    @if !is_alone || *own_title != title { h3 { (own_title) } }
                     (table(rows))
                 }
             }

@@ -2,14 +2,14 @@
 
 use super::axis::Axis;
 use super::bars::{self, Bar};
-use super::heat_map::{HeatMap, MOST_CELLS, Shade};
-use super::{SPLIT_CLASSES, key, round_seconds, round_up};
+use super::heat_map::{HeatMap, MISSING, MOST_CELLS, Shade};
+use super::{SPLIT_CLASSES, Scale, key};
 use fpmpi_profile::model::{Profile, Rank};
 use fpmpi_profile::report::figures::{self, Blocks, Split};
 use fpmpi_profile::words::{self, percent, seconds};
 use maud::{Markup, html};
 
-/// The timeline's scale ends at its busiest slice, but no lower than this, so that trifles stay dark.
+/// The timeline's scale ends at its busiest slice, but no lower than this, so that trifles stay faint.
 const LOWEST_TOP_PERCENT: u8 = 20;
 
 pub fn charts(profile: &Profile) -> Markup {
@@ -27,7 +27,7 @@ fn by_block(profile: &Profile, blocks: Blocks, describe: impl Fn(&[Rank]) -> Bar
     let bar = |(block, ranks): (usize, &[Rank])| {
         let name = words::ranks(&[blocks.range(block)]);
         match ranks {
-            [] => Bar { parts: Vec::new(), tip: format!("{name}\nmissing") },
+            [] => Bar { parts: Vec::new(), tip: format!("{name}\n{MISSING}") },
             _ => {
                 let Bar { parts, tip } = describe(ranks);
                 let host =
@@ -37,7 +37,7 @@ fn by_block(profile: &Profile, blocks: Blocks, describe: impl Fn(&[Rank]) -> Bar
         }
     };
     let bars: Vec<_> = blocks.members(profile).enumerate().map(bar).collect();
-    bars::chart(&bars, &Axis::of_blocks("rank", blocks, 8), round_seconds)
+    bars::chart(&bars, &Axis::of_blocks("rank", blocks, 8), Scale::of_seconds)
 }
 
 fn time_by_rank(profile: &Profile, blocks: Blocks) -> Markup {
@@ -95,17 +95,21 @@ pub fn timeline(profile: &Profile) -> Option<Markup> {
     let column_s = timeline.slice_s * columns.size as f64;
     let length_s = Some(column_s * columns.count() as f64).filter(|&length_s| length_s > 0.0)?;
     let busiest = timeline.percent.iter().flatten().copied().max().unwrap_or(0);
-    let top = round_up(f64::from(busiest.max(LOWEST_TOP_PERCENT)) / 100.0);
+    let top = Scale::of_shares(f64::from(busiest.max(LOWEST_TOP_PERCENT)) / 100.0).top;
     let stored_rows = timeline.percent.chunks(rows.size / timeline.ranks_per_row as usize);
-    let cells = stored_rows.chain(std::iter::repeat(&[][..])).take(rows.count()).flat_map(|stored| {
+    let stored_rows = stored_rows.chain(std::iter::repeat(&[][..]));
+    let cells = stored_rows.zip(rows.members(profile)).flat_map(|(stored, ranks)| {
         (0..columns.count()).map(move |column| {
+            if ranks.is_empty() {
+                return Some(Shade::missing());
+            }
             let part = (figures::timeline_share(stored, columns, column)? * 100.0).round() / 100.0;
-            Some(Shade { level: part / top, tip: format!("{:.0}% in MPI", part * 100.0), label: None })
+            Some(Shade { level: Some(part / top), tip: format!("{:.0}% in MPI", part * 100.0), label: None })
         })
     });
     let span = |column: usize| [column, column + 1].map(|edge| seconds(edge as f64 * column_s)).join(" to ");
-    let unit_s = [3600.0, 60.0].into_iter().find(|unit_s| length_s >= 2.0 * unit_s).unwrap_or(1.0);
-    let decade_s = unit_s * 10_f64.powf((length_s / unit_s / 8.0).log10().floor());
+    let scale = Scale::of_seconds(length_s);
+    let decade_s = scale.unit * 10_f64.powf((length_s / scale.unit / 8.0).log10().floor());
     let step_s =
         [1.0, 2.0, 5.0, 10.0].map(|step| step * decade_s).into_iter().find(|step_s| step_s * 9.0 > length_s)?;
     let times = (0..=8).map(|step| f64::from(step) * step_s).filter(|&time_s| time_s <= length_s);
@@ -116,7 +120,7 @@ pub fn timeline(profile: &Profile) -> Option<Markup> {
         down: Axis::of_blocks("rank", rows, 8),
         across: Axis {
             title: String::new(),
-            ticks: times.map(|time_s| (time_s / length_s, round_seconds(time_s))).collect(),
+            ticks: times.map(|time_s| (time_s / length_s, scale.label(time_s))).collect(),
         },
         cells: cells.collect(),
         empty_tip: "not running",

@@ -27,6 +27,7 @@ pub fn table(table: &Table) -> Markup {
 
 fn rows(table: &Table) -> Markup {
     let sortable = !table.is_tree();
+    let depth = |row: usize| table.rows.get(row).into_iter().flatten().map(|cell| cell.depth).max().unwrap_or(0);
     let class = |content| match content {
         Content::Number => None,
         Content::Name => Some("text"),
@@ -34,17 +35,20 @@ fn rows(table: &Table) -> Markup {
     };
     html! {
         div.scroll.long[table.rows.len() > VISIBLE_ROWS].abridged[table.rows.len() > PRINTED_ROWS] {
-            table {
+            table.tree[!sortable] {
                 thead { tr { @for column in &table.columns {
                     th scope="col" class=[class(column.content)] {
                         @if sortable { button type="button" { (column.title) } } @else { (column.title) }
                     }
                 } } }
-                tbody { @for row in &table.rows {
-                    tr { @for (cell, column) in row.iter().zip(&table.columns) {
+                tbody { @for (index, row) in table.rows.iter().enumerate() {
+                    tr data-depth=[(!sortable).then(|| depth(index))] { @for (at, (cell, column)) in row.iter().zip(&table.columns).enumerate() {
                         @let tip = (!cell.tips.is_empty()).then(|| cell.tips.join("\n"));
                         @let indent = (cell.depth > 0).then(|| format!("--depth:{}", cell.depth));
                         td class=[class(column.content)] style=[indent] data-value=[cell.value] data-tip=[tip] {
+                            @if at == 0 && depth(index + 1) > depth(index) {
+                                button.fold type="button" aria-expanded="true" aria-label="Show what is under this row" {}
+                            }
                             (cell.text)
                             @if let Some((transfer, waiting)) = cell.meter {
                                 span.meter {

@@ -5,6 +5,7 @@ use super::heat_map::{HeatMap, MOST_CELLS, Shade};
 use fpmpi_profile::analysis::share;
 use fpmpi_profile::model::{Edge, Profile, Rank};
 use fpmpi_profile::report::figures::Blocks;
+use fpmpi_profile::report::verdict;
 use fpmpi_profile::topology::Grid;
 use fpmpi_profile::words;
 use maud::{Markup, html};
@@ -63,10 +64,14 @@ fn matrix(profile: &Profile, edges: impl Iterator<Item = Edge>, nouns: [&str; 3]
         false => share(bytes as f64, most as f64),
     };
     let shade = |(messages, bytes)| Shade {
-        level: level(bytes),
+        level: Some(level(bytes)),
         tip: format!("{} in {}", words::counted(bytes, "byte"), words::counted(messages, nouns[2])),
         label: (side <= LABELLED_MATRIX).then(|| words::bytes(bytes)),
     };
+    // The sender records a message, so a missing rank's row is unknown, and its column is not.
+    let rows = sums.chunks(side).zip(blocks.members(profile));
+    let cells = rows
+        .flat_map(|(row, senders)| row.iter().map(|sum| sum.map(shade).or(senders.is_empty().then(Shade::missing))));
     let names = || (0..side).map(|block| words::ranks(&[blocks.range(block)]));
     let map = HeatMap {
         description: "The bytes that went from each rank to each other",
@@ -74,7 +79,7 @@ fn matrix(profile: &Profile, edges: impl Iterator<Item = Edge>, nouns: [&str; 3]
         column_names: names().map(|name| format!(" to {name}")).collect(),
         down: Axis::of_blocks(nouns[0], blocks, 16),
         across: Axis::of_blocks(nouns[1], blocks, if blocks.items <= 16 { 16 } else { 4 }),
-        cells: sums.iter().map(|sum| sum.map(shade)).collect(),
+        cells: cells.collect(),
         empty_tip: "nothing",
         scale: match logarithmic {
             true => [words::bytes(least), format!("{}, logarithmic", words::bytes(most))],
@@ -87,6 +92,7 @@ fn matrix(profile: &Profile, edges: impl Iterator<Item = Edge>, nouns: [&str; 3]
         @if blocks.size > 1 {
             figcaption { "A cell is the sum between two blocks of " (words::count(blocks.size as u64)) " ranks." }
         }
+        @if let Some(missing) = verdict::missing(profile) { figcaption { (missing) } }
     })
 }
 
@@ -105,7 +111,7 @@ fn grid(profile: &Profile) -> Markup {
     }
     let most = profile.ranks.iter().map(|rank| rank.distance).fold(LOWEST_TOP_DISTANCE, u32::max);
     let shade = |rank: &Rank| Shade {
-        level: share(rank.distance.into(), most.into()),
+        level: Some(share(rank.distance.into(), most.into())),
         tip: format!("rank {}: distance {}", rank.rank, rank.distance),
         label: (columns.items <= LABELLED_GRID).then(|| rank.distance.to_string()),
     };
@@ -118,8 +124,8 @@ fn grid(profile: &Profile) -> Markup {
         column_names: names(columns, ", column"),
         down: Axis::of_blocks("line", lines, if long <= 2 * short { 8 } else { 2 }),
         across: Axis::of_blocks("column", columns, 8),
-        cells: farthest.into_iter().map(|rank| rank.map(shade)).collect(),
-        empty_tip: "missing",
+        cells: farthest.into_iter().map(|rank| Some(rank.map_or_else(Shade::missing, shade))).collect(),
+        empty_tip: "",
         scale: ["0".into(), words::counted(most.into(), "step")],
         shape: format!("aspect-ratio:{:.3}", (f64::from(long) / f64::from(short)).min(8.0)),
     };

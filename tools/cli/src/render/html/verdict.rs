@@ -30,7 +30,7 @@ pub fn verdict(profile: &Profile) -> Markup {
             @for (number, finding) in (1..).zip(verdict::findings(profile)) {
                 div.card.finding {
                     h3 { (number) ". " (finding.summary) }
-                    p { b { "At stake: " } (verdict::stake(&finding)) ". " (finding.evidence) }
+                    p { b { "At stake: " } (verdict::stake(profile, &finding)) ". " (finding.evidence) }
                     p { b { "Try: " } (finding.advice) }
                 }
             }
@@ -38,6 +38,10 @@ pub fn verdict(profile: &Profile) -> Markup {
                 p { "No findings: the run shows none of the faults that fpmpi looks for." }
             }
             (tiles(profile))
+            @match verdict::notes(profile).len() as u64 {
+                0 => {}
+                notes => p.faint { "See " a href="#about" { (words::counted(notes, "note")) } " on these figures." },
+            }
         }
     }
 }

@@ -1,0 +1,222 @@
+//! The tables of what the ranks did outside MPI: the work before each call, their functions and their cores.
+
+use super::stacks::{Stack, stacks};
+use super::{Cell, Table, Tone, calls, ranks};
+use crate::analysis::share;
+use crate::model::{CoreUse, Location, OmissionKind, Profile, Rank, Site, Spread};
+use crate::words;
+
+/// A rank is named as having the most of something if it has this much more than the mean.
+const STANDS_OUT: f64 = 1.1;
+
+/// The summary speaks of a wait for cores from this share of the time.
+const NOTABLE_QUEUING: f64 = 0.05;
+
+/// The mean over the `ranks` that have a figure, its greatest, and the rank with that if it stands out.
+fn across_ranks(time_s: &Spread<f64>, ranks: u32, sampled: bool) -> [Cell; 3] {
+    let mean_s = time_s.sum / f64::from(ranks.max(1));
+    let stands_out = ranks == 1 || time_s.max >= STANDS_OUT * mean_s;
+    let rank = if stands_out { Cell::rank(time_s.max_rank) } else { Cell::default() };
+    [Cell::wait(mean_s, sampled), Cell::wait(time_s.max, sampled), rank]
+}
+
+/// How many ranks have a row, unless all do.
+fn some_ranks(profile: &Profile, ranks: u32) -> Cell {
+    if ranks as usize == profile.ranks.len() { Cell::default() } else { Cell::count(ranks.into()) }
+}
+
+fn wall_sum_s(profile: &Profile) -> f64 {
+    profile.ranks.iter().map(|rank| rank.wall_s).sum()
+}
+
+/// For each site, the time since the call before it.
+pub fn before_calls(profile: &Profile, limit: usize) -> Table {
+    let mut sites: Vec<_> = profile.sites.iter().filter(|site| site.work_s.sum > 0.0).collect();
+    sites.sort_by(|a, b| b.work_s.sum.total_cmp(&a.work_s.sum));
+    let (stacks, wall_s) = (if sites.is_empty() { Vec::new() } else { stacks(profile) }, wall_sum_s(profile));
+    let chief_caller = |site: &Site| {
+        let own = stacks.iter().filter(|stack| std::ptr::eq(stack.site, site));
+        own.max_by(|a, b| a.times.work_s.total_cmp(&b.times.work_s)).filter(|stack| stack.is_behind_a_wrapper())
+    };
+    let with_share = |stack: &Stack| {
+        let (place, part) = (calls::place(stack.lead().location), share(stack.times.work_s, stack.site.work_s.sum));
+        Cell { text: format!("{} ({})", place.text, words::percent(part)), ..place }
+    };
+    let rows = sites.into_iter().map(|site| {
+        let [mean, most, rank] = across_ranks(&site.work_s, site.ranks, false);
+        // A rank that never called from here counts as 0 in the spread.
+        let of_all = site.ranks as usize == profile.ranks.len();
+        vec![
+            calls::place(&site.location),
+            Cell::text(&site.routine),
+            mean,
+            Cell::percent(share(site.work_s.sum, wall_s)),
+            if of_all { Cell::seconds(site.work_s.min) } else { Cell::default() },
+            most,
+            rank,
+            some_ranks(profile, site.ranks),
+            chief_caller(site).map(with_share).unwrap_or_default(),
+        ]
+    });
+    let titles = ["*Before", "<Routine", "Mean", "Of run", "Least", "Most", "On rank", "Ranks", "*Chiefly from"];
+    Table::new(&titles, rows, limit)
+        .about("The time outside MPI since the call before, over the ranks that call from each site.")
+        .about_if(calls::about_threads(profile))
+}
+
+/// A sampled function, with its file and module as details.
+fn function(location: &Location) -> Cell {
+    let label = match location {
+        Location { function: Some(name), .. } => words::function(name).into(),
+        Location { module: None, offset: Location::OTHER_SITES, .. } => "(other functions)".into(),
+        Location { module: None, .. } => "(unknown code)".into(),
+        _ => words::location(location),
+    };
+    Cell { tips: calls::place(location).tips, ..Cell::text(label) }
+}
+
+/// Its source file, or else its module.
+fn home(location: &Location) -> Cell {
+    let path = location.file.as_deref().or(location.module.as_deref().filter(|_| location.function.is_some()));
+    Cell::text(path.map_or("", words::file_name))
+}
+
+fn about_samples(table: Table, profile: &Profile) -> Table {
+    let omitted = |kind, sentence| profile.code.omission(kind).map(|_| sentence);
+    let threads = "Times add up over a rank's threads, so they can exceed the run.";
+    let threaded = profile.ranks.iter().filter_map(|rank| rank.cores.as_ref()).any(|cores| cores.busy_threads > 1);
+    table
+        .about_if(threaded.then_some(threads))
+        .about_if(omitted(OmissionKind::FunctionsFull, "Past the limit on functions, the rest share a row."))
+        .about_if(omitted(OmissionKind::SamplesLost, "Some samples were lost, so these times are too low."))
+}
+
+pub fn functions(profile: &Profile, limit: usize) -> Table {
+    let wall_s = wall_sum_s(profile);
+    let rows = profile.code.functions.iter().map(|row| {
+        let [mean, most, rank] = across_ranks(&row.time_s, row.ranks, true);
+        vec![
+            function(&row.location),
+            home(&row.location),
+            mean,
+            Cell::share_of(wall_s, row.time_s.sum, 0.0),
+            most,
+            rank,
+            some_ranks(profile, row.ranks),
+            Cell::count(row.samples),
+        ]
+    });
+    let table = Table::new(&["*Function", "<In", "Mean", "Of run", "Most", "On rank", "Ranks", "Samples"], rows, limit)
+        .about("Each function's own time on a core outside MPI, by sampling, over the ranks that ran it.");
+    about_samples(table, profile)
+}
+
+/// The functions of the rank that the reports name as late, the greatest excess over its peers first.
+pub fn late_rank_functions(profile: &Profile, limit: usize) -> Table {
+    let code = &profile.code;
+    let late = ranks::the_late_rank(profile).and_then(|rank| Some((profile.rank(rank)?, code.rank(rank)?)));
+    let Some((rank, own)) = late.filter(|_| profile.ranks.len() > 1) else { return Table::default() };
+    let role = code.role(rank.role).filter(|role| role.count > 1);
+    let peers = role.map_or(profile.ranks.len() as f64, |role| role.count.into());
+    let mut rows = Vec::new();
+    for (index, row) in (0..).zip(&code.functions) {
+        let own_s = own.function(index).map_or(0.0, |share| share.time_s);
+        let all_s =
+            role.map_or(row.time_s.sum, |role| role.mean.function(index).map_or(0.0, |mean| mean.time_s * peers));
+        rows.extend((all_s > 0.0).then(|| (row, own_s, (all_s - own_s).max(0.0) / (peers - 1.0))));
+    }
+    rows.sort_by(|a, b| (b.1 - b.2).total_cmp(&(a.1 - a.2)));
+    let rows = rows.into_iter().map(|(row, own_s, others_s)| {
+        let excess_s = own_s - others_s;
+        let (sign, tone) = if excess_s < 0.0 { ('-', Tone::Plain) } else { ('+', Tone::Waiting) };
+        vec![
+            function(&row.location),
+            home(&row.location),
+            Cell::wait(own_s, true),
+            Cell::wait(others_s, true),
+            Cell::number(format!("~{sign}{}", words::seconds(excess_s.abs())), excess_s).with_tone(tone),
+        ]
+    });
+    let titles = ["*Function", "<In", &format!("Rank {}", rank.rank), "Others", "Difference"];
+    let about =
+        format!("The sampled time of rank {}, beside the mean of the ranks that it is compared with.", rank.rank);
+    about_samples(Table::new(&titles, rows, limit).about(about), profile)
+}
+
+fn observed_s(cores: &CoreUse) -> f64 {
+    cores.running_s + cores.queued_s + cores.blocked_s
+}
+
+fn with_cores(profile: &Profile) -> Vec<(&Rank, &CoreUse)> {
+    profile.ranks.iter().filter_map(|rank| Some((rank, rank.cores.as_deref()?))).collect()
+}
+
+/// Every rank if they are within `limit`; otherwise those that went longest without running.
+pub fn cores(profile: &Profile, limit: usize) -> Table {
+    let mut ranks = with_cores(profile);
+    let too_many = ranks.len() > limit;
+    if too_many {
+        let lost_s = |cores: &CoreUse| cores.queued_s + cores.blocked_s + cores.others_queued_s;
+        ranks.sort_by(|a, b| lost_s(b.1).total_cmp(&lost_s(a.1)));
+    }
+    let rows = ranks.into_iter().map(|(rank, cores)| {
+        let with_work = |time_s, work_s| Cell::seconds(time_s).tip(format!("{} outside MPI", words::seconds(work_s)));
+        let threaded = |cell| if cores.busy_threads > 1 { cell } else { Cell::default() };
+        let allowed =
+            format!("{} of the node's {}", cores.allowed_count, words::counted(cores.node_cores.into(), "core"));
+        vec![
+            Cell::rank(rank.rank),
+            Cell::text(&rank.host),
+            Cell::text(&cores.allowed).tip(allowed),
+            Cell::seconds(cores.running_s),
+            with_work(cores.queued_s, cores.work_queued_s),
+            with_work(cores.blocked_s, cores.work_blocked_s),
+            threaded(Cell::count(cores.busy_threads.into()).tip(format!("of {}", cores.threads))),
+            threaded(Cell::seconds(cores.others_running_s)),
+            threaded(Cell::seconds(cores.others_queued_s)),
+            cores.quota_cores.map(|quota| Cell::number(format!("{quota:.2} cores"), quota)).unwrap_or_default(),
+            cores.throttled_s.filter(|&time_s| time_s > 0.0).map(Cell::seconds).unwrap_or_default(),
+        ]
+    });
+    let titles = [
+        "Rank",
+        "<Node",
+        "<Allowed cores",
+        "Running",
+        "Queued",
+        "Blocked",
+        "Busy threads",
+        "Others running",
+        "Others queued",
+        "Quota",
+        "Throttled",
+    ];
+    let table = Table::new(&titles, rows, limit);
+    let threaded = table.named_rows().any(|row| !row.text("Busy threads").is_empty());
+    table
+        .about("Each rank's first thread: on a core, queued for one, or blocked (in files, sleep, locks or paging).")
+        .about_if(threaded.then_some("Its other threads are added together."))
+        .about_if(too_many.then_some("The ranks that went longest without running come first."))
+}
+
+/// Such as `each rank bound to 1 core of 64; queued for one 41% of the time`.
+pub fn binding(profile: &Profile) -> Option<String> {
+    let ranks = with_cores(profile);
+    let counts = || ranks.iter().map(|(_, cores)| cores.allowed_count);
+    let (least, most) = (counts().min()?, counts().max()?);
+    let cores = words::counted(most.into(), "core");
+    let binding = if ranks.iter().all(|(_, cores)| cores.allowed_count >= cores.node_cores) {
+        format!("not bound, on nodes of {}{cores}", if least == most { "" } else { "up to " })
+    } else if least == most {
+        format!("each rank may use {cores}")
+    } else {
+        format!("a rank may use {least} to {cores}")
+    };
+    let total = |of: fn(&CoreUse) -> f64| ranks.iter().map(|(_, cores)| of(cores)).sum::<f64>();
+    let queued_s = total(|cores| cores.queued_s + cores.others_queued_s);
+    let queued = share(queued_s, total(|cores| observed_s(cores) + cores.others_running_s + cores.others_queued_s));
+    Some(match queued {
+        NOTABLE_QUEUING.. => format!("{binding}; queued for a core {} of the time", words::percent(queued)),
+        _ => binding,
+    })
+}
