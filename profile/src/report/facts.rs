@@ -4,7 +4,7 @@ use super::figures::{self, Blocks, Sizes, caused_wait_s};
 use super::{Cell, Table, Tone, ranks, traffic, verdict, work};
 use crate::analysis::share;
 use crate::bins::{BINS, bin_of};
-use crate::model::{Profile, Rank};
+use crate::model::Profile;
 use crate::words::{self, percent};
 
 /// The most shares in the chart of a fact.
@@ -81,18 +81,16 @@ fn timeline(profile: &Profile) -> Option<Fact> {
     Some(Fact { name: "Over time", chart, text: format!("{range} in MPI") })
 }
 
-/// A finding follows waits to their origin, so where one names a rank, the direct waits name no other beside it.
+/// A finding weighs more evidence, so where one names a rank, this names no other beside it.
 fn late_ranks(profile: &Profile) -> Option<String> {
-    let total = |of: fn(&Rank) -> f64| profile.ranks.iter().map(of).sum::<f64>();
-    let all_s = total(caused_wait_s);
-    let shares = profile.ranks.iter().map(|rank| (rank.rank, share(caused_wait_s(rank), all_s)));
+    let (blame, all_s) = (ranks::blame(profile), profile.ranks.iter().map(caused_wait_s).sum());
+    let shares = blame.iter().map(|late| (late.rank, share(late.wait_s, all_s)));
     let leaders = figures::leaders(shares.clone());
-    let blamed = verdict::findings(profile).iter().find_map(|finding| finding.rank);
-    if blamed.is_some_and(|blamed| !matches!(leaders[..], [(leader, _)] if leader == blamed)) {
+    let named = ranks::named_by_findings(profile);
+    if named.first().is_some_and(|&named| !matches!(leaders[..], [(leader, _)] if leader == named)) {
         return None;
     }
-    let estimated = figures::mostly_estimated(all_s, total(|rank| rank.caused_wait_estimated_s));
-    let known = if estimated { "an estimated cause" } else { "a known cause" };
+    let known = if blame.first()?.estimated { "an estimated cause" } else { "a known cause" };
     Some(format!("{}, counting the waits with {known}", ranks::most_waited_for(shares)?))
 }
 

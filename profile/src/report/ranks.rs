@@ -2,16 +2,26 @@
 
 use super::figures::{self, Split, caused_wait_s, mostly_estimated};
 use super::{Cell, Table, calls, verdict};
-use crate::model::{Profile, Rank};
+use crate::model::{LateRank, Profile, Rank};
 use crate::words;
+use std::collections::BTreeMap;
 
 /// Ranks are named as those waited for if together they caused this share of the waiting.
 const NOTABLE_SHARE: f64 = 0.1;
+
+/// Chains of waiting are shown where they raise the blame of the first rank by this factor.
+const NOTABLE_GAIN: f64 = 1.1;
+
+/// Lists of late ranks are cut at this length or above, so a tie among so many may have more members.
+const SHORTEST_LIST: usize = 8;
 
 /// From each rank's share of some waiting: `rank 2 (95%)`, or for a tie `ranks 1, 3 (about 48% each)`.
 pub fn most_waited_for(shares: impl Iterator<Item = (u32, f64)> + Clone) -> Option<String> {
     let leaders = figures::leaders(shares);
     let together = Some(leaders.iter().map(|&(_, part)| part).sum::<f64>()).filter(|&part| part >= NOTABLE_SHARE)?;
+    if leaders.len() >= SHORTEST_LIST && together < 0.95 {
+        return None;
+    }
     let part = words::percent(together / leaders.len() as f64);
     let exact = leaders.iter().all(|&(_, own)| words::percent(own) == part);
     let (about, each) = (if exact { "" } else { "about " }, if leaders.len() > 1 { " each" } else { "" });
@@ -19,53 +29,74 @@ pub fn most_waited_for(shares: impl Iterator<Item = (u32, f64)> + Clone) -> Opti
     Some(format!("{ranks} ({about}{part}{each})"))
 }
 
-/// The number of the first finding that is about a rank.
-fn finding_on(profile: &Profile) -> impl Fn(&Rank) -> Option<usize> {
-    let named: Vec<_> = verdict::findings(profile).into_iter().map(|finding| finding.rank).collect();
-    move |rank| named.iter().position(|&named| named == Some(rank.rank)).map(|index| index + 1)
+/// The waiting that each rank caused, most first, with chains of waiting followed to their origins. A profile whose
+/// analysis does not follow them has the direct waits.
+pub fn blame(profile: &Profile) -> Vec<LateRank> {
+    if !profile.analysis.late_ranks.is_empty() {
+        return profile.analysis.late_ranks.clone();
+    }
+    let direct = |rank: &Rank| LateRank {
+        rank: rank.rank,
+        wait_s: caused_wait_s(rank),
+        estimated: mostly_estimated(caused_wait_s(rank), rank.caused_wait_estimated_s),
+    };
+    let mut late: Vec<_> = profile.ranks.iter().map(direct).filter(|late| late.wait_s > 0.0).collect();
+    late.sort_by(|a, b| b.wait_s.total_cmp(&a.wait_s));
+    late
 }
 
-/// The rank that the first finding on a rank names, or else the one that alone caused most of the waiting.
+/// The ranks that findings are about, the first finding's first.
+pub fn named_by_findings(profile: &Profile) -> Vec<u32> {
+    verdict::findings(profile).iter().filter_map(|finding| finding.rank).collect()
+}
+
+/// The first rank that a finding names, or else the one that alone caused most of the waiting.
 pub fn the_late_rank(profile: &Profile) -> Option<u32> {
-    verdict::findings(profile).iter().find_map(|finding| finding.rank).or_else(|| {
-        let all_s: f64 = profile.ranks.iter().map(caused_wait_s).sum();
-        match figures::leaders(profile.ranks.iter().map(|rank| (rank.rank, caused_wait_s(rank))))[..] {
-            [(rank, caused_s)] if caused_s > all_s / 2.0 => Some(rank),
-            _ => None,
-        }
-    })
+    let all_s: f64 = profile.ranks.iter().map(caused_wait_s).sum();
+    let chief = match figures::leaders(blame(profile).iter().map(|late| (late.rank, late.wait_s)))[..] {
+        [(rank, caused_s)] if caused_s > all_s / 2.0 => Some(rank),
+        _ => None,
+    };
+    named_by_findings(profile).first().copied().or(chief)
 }
 
-/// The ranks that the others waited for longest. Those that findings name come first.
+/// The ranks that findings name, and then those that caused the most waiting.
 pub fn late(profile: &Profile, limit: usize) -> Table {
-    let finding_on = finding_on(profile);
-    let mut late: Vec<_> = profile.ranks.iter().map(|rank| (rank, finding_on(rank))).collect();
-    late.retain(|&(rank, _)| caused_wait_s(rank) > 0.0);
-    late.sort_by(|(a, on_a), (b, on_b)| {
-        on_a.unwrap_or(usize::MAX).cmp(&on_b.unwrap_or(usize::MAX)).then(caused_wait_s(b).total_cmp(&caused_wait_s(a)))
+    let named = named_by_findings(profile);
+    let blame: BTreeMap<_, _> = blame(profile).into_iter().map(|late| (late.rank, late)).collect();
+    let blamed_s = |rank: &Rank| blame.get(&rank.rank).map_or(0.0, |late| late.wait_s);
+    let place = |rank: &Rank| named.iter().position(|&named| named == rank.rank).unwrap_or(named.len());
+    let mut late: Vec<_> =
+        profile.ranks.iter().filter(|rank| caused_wait_s(rank) > 0.0 || place(rank) < named.len()).collect();
+    late.sort_by(|a, b| {
+        let by_blame = blamed_s(b).total_cmp(&blamed_s(a)).then(caused_wait_s(b).total_cmp(&caused_wait_s(a)));
+        place(a).cmp(&place(b)).then(by_blame)
     });
-    let reordered = !late.is_sorted_by(|a, b| caused_wait_s(a.0) >= caused_wait_s(b.0));
-    let rows = late.into_iter().map(|(rank, finding)| {
+    let reordered = !late.iter().take(limit).is_sorted_by(|a, b| blamed_s(a) >= blamed_s(b));
+    let passed_on = late.first().is_some_and(|rank| blamed_s(rank) > NOTABLE_GAIN * caused_wait_s(rank));
+    let rows = late.into_iter().map(|rank| {
+        let at_origin = blame.get(&rank.rank).filter(|_| passed_on);
         vec![
             Cell::rank(rank.rank),
             Cell::text(&rank.host),
             Cell::wait(rank.caused_wait_s, false),
             Cell::wait(rank.caused_wait_estimated_s, true),
             Cell::percent(rank.mpi_share),
-            finding.filter(|_| reordered).map(|number| Cell::count(number as u64)).unwrap_or_default(),
+            at_origin.map(|late| Cell::wait(late.wait_s, true)).unwrap_or_default(),
         ]
     });
-    let titles = ["Rank", "<Node", "In synchronizing calls", "In other calls", "Its own time in MPI", "Finding"];
-    let chains = "A rank may be late because it was itself kept waiting, so those that findings name come first.";
+    let titles = ["Rank", "<Node", "In synchronizing calls", "In other calls", "Its own time in MPI", "As the origin"];
+    let chains = "A rank that was late because it waited passes the blame on to the origin of the delay.";
     Table::new(&titles, rows, limit)
         .about("How long the other ranks, added together, waited for each of these.")
-        .about_if(reordered.then_some(chains))
+        .about_if(passed_on.then_some(chains))
+        .about_if(reordered.then_some("The ranks that findings name come first."))
 }
 
 /// The ranks that are first in each of a few orders.
 fn notable(profile: &Profile, limit: usize) -> Vec<&Rank> {
-    let finding_on = finding_on(profile);
-    let blamed = |rank: &Rank| if finding_on(rank).is_some() { f64::INFINITY } else { caused_wait_s(rank) };
+    let named = named_by_findings(profile);
+    let blamed = |rank: &Rank| if named.contains(&rank.rank) { f64::INFINITY } else { caused_wait_s(rank) };
     let orders: [&dyn Fn(&Rank) -> f64; 4] =
         [&blamed, &|rank| rank.mpi_share, &|rank| -rank.mpi_share, &|rank| rank.wall_s];
     let (mut rest, mut notable): (Vec<_>, _) = (profile.ranks.iter().collect(), Vec::new());

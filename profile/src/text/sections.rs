@@ -50,7 +50,7 @@ fn fixed_layout(title: &str) -> Option<Layout> {
             ("In synchronizing calls", Column("In synchronizing calls")),
             ("In other calls", Column("In other calls")),
             ("Its own time in MPI", Column("Its own time in MPI")),
-            ("Finding", IfUsed("Finding")),
+            ("As the origin", IfUsed("As the origin")),
         ],
         "Regions" | "Phases" => &[
             ("Time", Column("Time")),

@@ -89,13 +89,17 @@ impl Browser {
         })
     }
 
-    pub fn call(&mut self, method: &str, params: Value) -> Value {
+    fn send(&mut self, method: &str, params: Value) {
         self.sent += 1;
         let mut command = json!({ "id": self.sent, "method": method, "params": params });
         if let Some(session) = &self.session {
             command["sessionId"] = session.clone();
         }
         self.commands.write_all(format!("{command}\0").as_bytes()).unwrap();
+    }
+
+    pub fn call(&mut self, method: &str, params: Value) -> Value {
+        self.send(method, params);
         loop {
             let mut message = self.receive();
             if message["id"] == self.sent {
@@ -145,17 +149,23 @@ impl Browser {
         serde_json::from_value(self.evaluate(&script)).unwrap()
     }
 
-    /// Sends mouse events to a point of an element, given as shares of its width and height.
-    fn mouse(&mut self, selector: &str, [across, down]: [f64; 2], kinds: &[&str]) {
-        // Scrolling hides the tooltip, so its event must have passed first.
-        let point = self.evaluate(&format!(
-            "(async (element) => {{
-                element.scrollIntoView({{ block: 'center' }});
-                await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
-                const box = element.getBoundingClientRect();
-                return [box.left + box.width * {across}, box.top + box.height * {down}];
-            }})(document.querySelector({selector:?}))"
-        ));
+    /// Waits until the page has been drawn again, and so has had the events of scrolling and of a new theme.
+    pub fn settle(&mut self) {
+        self.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))");
+    }
+
+    /// Scrolls to an element, and finds a point that is given as shares of its width and height.
+    fn point(&mut self, selector: &str, [across, down]: [f64; 2]) -> Value {
+        let element = format!("document.querySelector({selector:?})");
+        self.evaluate(&format!("{element}.scrollIntoView({{ block: 'center' }})"));
+        self.settle();
+        self.evaluate(&format!(
+            "((box) => [box.left + box.width * {across}, box.top + box.height * {down}])({element}.getBoundingClientRect())"
+        ))
+    }
+
+    fn mouse(&mut self, selector: &str, at: [f64; 2], kinds: &[&str]) {
+        let point = self.point(selector, at);
         for kind in kinds {
             let button = if *kind == "mouseMoved" { "none" } else { "left" };
             let event = json!({ "type": kind, "x": point[0], "y": point[1], "button": button, "clickCount": 1 });
@@ -170,7 +180,40 @@ impl Browser {
     /// The tooltip that shows with the pointer on an element.
     pub fn hover(&mut self, selector: &str, point: [f64; 2]) -> Option<String> {
         self.mouse(selector, point, &["mouseMoved"]);
+        self.tip()
+    }
+
+    pub fn tip(&mut self) -> Option<String> {
         self.texts("#tip:not([hidden])").pop()
+    }
+
+    pub fn tap(&mut self, selector: &str, at: [f64; 2]) {
+        let point = self.point(selector, at);
+        self.evaluate("void (window.tapped = new Promise((done) => addEventListener('click', done, { once: true })))");
+        let finger = json!({ "x": point[0], "y": point[1] });
+        // Waiting for the answer to the first event could turn the tap into a long press on a busy machine.
+        for (kind, fingers) in [("touchStart", json!([finger])), ("touchEnd", json!([]))] {
+            self.send("Input.dispatchTouchEvent", json!({ "type": kind, "touchPoints": fingers }));
+        }
+        self.evaluate("tapped.then(() => {})");
+    }
+
+    pub fn press(&mut self, key: &str) {
+        const CODES: [(&str, u8); 7] = [
+            ("Tab", 9),
+            ("Enter", 13),
+            ("Escape", 27),
+            ("ArrowLeft", 37),
+            ("ArrowUp", 38),
+            ("ArrowRight", 39),
+            ("ArrowDown", 40),
+        ];
+        let code = CODES.iter().find(|known| known.0 == key).unwrap().1;
+        for kind in ["keyDown", "keyUp"] {
+            let text = if key == "Enter" { "\r" } else { "" };
+            let event = json!({ "type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text });
+            self.call("Input.dispatchKeyEvent", event);
+        }
     }
 }
 

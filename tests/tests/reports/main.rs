@@ -1,6 +1,7 @@
 //! The reports of real jobs: the schema, the text, and the web page in a real browser.
 
 mod browser;
+mod page;
 
 use browser::Browser;
 use fpmpi_profile::words;

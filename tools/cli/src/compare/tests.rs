@@ -13,7 +13,7 @@ fn diff_tables(before: &Profile, after: &Profile) -> String {
 
 /// Puts a profile through both comparisons, for the reader's mutation test.
 pub fn compare_with_solver(profile: &Profile) {
-    let mut outputs = vec![diff_tables(profile, &solver()), diff_tables(&solver(), profile)];
+    let mut outputs = vec![diff_tables(profile, &solver()), diff_tables(&wrapped(), profile)];
     let run = Run::of("a.json", profile);
     if run.wall_s >= scaling::SHORTEST_S && run.ranks != 5 {
         let study = Study::of(vec![run, Run::of("b.json", &ring(5))], false);
@@ -60,6 +60,43 @@ fn a_profile_does_not_differ_from_itself() {
     let changes = Changes::between(Pair { before: &solver(), after: &solver() });
     assert_eq!((changes.routines.len(), changes.sites.len(), changes.ranks.len()), (0, 0, 0));
     assert!(Metric::ALL.iter().all(|metric| !metric.regressed(&changes, 0.0)));
+}
+
+#[test]
+fn paths_match_across_builds_and_tell_the_callers_of_a_wrapper_apart() {
+    let (before, mut after) = (wrapped(), wrapped());
+    for location in after.locations_mut() {
+        (location.line, location.offset) = (location.line.map(|line| line + 2), location.offset + 0x20);
+    }
+    assert_eq!(Changes::between(Pair { before: &before, after: &after }).paths.len(), 0);
+
+    after.code.paths[1].time_s.sum += 1.0;
+    let changes = Changes::between(Pair { before: &before, after: &after }).paths;
+    let rows: Vec<_> = changes.iter().map(|row| (row.callers.join(" < "), row.time_s, row.time_sampled)).collect();
+    assert_eq!(rows, [("app.c:42 in residual < app.c:52 in solve".into(), Pair { before: 0.5, after: 0.75 }, true)]);
+    let table = plain(&diff_tables(&before, &after));
+    assert!(table.lines().any(|line| line.starts_with("app.c:42") && line.contains("~750 ms  +250 ms")), "{table}");
+    assert_eq!(Changes::between(Pair { before: &solver(), after: &after }).paths.len(), 0);
+}
+
+#[test]
+fn scaling_lists_its_runs_and_warns_of_other_programs() {
+    let tables = |commands: [&str; 2]| {
+        let run = |(command, ranks): (&str, u32)| {
+            let mut profile = ring(ranks);
+            profile.job.command = command.split(' ').map(String::from).collect();
+            Run::of("run.json", &profile)
+        };
+        let study = Study::of(commands.into_iter().zip([4, 8]).map(run).collect(), false);
+        let views = [plain(&scaling::tables(&study, 8, 120)), scaling::page(&study)];
+        assert!(views.iter().all(|view| commands.iter().all(|command| view.contains(command))), "{views:?}");
+        assert!(views.iter().all(|view| view.contains("These runs") == study.warning.is_some()));
+        study.warning.unwrap_or_default()
+    };
+    assert_eq!(tables(["./lmp -in a", "/opt/lmp -in a"]), "");
+    assert!(tables(["./lmp -in a", "./lmp -in b"]).contains("different arguments"));
+    assert!(tables(["./lmp", "./gmx"]).contains("different programs (gmx, lmp)"));
+    assert!(tables(["python3 a.py", "python3 b.py"]).contains("different programs (python3 a.py, python3 b.py)"));
 }
 
 #[test]

@@ -182,7 +182,7 @@ fn mutate(value: &mut Value, random: &mut Rng) {
 #[test]
 fn a_damaged_file_is_refused_or_renders() {
     let seeds: u64 = std::env::var("MUTATIONS").map_or(400, |count| count.parse().unwrap());
-    let originals = [SOLVER, HUNG, FIXED_FIELDS].map(value);
+    let originals = [SOLVER, HUNG, FIXED_FIELDS, &serde_json::to_string(&wrapped()).unwrap()].map(value);
     let mut accepted = 0;
     for seed in 0..seeds {
         // Shown only if the test fails.
@@ -199,7 +199,7 @@ fn a_damaged_file_is_refused_or_renders() {
             Err(error) => assert_inert(&format!("{error:#}")),
             Ok(mut profile) => {
                 accepted += 1;
-                for format in [Format::Summary, Format::Html] {
+                for format in [Format::Summary, Format::Html, Format::Folded] {
                     let text = rendered(&profile, format);
                     assert_inert(&text);
                     assert!(text.len() < 1 << 20 && !text.contains("NaN"), "{text}");

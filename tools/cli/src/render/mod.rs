@@ -2,6 +2,10 @@
 //!
 //! `fpmpi_profile::report` decides what is shown; `summary`, `html` and `csv` only lay it out.
 
+#[cfg(test)]
+mod agreement_tests;
+#[cfg(test)]
+mod code_tests;
 pub mod csv;
 mod folded;
 pub mod html;

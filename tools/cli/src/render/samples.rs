@@ -3,6 +3,7 @@
 use super::{Format, render};
 use fpmpi_profile::model::{Edge, Profile, Rank};
 use fpmpi_profile::report::sheets::SHEETS;
+use fpmpi_profile::synthetic::{self, Builder, Calls, SampledPath};
 use serde_json::Value;
 
 /// Four ranks on two nodes, with regions and a Cartesian communicator. All wait for rank 2.
@@ -23,6 +24,37 @@ pub fn solver() -> Profile {
 
 pub fn hung() -> Profile {
     serde_json::from_str(HUNG).unwrap()
+}
+
+/// Four ranks whose reductions all pass through one wrapper. In `total_energy` they wait for rank 2, which alone runs
+/// `refine_patches`; those in `residual` are short, and so sampled.
+pub fn wrapped() -> Profile {
+    let mut profile = synthetic::profile((0..4).map(|rank| {
+        let mut ledger = Builder::new(rank, 4, 10.0);
+        ledger.with_code(0);
+        let (routine, wait_s) = ("MPI_Allreduce", if rank == 2 { 0.0 } else { 4.0 });
+        let sums = Calls { sent: 8, wait_s, late_rank: Some(2), ..Calls::new(routine, 10, 2000, wait_s + 0.6) };
+        ledger.calls(Calls { work_s: 9.0 - wait_s, ..sums });
+        ledger.caused_wait(if rank == 2 { 12.0 } else { 0.0 });
+        let (path, stretches) = (SampledPath { routine, ..SampledPath::default() }, [(100, (8.0 - wait_s) / 100.0)]);
+        let energy = SampledPath { frames: &[10, 20, 30, 90], seen_s: wait_s + 0.1, wait_s, ..path };
+        let energy = ledger.path(SampledPath { stretches: &stretches, ..energy });
+        ledger.path(SampledPath { frames: &[10, 20, 40, 50, 91], sampled_s: 0.5, stretches: &[(100, 0.01)], ..path });
+        ledger.calls(Calls::new("MPI_Barrier", 92, 1, 0.01));
+        ledger.samples(60, 5.0, energy, stretches[0].1);
+        if rank == 2 {
+            ledger.samples(70, 4.0, energy, stretches[0].1);
+        }
+        ledger.cores(rank, 9.9, 0.06, 0.04);
+        ledger
+    }));
+    let functions =
+        ["global_sum", "reduce", "total_energy", "residual", "solve", "relax", "refine_patches", "", "main"];
+    for location in profile.locations_mut().filter(|location| (10..100).contains(&location.offset)) {
+        location.function = Some(functions[location.offset as usize / 10 - 1].into());
+    }
+    synthetic::name_lines(&mut profile, "app.c");
+    profile
 }
 
 /// `json` with [`HOSTILE`] as all free text, the names of routines included.

@@ -2,6 +2,8 @@ use super::samples::*;
 use super::summary::summary;
 use super::{Format, html};
 use fpmpi_profile::model::{Profile, RankRange};
+use fpmpi_profile::report::sheets::SHEETS;
+use fpmpi_profile::report::{Table, calls, ranks, regions};
 use fpmpi_profile::words;
 use insta::assert_snapshot;
 use serde_json::Value;
@@ -40,7 +42,10 @@ fn summary_of_a_hung_job() {
 
 #[test]
 fn csv_tables() {
-    assert_snapshot!(every_csv(&solver()).join("\n"));
+    let of_code = SHEETS.iter().map(|sheet| ["paths", "functions", "cores"].contains(&sheet.name));
+    let tables = every_csv(&solver()).into_iter().zip(every_csv(&wrapped())).zip(of_code);
+    let tables: Vec<_> = tables.map(|((solver, wrapped), of_code)| if of_code { wrapped } else { solver }).collect();
+    assert_snapshot!(tables.join("\n"));
 }
 
 #[test]
@@ -54,6 +59,39 @@ fn page_of_a_finished_job() {
 #[test]
 fn page_of_a_hung_job() {
     assert_snapshot!(excerpt(&html::report(&hung()), "<header", "<nav"));
+}
+
+#[test]
+fn a_long_hang_leads_the_tables_and_draws_no_advice() {
+    let mut profile = hung();
+    for rank in &mut profile.ranks {
+        rank.wall_s += 837.0;
+        rank.in_call.as_mut().unwrap().seconds = 840.0;
+    }
+    // A routine and a site of which no call has ever returned.
+    profile.ranks[2].in_call.as_mut().unwrap().routine = "MPI_Barrier".into();
+    for table in [calls::routines(&profile, 2), calls::sites(&profile, 2)] {
+        let rows: Vec<_> = table.named_rows().map(|row| [row.text("Routine"), row.text("Not returned")]).collect();
+        assert_eq!(rows, [["MPI_Recv", "9.33 min"], ["MPI_Barrier", "4.67 min"]]);
+    }
+    let finding = &profile.analysis.findings[0].summary;
+    for format in [Format::Summary, Format::Text, Format::Html] {
+        let view = rendered(&profile, format);
+        assert!(view.contains("9.33 min") && !view.contains(&finding[..30]), "{view}");
+    }
+}
+
+#[test]
+fn estimates_are_marked_by_rank_and_by_region() {
+    let mut profile = solver();
+    let waiting = |table: &Table| table.named_rows().map(|row| row.text("Waiting").to_owned()).collect::<Vec<_>>();
+    assert_eq!(waiting(&ranks::all(&profile, 4)), ["4.20 s", "4.20 s", "~200 ms", "4.20 s"]);
+    assert_eq!(waiting(&regions::regions(&profile, 1).breakdowns[0].table)[..2], ["3.00 s", "~200 ms"]);
+
+    let explained = |profile: &Profile| rendered(profile, Format::Html).contains("add up over the threads");
+    assert!(!explained(&profile));
+    profile.ranks[1].threads = 4;
+    assert!(explained(&profile));
 }
 
 #[test]
