@@ -20,9 +20,12 @@ fn across_ranks(time_s: &Spread<f64>, ranks: u32, sampled: bool) -> [Cell; 3] {
     [Cell::wait(mean_s, sampled), Cell::wait(time_s.max, sampled), rank]
 }
 
-/// How many ranks have a row, unless all do.
-fn some_ranks(profile: &Profile, ranks: u32) -> Cell {
-    if ranks as usize == profile.ranks.len() { Cell::default() } else { Cell::count(ranks.into()) }
+/// Makes the cells that say how many ranks have each row. They are empty if all ranks have all of `rows`.
+fn rank_counts(profile: &Profile, mut rows: impl Iterator<Item = u32>) -> fn(u32) -> Cell {
+    match rows.all(|ranks| ranks as usize == profile.ranks.len()) {
+        true => |_| Cell::default(),
+        false => |ranks| Cell::count(ranks.into()),
+    }
 }
 
 fn wall_sum_s(profile: &Profile) -> f64 {
@@ -42,23 +45,24 @@ pub fn before_calls(profile: &Profile, limit: usize) -> Table {
         let (place, part) = (calls::place(stack.lead().location), share(stack.times.work_s, stack.site.work_s.sum));
         Cell { text: format!("{} ({})", place.text, words::percent(part)), ..place }
     };
+    let rank_count = rank_counts(profile, sites.iter().take(limit).map(|site| site.ranks));
     let rows = sites.into_iter().map(|site| {
         let [mean, most, rank] = across_ranks(&site.work_s, site.ranks, false);
         // A rank that never called from here counts as 0 in the spread.
         let of_all = site.ranks as usize == profile.ranks.len();
         vec![
-            calls::place(&site.location),
             Cell::text(&site.routine),
+            calls::place(&site.location),
             mean,
             Cell::percent(share(site.work_s.sum, wall_s)),
             if of_all { Cell::seconds(site.work_s.min) } else { Cell::default() },
             most,
             rank,
-            some_ranks(profile, site.ranks),
+            rank_count(site.ranks),
             chief_caller(site).map(with_share).unwrap_or_default(),
         ]
     });
-    let titles = ["*Before", "<Routine", "Mean", "Of run", "Least", "Most", "On rank", "Ranks", "*Chiefly from"];
+    let titles = ["<Before", "*At", "Mean", "Of run", "Least", "Most", "On rank", "Ranks", "*Chiefly from"];
     Table::new(&titles, rows, limit)
         .about("The time outside MPI since the call before, over the ranks that call from each site.")
         .about_if(calls::about_threads(profile))
@@ -93,6 +97,7 @@ fn about_samples(table: Table, profile: &Profile) -> Table {
 
 pub fn functions(profile: &Profile, limit: usize) -> Table {
     let wall_s = wall_sum_s(profile);
+    let rank_count = rank_counts(profile, profile.code.functions.iter().take(limit).map(|row| row.ranks));
     let rows = profile.code.functions.iter().map(|row| {
         let [mean, most, rank] = across_ranks(&row.time_s, row.ranks, true);
         vec![
@@ -102,7 +107,7 @@ pub fn functions(profile: &Profile, limit: usize) -> Table {
             Cell::share_of(wall_s, row.time_s.sum, 0.0),
             most,
             rank,
-            some_ranks(profile, row.ranks),
+            rank_count(row.ranks),
             Cell::count(row.samples),
         ]
     });
@@ -128,13 +133,18 @@ pub fn late_rank_functions(profile: &Profile, limit: usize) -> Table {
     rows.sort_by(|a, b| (b.1 - b.2).total_cmp(&(a.1 - a.2)));
     let rows = rows.into_iter().map(|(row, own_s, others_s)| {
         let excess_s = own_s - others_s;
-        let (sign, tone) = if excess_s < 0.0 { ('-', Tone::Plain) } else { ('+', Tone::Waiting) };
+        let size = words::seconds(excess_s.abs());
+        let difference = match excess_s {
+            1e-6.. => Cell::number(format!("~{size} more"), excess_s).with_tone(Tone::Waiting),
+            ..-1e-6 => Cell::number(format!("~{size} less"), excess_s),
+            _ => Cell::default(),
+        };
         vec![
             function(&row.location),
             home(&row.location),
             Cell::wait(own_s, true),
             Cell::wait(others_s, true),
-            Cell::number(format!("~{sign}{}", words::seconds(excess_s.abs())), excess_s).with_tone(tone),
+            difference,
         ]
     });
     let titles = ["*Function", "<In", &format!("Rank {}", rank.rank), "Others", "Difference"];

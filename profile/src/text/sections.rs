@@ -124,10 +124,12 @@ fn columns(table: &Table, layout: Option<Layout>) -> Columns {
     columns
 }
 
-/// Text of any length goes last, where it pushes no figure out of line.
+/// In a table with text of any length, the figures come first, where it cannot push them out of line.
 fn own_columns(table: Table) -> Columns {
     let mut order: Vec<_> = (0..table.columns.len()).collect();
-    order.sort_by_key(|&index| table.columns[index].content == Content::Prose);
+    if table.columns.iter().any(|column| column.content == Content::Prose) {
+        order.sort_by_key(|&index| table.columns[index].content != Content::Number);
+    }
     let heading = |&index: &usize| {
         let column = &table.columns[index];
         format!("{}{}", if column.content == Content::Number { "" } else { "<" }, column.title)
