@@ -86,7 +86,8 @@ fn by_keyboard(browser: &mut Browser) {
 
 /// How far in brightness the heaviest cell and a light one are from the paper.
 const CONTRASTS: &str = "(() => {
-    const picture = document.querySelector('#matrix canvas').getContext('2d');
+    const picture = new OffscreenCanvas(1024, 1024).getContext('2d', { willReadFrequently: true });
+    picture.drawImage(document.querySelector('#matrix canvas'), 0, 0);
     const brightness = ([red, green, blue]) => 0.3 * red + 0.6 * green + 0.1 * blue;
     const paper = brightness(getComputedStyle(document.body).backgroundColor.match(/\\d+/g));
     const cell = (row, column) => picture.getImageData(128 * column + 64, 128 * row + 64, 1, 1).data;
