@@ -1,4 +1,7 @@
 //! Has the kernel note where a thread is running, by `perf_event_open`. No signal is involved.
+//!
+//! Memory is mapped by bare system calls. MPI libraries replace the C library's functions for that, and UCX's `mremap`
+//! drops the argument that says where a mapping is to go.
 
 use super::mapping::page_bytes;
 use std::io;
@@ -42,9 +45,17 @@ fn map(at: Option<usize>, event: Option<&OwnedFd>) -> io::Result<usize> {
     let (flags, access) = (sharing | at.map_or(0, |_| libc::MAP_FIXED), libc::PROT_READ | libc::PROT_WRITE);
     // SAFETY: the kernel chooses the address, or it is that of a ring, for which zeros mean that it is empty.
     let start = unsafe {
-        libc::mmap(at.unwrap_or(0) as *mut _, ring_bytes(), access, flags, event.map_or(-1, AsRawFd::as_raw_fd), 0)
+        libc::syscall(
+            libc::SYS_mmap,
+            at.unwrap_or(0),
+            ring_bytes(),
+            access as usize,
+            flags as usize,
+            event.map_or(-1, AsRawFd::as_raw_fd),
+            0usize,
+        )
     };
-    if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(start as usize) }
+    if start == -1 { Err(io::Error::last_os_error()) } else { Ok(start as usize) }
 }
 
 /// A running source of samples that no [`Ring`] shows yet. Its mapping keeps it open, so it takes no descriptor that
@@ -83,7 +94,7 @@ impl Source {
 impl Drop for Source {
     fn drop(&mut self) {
         // SAFETY: the mapping is this value's alone.
-        unsafe { libc::munmap(self.0 as *mut _, ring_bytes()) };
+        unsafe { libc::syscall(libc::SYS_munmap, self.0, ring_bytes()) };
     }
 }
 
@@ -115,7 +126,8 @@ impl Ring {
         let Some(source) = source.or_else(|| map(None, None).ok().map(Source)) else { return };
         let (bytes, flags) = (ring_bytes(), libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
         // SAFETY: both ranges are ours, and the kernel makes readers of the ring wait until it has been replaced.
-        if unsafe { libc::mremap(source.0 as *mut _, bytes, bytes, flags, self.words.as_ptr()) } == libc::MAP_FAILED {
+        if unsafe { libc::syscall(libc::SYS_mremap, source.0, bytes, bytes, flags as usize, self.words.as_ptr()) } == -1
+        {
             let _ = map(Some(self.words.as_ptr() as usize), None);
         } else {
             std::mem::forget(source);
