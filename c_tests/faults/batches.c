@@ -88,6 +88,40 @@ static void failing_last_callback(void)
     check_sums(MPI_Allreduce, WORLD, 5);
 }
 
+static int take_long(MPI_Comm, int, void *, void *)
+{
+    sleep_ms(rank_in(WORLD) == 1 ? 13000 : 0);
+    return MPI_SUCCESS;
+}
+
+/* Rank 1's callback takes longer than the other ranks wait for it. */
+static void slow_last_callback(void)
+{
+    when_deleted(MPI_COMM_SELF, take_long, NULL);
+    check_sums(MPI_Allreduce, WORLD, 5);
+}
+
+/* With nothing to exchange, MPICH's MPI_Alltoallv lets rank 0 run on. It gets through all of them before rank 1 has
+ * begun, which rank 1 holds by a file and not by a clock. Later, rank 1 is late for five barriers. */
+static void far_apart(void)
+{
+    int rank = rank_in(WORLD), counts[2] = {0}, places[2] = {0}, in = 0, out;
+    counts[rank] = 1;
+    for (int naps = 0; rank == 1 && remove("rank 0 is through") != 0; naps++) {
+        CHECK(naps < 1900);
+        sleep_ms(1 + naps / 1000 * 30);
+    }
+    for (int round = 0; round < 20000; round++)
+        MPI_Alltoallv(&in, counts, places, MPI_INT, &out, counts, places, MPI_INT, WORLD);
+    if (rank == 0)
+        fclose(fopen("rank 0 is through", "w"));
+    check_sums(MPI_Allreduce, WORLD, 1000);
+    for (int round = 0; round < 5; round++) {
+        sleep_ms(20 * rank);
+        MPI_Barrier(WORLD);
+    }
+}
+
 static int copies;
 
 static int count_copy(MPI_Comm, int, void *, void *, void *, int *keep)
@@ -116,6 +150,7 @@ int main(int argc, char **argv)
     const struct scenario scenarios[] = {
         SCENARIO(short_lived),      SCENARIO(free_in_callback),      SCENARIO(some_hidden),   SCENARIO(all_hidden),
         SCENARIO(failing_callback), SCENARIO(failing_last_callback), SCENARIO(copy_callback),
+        SCENARIO(slow_last_callback), SCENARIO(far_apart),
     };
     return run_scenario(argc, argv, scenarios, COUNT_OF(scenarios));
 }

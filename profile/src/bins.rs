@@ -40,16 +40,16 @@ pub fn upper_edge(bin: usize) -> Option<u64> {
 pub const LATENCY_BUCKETS: usize = 767;
 
 /// The exponent of a float of 1, and the first four bits of its fraction.
-const FIRST_LATENCY_BITS: usize = 127 << 4;
+const FIRST_LATENCY_BITS: usize = 1023 << 4;
 
 /// The bucket of a duration: its exponent as a float, and the first four bits of its fraction. Buckets go on past
-/// [`LATENCY_BUCKETS`].
+/// [`LATENCY_BUCKETS`]. The conversion is exact for weeks of ticks, and so sets none of the program's flags.
 #[inline(always)]
 pub fn latency_bucket(duration: u64) -> usize {
-    (((duration | 1) as i64 as f32).to_bits() as usize >> 19).wrapping_sub(FIRST_LATENCY_BITS)
+    (((duration | 1) as i64 as f64).to_bits() as usize >> 48).wrapping_sub(FIRST_LATENCY_BITS)
 }
 
 /// The shortest duration that falls in a bucket, in the unit given to [`latency_bucket`].
 pub fn latency_floor(bucket: usize) -> f64 {
-    f64::from(f32::from_bits(((bucket + FIRST_LATENCY_BITS) as u32) << 19))
+    f64::from_bits(((bucket + FIRST_LATENCY_BITS) as u64) << 48)
 }

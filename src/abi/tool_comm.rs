@@ -98,18 +98,12 @@ pub struct Envelope {
 }
 
 impl ToolComm {
-    /// Duplicates the world, calling `idle` until every rank has joined. This belongs inside `MPI_Init`: later, it
-    /// would run the copy callbacks of the program's attributes.
-    pub fn open(mpi: &'static Mpi, mut idle: impl FnMut()) -> Option<Self> {
+    /// Duplicates the world, which every rank must do. This belongs inside `MPI_Init`: later, it would run the copy
+    /// callbacks of the program's attributes.
+    pub fn open(mpi: &'static Mpi) -> Option<Self> {
         let mut comm = HandleCell::default();
-        // SAFETY: the cell outlives the operation, which the loop below waits for.
-        let mut duplication = Transfer::begin(mpi, Vec::new(), |_, _, request| unsafe {
-            pmpi!(mpi, Comm_idup(mpi.comm_world, &raw mut comm, request))
-        });
-        while duplication.test() == Progress::Pending {
-            idle();
-        }
-        duplication.into_buffer()?;
+        // SAFETY: the cell has room for a handle.
+        unsafe { pmpi!(mpi, Comm_dup(mpi.comm_world, &raw mut comm)) }?;
         let comm = comm.handle(mpi);
         // SAFETY: the communicator is ours.
         unsafe { pmpi!(mpi, Comm_set_errhandler(comm, mpi.errors_return)) }?;
@@ -134,6 +128,17 @@ impl ToolComm {
         bytes.resize(u32::from_le_bytes(length) as usize, 0);
         from_root(&mut bytes)?;
         Some(bytes)
+    }
+
+    /// Whether `is_so` on every rank. It blocks, for use in `MPI_Init`: once Open MPI has seen a nonblocking collective,
+    /// each of its polls costs more.
+    pub fn all(&self, is_so: bool) -> bool {
+        let (&Self { mpi, comm }, mut exceptions) = (self, u64::from(!is_so));
+        // SAFETY: the buffer is one such integer.
+        let done = unsafe {
+            pmpi!(mpi, Allreduce(mpi.constants.in_place, &raw mut exceptions, 1, mpi.uint64_t, mpi.sum, comm))
+        };
+        done.is_some() && exceptions == 0
     }
 
     pub fn barrier(&self) -> Transfer {

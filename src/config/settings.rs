@@ -25,6 +25,7 @@ pub struct Settings {
     pub run_log: Option<Vec<u8>>,
     pub run_id: Option<String>,
     pub stall_ms: Option<u64>,
+    pub overrules_roll_call: bool,
     pub no_heartbeat: bool,
     pub debug: bool,
     pub must_panic: bool,
@@ -159,10 +160,11 @@ impl Settings {
                 assign(&mut options.legend, if text.is_empty() { Ok(false) } else { boolean(text).map(|no| !no) })
             }
             "FPMPI_EXCLUDE" => assign(&mut options.excluded, Ok(excluded(text, warnings))),
-            "FPMPI_GATHER" => assign(
-                &mut options.gather,
-                choice(text, &[("mpi", Gather::Mpi), ("files", Gather::Files)], "mpi or files"),
-            ),
+            "FPMPI_GATHER" => {
+                let ways =
+                    [("auto", (Gather::Mpi, false)), ("mpi", (Gather::Mpi, true)), ("files", (Gather::Files, false))];
+                choice(text, &ways, "auto, mpi or files").map(|way| (options.gather, self.overrules_roll_call) = way)
+            }
             "FPMPI_STACK_DEPTH" => {
                 assign(&mut options.stack_depth, whole(text, MAX_STACK_DEPTH, "a number of frames up to 64"))
             }

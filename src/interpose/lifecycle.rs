@@ -23,7 +23,8 @@ fn opened(recorder: &'static Recorder) -> &'static Recorder {
 }
 
 pub fn init(forward: Forward<'_>) -> c_int {
-    let start = Start::begin();
+    let mut start = Start::begin();
+    catch_panic(|| start.expect_world());
     let code = forward(0);
     if code == 0 {
         catch_panic(|| start.world_is_ready().map(opened));
@@ -69,7 +70,7 @@ pub fn abort(code: i32, forward: Forward<'_>) -> c_int {
 pub extern "C" fn at_exit() {
     catch_panic(|| {
         if record::recorder().is_some() {
-            endings::save_last(ending::EXIT, 0);
+            job::at_exit();
         } else if !record::is_closed() && super::was_bypassed_throughout() && job::is_first_rank() {
             say(
                 "no profile: every MPI call bypassed fpmpi. Put it before other tools in LD_PRELOAD, or -lfpmpi before -lmpi",

@@ -9,6 +9,7 @@ mod fortran;
 mod lifecycle;
 mod missing;
 mod pcontrol;
+mod signals;
 mod wrappers;
 
 use fortran::adapt_loaded_modules;

@@ -6,24 +6,28 @@ use super::endings;
 use crate::config::Settings;
 use crate::guard::catch_panic;
 use crate::messages::{debug, say};
-use crate::os::{clock, signals};
+use crate::os::clock;
+use crate::os::thread::{self, Thread};
 use crate::record::Recorder;
 use crate::routines::ROUTINES;
 use crate::stacks;
 use fpmpi_profile::ledger::layout::ending;
 use fpmpi_profile::words;
 use parking_lot::Mutex;
+use std::sync::Condvar;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime};
 
 const BEAT_NS: u32 = 250_000_000;
-const STACK_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
-pub struct Thread {
-    handle: Mutex<Option<JoinHandle<()>>>,
-    must_stop: AtomicBool,
+pub struct Background {
+    thread: Mutex<Option<Thread>>,
+    /// The standard library's lock, which needs no thread-local data.
+    must_stop: std::sync::Mutex<bool>,
+    wake: Condvar,
+    /// The thread that started it has ended, so it must take care not to keep the process alive.
+    is_orphan: AtomicBool,
 }
 
 /// What the thread does four times a second.
@@ -33,37 +37,54 @@ fn beat(recorder: &'static Recorder, stalls: &mut Option<Stalls>) {
     stalls.as_mut().map(|stalls| stalls.check(recorder));
 }
 
-impl Thread {
+/// A process ends with its last thread, and ours must not be the one to keep it waiting.
+fn starter_has_ended() {
+    let Some(background) = super::job().map(|job| &job.background) else { return };
+    background.is_orphan.store(true, Relaxed);
+    thread::is_main().then(|| background.stop());
+}
+
+impl Background {
     pub fn start(&'static self, recorder: &'static Recorder, settings: &Settings) {
         let mut stalls =
             settings.stall_ms.map(|limit_ms| Stalls { limit_ns: limit_ms * 1_000_000, ..Stalls::default() });
         if settings.no_heartbeat && stalls.is_none() {
             return;
         }
-        let watch = move || {
+        let run = move || {
             catch_panic(|| stacks::get().inspect(|stacks| stacks.start_sampling()));
-            while !self.must_stop.load(Relaxed) {
-                // All ranks wake at the same time of day, so a tightly coupled job is delayed once, not once for each.
-                let time = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-                thread::park_timeout(Duration::new(0, BEAT_NS - time.subsec_nanos() % BEAT_NS));
+            while self.sleep() && !(self.is_orphan.load(Relaxed) && thread::is_last()) {
                 catch_panic(|| beat(recorder, &mut stalls));
             }
         };
-        let builder = thread::Builder::new().name("fpmpi".to_owned()).stack_size(STACK_BYTES);
-        match signals::with_all_blocked(|| builder.spawn(watch)) {
+        match thread::spawn(run) {
             Ok(thread) => {
-                *self.handle.lock() = Some(thread);
+                *self.thread.lock() = Some(thread);
                 stacks::get().inspect(|stacks| stacks.rely_on_background_thread());
             }
+            Err(error) if settings.stall_ms.is_some() => say(&format!("FPMPI_STALL_SECONDS needs a thread: {error}")),
             Err(error) => debug(|| format!("cannot start the heartbeat: {error}")),
         }
+        thread::at_thread_end(starter_has_ended);
+    }
+
+    /// Waits for the next beat; false if the thread must stop. All ranks wake at the same time of day, so a tightly
+    /// coupled job is delayed once, and not once for each.
+    fn sleep(&self) -> bool {
+        let time = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let pause = Duration::new(0, BEAT_NS - time.subsec_nanos() % BEAT_NS);
+        let woken =
+            self.must_stop.lock().ok().and_then(|held| self.wake.wait_timeout_while(held, pause, |stop| !*stop).ok());
+        woken.is_some_and(|(must_stop, _)| !*must_stop)
     }
 
     pub fn stop(&self) {
-        self.must_stop.store(true, Relaxed);
-        if let Some(thread) = self.handle.lock().take() {
-            thread.thread().unpark();
-            let _ = thread.join();
+        // A forked child has the handle, but not the thread.
+        let is_ours = super::job().is_some_and(|job| job.pid == std::process::id());
+        if let Some(thread) = is_ours.then(|| self.thread.lock().take()).flatten() {
+            self.must_stop.lock().iter_mut().for_each(|must_stop| **must_stop = true);
+            self.wake.notify_one();
+            thread.join();
         }
     }
 }

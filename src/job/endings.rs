@@ -3,7 +3,7 @@
 use super::Job;
 use crate::ledger::Ledger;
 use crate::messages::say;
-use crate::os::{process, signals};
+use crate::os::{heap, process, signals};
 use crate::record;
 use fpmpi_profile::ledger::layout::ending;
 use std::ffi::c_int;
@@ -13,7 +13,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub(super) fn watch() {
     process::in_forked_children(detach);
-    signals::watch(on_signal);
+    heap::when_short(&(super::stop_for_memory as fn()));
+    signals::watch(&(on_signal as signals::Notice));
 }
 
 extern "C" fn detach() {

@@ -1,32 +1,35 @@
 //! Ends the profile at `MPI_Finalize`: the ranks merge in a tree, and rank 0 writes the files.
 
-use super::{Job, endings, merge_tree, output};
+use super::{Job, endings, merge_files, merge_tree, output};
 use crate::abi::Group;
 use crate::abi::constants::Family;
 use crate::abi::tool_comm::{Progress, ToolComm, Transfer};
 use crate::guard::catch_panic;
 use crate::messages::{debug, say};
 use crate::objects::COMMUNICATORS;
-use crate::os::{clock, modules, process, signals, symbols};
+use crate::os::{clock, heap, modules, process, signals, symbols};
 use crate::record::{self, Recorder, ThreadState};
 use fpmpi_profile::ledger::layout::ending;
 use fpmpi_profile::merge::Partial;
 use fpmpi_profile::model::Profile;
-use fpmpi_profile::{analysis, ledger, store};
+use fpmpi_profile::{analysis, ledger, store, words};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::ffi::c_int;
+use std::fs;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// How long Open MPI's ranks wait for each other's delete callbacks, once all are in `MPI_Finalize`.
-const CALLBACK_DEADLINE: Duration = Duration::from_secs(30);
+const CALLBACK_DEADLINE: Duration = Duration::from_secs(10);
 /// Each name costs a search of a module's symbols, so the command names the rest.
 const NAMED_SITES: usize = 64;
 
 #[derive(Default)]
 pub struct State {
     in_finalize: AtomicBool,
+    has_tried_merging: AtomicBool,
     /// Completes when every rank has entered `MPI_Finalize`.
     all_entered: Mutex<Option<Transfer>>,
 }
@@ -62,30 +65,85 @@ pub fn finalize(forward: &dyn Fn(usize) -> c_int) -> c_int {
     let code = forward(0);
     catch_panic(|| {
         Group::abandon_all();
-        open_profile().map(|(job, recorder)| leave_to_the_command(job, recorder));
-        stop();
+        open_profile().map(|(job, recorder)| finish_by_files(job, recorder));
     });
+    catch_panic(stop);
     code
 }
 
-/// Saves the ledger when the last session has ended. Recording goes on, since the program may open another.
+/// Saves a copy of the ledger when the last session has ended. Recording goes on, since the program may open another.
 pub fn session_finalized() {
-    if let Some((job, recorder)) = open_profile() {
+    if let Some(recorder) = record::recorder() {
         end_wall_time(recorder);
-        leave_to_the_command(job, recorder);
+        endings::save_copy(ending::FINALIZE);
     }
 }
 
-fn leave_to_the_command(job: &Job, recorder: &Recorder) {
-    static HAS_SPOKEN: AtomicBool = AtomicBool::new(false);
-    let saved = endings::save_last(ending::FINALIZE, 0);
-    let is_run_by_command = job.plan.settings.run_id.is_some();
-    let speaks = recorder.ledger.header.rank.get() == 0 && !is_run_by_command && !HAS_SPOKEN.swap(true, Relaxed);
-    if let Some(directory) = saved.filter(|_| speaks).map(std::path::Path::display) {
+/// Runs when a rank exits with its profile still open: after its last session, after an `MPI_Finalize` that bypassed us,
+/// or without any.
+pub fn at_exit() {
+    let Some((job, recorder)) = open_profile().filter(|(job, _)| job.pid == std::process::id()) else { return };
+    if recorder.ledger.header.ending.get() == ending::FINALIZE && (!in_finalize() || recorder.mpi.is_finalized()) {
+        finish_by_files(job, recorder);
+        stop();
+    } else {
+        endings::save_last(ending::EXIT, 0);
+    }
+}
+
+fn rank_and_ranks(recorder: &Recorder) -> (u32, u32) {
+    (recorder.ledger.header.rank.get() as u32, recorder.ledger.header.ranks.get() as u32)
+}
+
+/// Whether there is memory for a merge of this many ranks. Running out of it there would end the process.
+fn can_merge(recorder: &Recorder, ranks: u32) -> bool {
+    heap::has_room((8 << 20) + 4 * recorder.ledger.header.used.get() as usize + 1024 * ranks as usize)
+}
+
+fn leave_to_the_command(job: &Job, directory: &Path) {
+    if job.plan.settings.run_id.is_none() {
+        let directory = directory.display();
         say(&format!(
             "the ranks saved their ledgers in {directory}; run `fpmpi recover` beside it to make the profile"
         ));
     }
+}
+
+/// Saves this rank's ledger, and merges all that were saved if this rank is the last.
+fn finish_by_files(job: &Job, recorder: &Recorder) -> Option<()> {
+    job.traces.lock().take().into_iter().for_each(|traces| traces.clear());
+    job.background.stop();
+    let (rank, ranks) = rank_and_ranks(recorder);
+    let saved = endings::save_last(ending::FINALIZE, 0);
+    let directory = job.saved_copy.place.directory();
+    if job.tool_comm.get().is_none() {
+        merge_files::sign_out(&job.saved_copy.place, rank).then_some(())?;
+    } else {
+        saved.filter(|_| rank == 0)?;
+        merge_files::wait_for_ledgers(directory, ranks as usize);
+    }
+    let ledgers = Some(merge_files::ledgers_in(directory)).filter(|ledgers| !ledgers.is_empty());
+    let Some(ledgers) = ledgers else { return fs::remove_dir(directory).ok() };
+    let is_feasible = ledgers.len() <= merge_files::MAX_LEDGERS && can_merge(recorder, ledgers.len() as u32);
+    let profile = is_feasible.then(|| process::with_own_floating_point(|| write(job, merge_files::merge(&ledgers)?)));
+    let Some(Profile { missing_ranks, .. }) = profile.flatten() else {
+        leave_to_the_command(job, directory);
+        return None;
+    };
+    if !missing_ranks.is_empty() {
+        say(&format!(
+            "the profile lacks {}, and sync times are estimates. To profile every rank, start the job with `fpmpi run`, \
+             or pass LD_PRELOAD to all nodes (mpirun -x LD_PRELOAD, or -genv); ranks that had it must share the \
+             profile's directory or the home directory",
+            words::ranks(&missing_ranks)
+        ));
+    }
+    // Missing ranks of other nodes may have saved their ledgers where this one cannot see them.
+    if missing_ranks.is_empty() || job.plan.is_on_one_node {
+        ledgers.iter().for_each(|ledger| _ = fs::remove_file(ledger));
+        let _ = fs::remove_dir(directory);
+    }
+    Some(())
 }
 
 fn stop() {
@@ -94,21 +152,26 @@ fn stop() {
     signals::unwatch();
 }
 
-/// Merges and writes the profile. Every rank of a job that has the tool's communicator comes here once.
+/// Runs inside `MPI_Finalize`. It merges and writes the profile, if the job has the tool's communicator.
 pub fn merge_now() {
     let Some((job, recorder)) = open_profile() else { return };
-    let Some(tool_comm) = job.tool_comm.get() else { return };
+    catch_panic(|| enter(job, recorder));
+    let Some(tool_comm) = job.tool_comm.get().filter(|_| !job.finish.has_tried_merging.swap(true, Relaxed)) else {
+        return;
+    };
     process::with_own_floating_point(|| {
         catch_panic(|| {
-            enter(job, recorder);
             let start = Instant::now();
-            let is_written = meet(job, tool_comm).and_then(|()| merge(job, recorder, tool_comm));
+            // Ranks that cannot meet, or lack the memory to merge, finish by files once MPI is finalized.
+            let Some(is_written) = meet(job, tool_comm).and_then(|()| merge(job, recorder, tool_comm)) else { return };
             Group::abandon_all();
-            if is_written != Some(true) {
-                leave_to_the_command(job, recorder);
-            }
+            let saved = (!is_written).then(|| endings::save_last(ending::FINALIZE, 0)).flatten();
+            saved
+                .filter(|_| rank_and_ranks(recorder).0 == 0)
+                .iter()
+                .for_each(|directory| leave_to_the_command(job, directory));
             stop();
-            if is_written == Some(true) {
+            if is_written {
                 endings::discard(job, &recorder.ledger);
             }
             debug(|| format!("rank {} spent {:?} on the profile", recorder.ledger.header.rank.get(), start.elapsed()));
@@ -134,15 +197,19 @@ fn meet(job: &Job, tool_comm: &ToolComm) -> Option<()> {
 fn compare_last_batches(recorder: &'static Recorder, tool_comm: &ToolComm) -> Option<()> {
     let (sync_time, thread_state) = (recorder.sync_time.get()?, ThreadState::current(recorder));
     sync_time.begin_closing();
-    catch_panic(|| COMMUNICATORS.all().iter().for_each(|comm| thread_state.close_batch(comm)));
+    // A rank that has run short of memory has stopped counting, and its last batches would only add to its needs.
+    let comms = if heap::has_run_short() { Vec::new() } else { COMMUNICATORS.all() };
+    catch_panic(|| comms.iter().for_each(|comm| thread_state.close_batch(comm)));
     sync_time.drain(tool_comm, &mut |outcome| _ = catch_panic(|| thread_state.book_sync(outcome)))
 }
 
-/// Whether the profile was written.
+/// Whether the profile was written; `None` if some rank lacks the memory.
 fn merge(job: &Job, recorder: &'static Recorder, tool_comm: &ToolComm) -> Option<bool> {
     compare_last_batches(recorder, tool_comm);
     job.background.stop();
-    let (rank, ranks) = (recorder.ledger.header.rank.get() as u32, recorder.ledger.header.ranks.get() as u32);
+    let (rank, ranks) = rank_and_ranks(recorder);
+    let below = if rank == 0 { ranks } else { ranks.min(1 << rank.trailing_zeros()) };
+    tool_comm.all(can_merge(recorder, below)).then_some(())?;
     let merged = merge_tree::gather(tool_comm, rank, ranks, catch_panic(|| own_part(recorder)).flatten());
     let written = merged.and_then(|merged| catch_panic(|| write(job, merged)).flatten());
     // No rank gives up its ledger before the profile is safe.
@@ -175,7 +242,7 @@ fn name_sites(profile: &mut Profile) {
     analysis::analyze(profile);
 }
 
-fn write(job: &Job, merged: Partial) -> Option<()> {
+fn write(job: &Job, merged: Partial) -> Option<Profile> {
     let (plan, mut profile) = (&job.plan, merged.finish());
     name_sites(&mut profile);
     let saved = signals::without_write_signals(|| store::save(&profile, plan.output.path(), plan.output.keep_earlier));
@@ -187,5 +254,5 @@ fn write(job: &Job, merged: Partial) -> Option<()> {
     if saved.text != plan.output.path() {
         output::log_for_run(&plan.settings, &saved.text);
     }
-    Some(())
+    Some(profile)
 }

@@ -3,12 +3,15 @@
 mod background;
 pub mod endings;
 mod finish;
+mod launch_id;
 mod launcher;
+mod merge_files;
 mod merge_tree;
 mod output;
+mod roll_call;
 mod start;
 
-pub use finish::{finalize, in_finalize, merge_now, session_finalized};
+pub use finish::{at_exit, finalize, in_finalize, merge_now, session_finalized};
 pub use launcher::is_first_rank;
 pub use start::{Start, begin_wall_time, start_if_bypassed};
 
@@ -19,6 +22,7 @@ use crate::objects::EPOCH;
 use crate::record;
 use fpmpi_profile::ledger::layout::flag;
 use once_cell::race::OnceBox;
+use parking_lot::Mutex;
 use std::sync::OnceLock;
 
 /// This rank's part in the job's profile.
@@ -30,7 +34,9 @@ struct Job {
     saved_copy: SavedCopy,
     /// A job that gathers by files has none.
     tool_comm: OnceLock<ToolComm>,
-    background: background::Thread,
+    /// What the roll call has left in directories, if ranks may still come to look.
+    traces: Mutex<Option<roll_call::Traces>>,
+    background: background::Background,
     finish: finish::State,
 }
 
@@ -55,6 +61,12 @@ pub fn halt() {
     if let Some(recorder) = record::recorder() {
         recorder.ledger.set_flag(flag::FAILED);
     }
+}
+
+/// Stops recording when the heap has to draw on its reserve.
+fn stop_for_memory() {
+    halt();
+    record::recorder().iter().for_each(|recorder| recorder.route_past());
 }
 
 /// From now on every call goes straight to MPI.

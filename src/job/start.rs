@@ -1,14 +1,16 @@
 //! Starts the profile, at the end of `MPI_Init` or `MPI_Session_init`.
 
+use super::launch_id::LaunchId;
 use super::output::{self, Facts, Output};
-use super::{JOB, Job, endings, finish, launcher};
+use super::roll_call::{Expected, Verdict};
+use super::{JOB, Job, endings, finish, launcher, merge_files};
 use crate::abi::tool_comm::ToolComm;
 use crate::abi::{self, Handle, Mpi};
 use crate::config::Settings;
+use crate::guard::catch_panic;
 use crate::ledger::{self, Ledger, Place, SavedCopy, set_instant};
 use crate::messages::{self, debug, say};
 use crate::objects::{COMMUNICATORS, EPOCH};
-use crate::os::backoff::Backoff;
 use crate::os::clock::{self, Reading};
 use crate::os::process;
 use crate::record::{self, Recorder, regions};
@@ -20,9 +22,6 @@ use serde::{Deserialize, Serialize};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-/// How long rank 0 waits for the others in silence.
-const JOIN_NOTICE: Duration = Duration::from_secs(10);
-
 /// How many threads are inside `MPI_Init` or `MPI_Session_init`.
 static STARTING: AtomicU32 = AtomicU32::new(0);
 static HAS_WORLD: AtomicBool = AtomicBool::new(false);
@@ -33,11 +32,14 @@ pub struct Plan {
     pub settings: Settings,
     pub output: Output,
     pub job: u64,
+    /// The launcher has said that all ranks are on one node.
+    pub is_on_one_node: bool,
     spawned: bool,
 }
 
 #[derive(Clone, Copy)]
 struct Member {
+    launch: LaunchId,
     rank: u32,
     ranks: u32,
     spawned: bool,
@@ -48,20 +50,21 @@ fn unix_time() -> Duration {
 }
 
 impl Plan {
-    fn new(settings: Settings, member: Member, is_agreed: bool) -> Self {
+    fn new(settings: Settings, member: Member) -> Self {
         let Member { ranks, spawned, .. } = member;
-        let job = if is_agreed { launcher::random_job_id() } else { launcher::shared_job_id(ranks, spawned) };
+        let is_shared = settings.options.gather == Gather::Files && ranks > 1;
+        let job = if is_shared { member.launch.job(ranks) } else { launcher::random_job_id() };
         let program = process::command().into_iter().next().unwrap_or_default();
         let (batch_job, pid, unix_s) = (launcher::batch_job(), std::process::id(), unix_time().as_secs());
         let output =
             Output::choose(&settings, &Facts { program: &program, batch_job, job, pid, ranks, unix_s, spawned });
-        Self { settings, output, job, spawned }
+        Self { settings, output, job, is_on_one_node: member.launch.ranks_on_node == Some(ranks), spawned }
     }
 
     /// For a rank that does not communicate.
     fn alone(mut settings: Settings, member: Member) -> Self {
         settings.options.gather = Gather::Files;
-        Self::new(settings, member, false)
+        Self::new(settings, member)
     }
 }
 
@@ -78,32 +81,61 @@ fn own_settings(member: Member) -> Settings {
 /// A call of `MPI_Init` or `MPI_Session_init` that is in progress.
 pub struct Start {
     origin: Reading,
+    launch: LaunchId,
+    expected: Option<Expected>,
 }
 
 impl Start {
     pub fn begin() -> Self {
         STARTING.fetch_add(1, Relaxed);
-        Self { origin: Reading::now() }
+        record::recorder().into_iter().for_each(reopen);
+        Self { origin: Reading::now(), launch: LaunchId::find(), expected: None }
+    }
+
+    /// Tells the node that this rank will answer the roll call.
+    pub fn expect_world(&mut self) {
+        let (settings, _) = Settings::read(std::env::vars_os());
+        let answers = settings.options.gather == Gather::Mpi;
+        let is_first = abi::mpi().is_some() && !HAS_WORLD.load(Relaxed);
+        self.expected = (answers && is_first).then(|| Expected::announce(self.launch, &settings));
     }
 
     /// The answer is the recorder, if this has opened it.
-    pub fn world_is_ready(&self) -> Option<&'static Recorder> {
+    pub fn world_is_ready(&mut self) -> Option<&'static Recorder> {
         let mpi = abi::mpi().filter(|_| !HAS_WORLD.swap(true, Relaxed))?;
-        let member = member_of_world(mpi)?;
+        let member = member_of_world(mpi, self.launch)?;
         let settings = own_settings(member);
-        let agreed = (settings.options.gather == Gather::Mpi).then(|| agree(mpi, &settings, member)).flatten();
-        let (plan, tool_comm) =
-            agreed.map_or_else(|| (Plan::alone(settings, member), None), |(plan, comm)| (plan, Some(comm)));
-        let (job_id, options, earlier) = (plan.job, plan.settings.options.clone(), record::recorder());
+        let output = Plan::alone(settings.clone(), member).output.directory();
+        let answer = self.expected.take().map(|expected| expected.answer(member.rank, member.ranks, Some(&output)));
+        let will_hear_of_end = mpi.at_finalize(finish::merge_now).is_some();
+        let (verdict, mut traces) = answer.unzip();
+        // Such a rank has answered all the same, since others may lack the setting.
+        let agreed =
+            (verdict == Some(Verdict::All) || settings.overrules_roll_call).then(|| agree(mpi, &settings, member));
         // A session may have come first, and opened the ledger.
-        let recorder = earlier.inspect(|recorder| reopen(recorder)).or_else(|| open(mpi, plan, member, self.origin))?;
-        if let Some((job, tool_comm)) = super::job().zip(tool_comm) {
-            recorder.ledger.header.job.set(job_id);
-            recorder.ledger.set_flag(flag::JOB_AGREED);
-            recorder
-                .sync_time
-                .get_or_init(|| SyncTime::new(job.tool_comm.get_or_init(|| tool_comm), options, member.rank));
-        }
+        let earlier = record::recorder();
+        let recorder = match agreed.flatten() {
+            None => earlier.or_else(|| open_alone(mpi, settings, member, self.origin))?,
+            Some((plan, tool_comm)) => {
+                let (job_id, options) = (plan.job, plan.settings.options.clone());
+                let recorder = earlier.or_else(|| catch_panic(|| open(mpi, plan, member, self.origin)).flatten());
+                // A rank whose start has failed would be waited for in vain at the end.
+                let have_all_started = tool_comm.all(recorder.is_some() && will_hear_of_end);
+                traces.take().into_iter().for_each(|traces| traces.clear());
+                let (job, recorder) = super::job().zip(recorder)?;
+                recorder.ledger.header.job.set(job_id);
+                recorder.ledger.set_flag(flag::JOB_AGREED);
+                if !have_all_started {
+                    merge_files::sign_in(&job.saved_copy.place, member.rank);
+                } else {
+                    earlier.map(|_| merge_files::withdraw(&job.saved_copy.place, member.rank));
+                    let tool_comm = job.tool_comm.get_or_init(|| tool_comm);
+                    recorder.sync_time.get_or_init(|| SyncTime::new(tool_comm, options, member.rank));
+                }
+                recorder
+            }
+        };
+        *super::job()?.traces.lock() = traces;
         add_world(recorder);
         earlier.is_none().then_some(recorder)
     }
@@ -114,10 +146,10 @@ impl Start {
         let (mpi, _turn) = (abi::mpi().filter(|_| !record::is_closed())?, ONE_AT_A_TIME.lock());
         COMMUNICATORS.world.open_session(session);
         let earlier = record::recorder();
-        let recorder = earlier.inspect(|recorder| reopen(recorder)).or_else(|| {
+        let recorder = earlier.or_else(|| {
             let (rank, ranks) = mpi.world_of_session(session)?.rank_and_size()?;
-            let member = Member { rank, ranks, spawned: false };
-            open(mpi, Plan::alone(own_settings(member), member), member, self.origin)
+            let member = Member { launch: self.launch, rank, ranks, spawned: false };
+            open_alone(mpi, own_settings(member), member, self.origin)
         })?;
         recorder.threaded.store(true, Relaxed);
         recorder.reroute();
@@ -137,33 +169,26 @@ pub fn start_if_bypassed() -> Option<&'static Recorder> {
     if !mpi.is_initialized() || mpi.is_finalized() || HAS_WORLD.swap(true, Relaxed) {
         return None;
     }
-    let (origin, member) = (Reading::now(), member_of_world(mpi)?);
+    let (origin, member) = (Reading::now(), member_of_world(mpi, LaunchId::find())?);
     if member.rank == 0 {
         say(
             "MPI_Init bypassed fpmpi: the program or another tool defines it. The profile starts at the first call seen",
         );
     }
-    open(mpi, Plan::alone(own_settings(member), member), member, origin).inspect(|recorder| add_world(recorder))
+    mpi.at_finalize(finish::merge_now);
+    open_alone(mpi, own_settings(member), member, origin).inspect(|recorder| add_world(recorder))
 }
 
-fn member_of_world(mpi: &Mpi) -> Option<Member> {
+fn member_of_world(mpi: &Mpi, launch: LaunchId) -> Option<Member> {
     let shape = mpi.shape(mpi.comm_world)?;
-    Some(Member { rank: shape.rank, ranks: shape.size, spawned: mpi.was_spawned() })
+    Some(Member { launch, rank: shape.rank, ranks: shape.size, spawned: mpi.was_spawned() })
 }
 
 /// Opens the private communicator, and gives every rank the plan of rank 0.
 fn agree(mpi: &'static Mpi, settings: &Settings, member: Member) -> Option<(Plan, ToolComm)> {
-    let (backoff, mut has_spoken) = (Backoff::new(), false);
-    let tool_comm = ToolComm::open(mpi, || {
-        if backoff.pause() > JOIN_NOTICE && !std::mem::replace(&mut has_spoken, true) && member.rank == 0 {
-            say(
-                "still waiting for the other ranks in MPI_Init. If some of them run without fpmpi, set FPMPI_GATHER=files",
-            );
-        }
-    })?;
-    let own = (member.rank == 0).then(|| postcard::to_stdvec(&Plan::new(settings.clone(), member, true)).ok());
+    let tool_comm = ToolComm::open(mpi)?;
+    let own = (member.rank == 0).then(|| postcard::to_stdvec(&Plan::new(settings.clone(), member)).ok());
     let plan: Plan = postcard::from_bytes(&tool_comm.broadcast(own.flatten().unwrap_or_default())?).ok()?;
-    mpi.at_finalize(finish::merge_now)?;
     Some((plan, tool_comm))
 }
 
@@ -175,6 +200,7 @@ fn add_world(recorder: &Recorder) {
 
 /// Takes up a ledger that the end of the last session had closed.
 fn reopen(recorder: &Recorder) {
+    super::job().iter().for_each(|job| job.saved_copy.remove());
     recorder.ledger.header.ending.set(ending::NONE);
     recorder.ledger.header.finalize_ticks.set(0);
     EPOCH.advance();
@@ -218,15 +244,23 @@ fn open(mpi: &'static Mpi, plan: Plan, member: Member, origin: Reading) -> Optio
     }
     debug(|| format!("rank {} profiles {} for {}", member.rank, mpi.name, plan.output.path().display()));
     let recorder = Recorder::new(mpi, ledger, plan.settings.options.clone(), origin);
-    recorder.must_panic.store(plan.settings.must_panic, Relaxed);
-    let (tool_comm, background, finish) = Default::default();
+    // The one setting that each rank takes from its own environment, so that a panic can be on some ranks only.
+    recorder.must_panic.store(Settings::read(std::env::vars_os()).0.must_panic, Relaxed);
+    let (tool_comm, traces, background, finish) = Default::default();
     let job = JOB.get_or_init(|| {
-        Box::new(Job { plan, pid, saved_copy: SavedCopy::new(saved_place), tool_comm, background, finish })
+        Box::new(Job { plan, pid, saved_copy: SavedCopy::new(saved_place), tool_comm, traces, background, finish })
     });
     let recorder = record::open(recorder);
     recorder.record_code(job.plan.settings.code);
     endings::watch();
     job.background.start(recorder, &job.plan.settings);
+    Some(recorder)
+}
+
+/// For a rank that gathers by files.
+fn open_alone(mpi: &'static Mpi, settings: Settings, member: Member, origin: Reading) -> Option<&'static Recorder> {
+    let recorder = open(mpi, Plan::alone(settings, member), member, origin)?;
+    merge_files::sign_in(&super::job()?.saved_copy.place, member.rank);
     Some(recorder)
 }
 

@@ -17,7 +17,12 @@ pub fn host() -> String {
 
 /// The program and its arguments, with invalid UTF-8 replaced.
 pub fn command() -> Vec<String> {
-    let line = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+    command_of("self")
+}
+
+/// Likewise, for the process with this name in /proc.
+pub fn command_of(process: &str) -> Vec<String> {
+    let line = std::fs::read(format!("/proc/{process}/cmdline")).unwrap_or_default();
     let arguments = line.strip_suffix(&[0]).unwrap_or(&line).split(|byte| *byte == 0);
     arguments.map(|argument| String::from_utf8_lossy(argument).into_owned()).collect()
 }

@@ -1,9 +1,14 @@
-//! Acts before a signal ends the process, and leaves the outcome as it would have been.
+//! Acts before a signal ends the process, unseen by the program, and leaves the outcome as it would have been.
+//!
+//! Our handler takes the place of the program's in the kernel, with the program's mask and flags. Whenever the program
+//! sets or asks about a disposition, its own is put back for that moment.
 
-use std::ffi::{c_int, c_void};
+use once_cell::race::{OnceNonZeroUsize, OnceRef};
+use std::ffi::{CStr, c_int, c_void};
 use std::mem::MaybeUninit;
+use std::num::NonZeroUsize;
 use std::ptr;
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::SeqCst};
 
 const ENDING: [c_int; 3] = [libc::SIGTERM, libc::SIGINT, libc::SIGXCPU];
 
@@ -11,75 +16,139 @@ const ENDING: [c_int; 3] = [libc::SIGTERM, libc::SIGINT, libc::SIGXCPU];
 pub type Notice = fn(c_int, bool);
 
 struct Watch {
-    notice: Notice,
-    earlier: [libc::sigaction; ENDING.len()],
+    notice: OnceRef<'static, Notice>,
+    /// The process that is watched, or 0. A child made by `vfork` shares this memory, but not the dispositions.
+    pid: AtomicU32,
+    /// What the program has set for each ending signal.
+    handlers: [AtomicUsize; ENDING.len()],
+    /// Held with all signals blocked, so no handler can wait for its own thread.
+    is_locked: AtomicBool,
+    is_interposed: AtomicBool,
+    next_sigaction: OnceNonZeroUsize,
 }
 
-static WATCH: OnceLock<Watch> = OnceLock::new();
+static WATCH: Watch = Watch {
+    notice: OnceRef::new(),
+    pid: AtomicU32::new(0),
+    handlers: [const { AtomicUsize::new(libc::SIG_DFL) }; ENDING.len()],
+    is_locked: AtomicBool::new(false),
+    is_interposed: AtomicBool::new(false),
+    next_sigaction: OnceNonZeroUsize::new(),
+};
 
-fn disposition(signal: c_int) -> libc::sigaction {
-    let mut action = MaybeUninit::zeroed();
-    // SAFETY: the pointer is to a sigaction, which is valid as zeros.
+/// The definition after ours. Every process that is preloaded comes here, so nothing is allocated.
+pub fn next_definition(name: &CStr) -> Option<NonZeroUsize> {
+    // SAFETY: the name is a C string.
+    NonZeroUsize::new(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) } as usize)
+}
+
+/// Replaces the kernel's handler by what `change` makes of it, and keeps the mask and the flags.
+fn change_handler(index: usize, change: impl FnOnce(usize) -> Option<usize>) -> Option<()> {
+    type Sigaction = unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
+    // SAFETY: that is the function's signature, an action is valid as zeros, and the handler is ours or the program's.
     unsafe {
-        libc::sigaction(signal, ptr::null(), action.as_mut_ptr());
-        action.assume_init()
+        let sigaction = std::mem::transmute::<usize, Sigaction>(WATCH.next_sigaction.get()?.get());
+        let mut action: libc::sigaction = std::mem::zeroed();
+        (sigaction(ENDING[index], ptr::null(), &raw mut action) == 0).then_some(())?;
+        action.sa_sigaction = change(action.sa_sigaction)?;
+        sigaction(ENDING[index], &raw const action, ptr::null_mut());
     }
+    Some(())
 }
 
-fn set_disposition(signal: c_int, action: &libc::sigaction) {
-    // SAFETY: the action is one that the kernel gave us, or that with our handler.
-    unsafe { libc::sigaction(signal, action, ptr::null_mut()) };
+/// An ignored signal stays ignored, and so does, in the first process of a PID namespace, one that has no handler.
+fn cover(index: usize) {
+    change_handler(index, |handler| {
+        let is_ignored = handler == libc::SIG_IGN || (handler == libc::SIG_DFL && std::process::id() == 1);
+        (!is_ignored && handler != handle as *const () as usize).then(|| {
+            WATCH.handlers[index].store(handler, SeqCst);
+            handle as *const () as usize
+        })
+    });
 }
 
-fn is_ours(signal: c_int) -> bool {
-    disposition(signal).sa_sigaction == handle as *const () as usize
+/// The answer is `None` unless our handler was in place.
+fn uncover(index: usize) -> Option<()> {
+    change_handler(index, |handler| {
+        (handler == handle as *const () as usize).then(|| WATCH.handlers[index].load(SeqCst))
+    })
 }
 
-/// Puts `notice` before what each ending signal does now. An ignored signal stays ignored.
-pub fn watch(notice: Notice) {
-    let watch = WATCH.get_or_init(|| Watch { notice, earlier: ENDING.map(disposition) });
-    for (signal, earlier) in ENDING.into_iter().zip(watch.earlier) {
-        if earlier.sa_sigaction != libc::SIG_IGN {
-            let mut ours = earlier;
-            ours.sa_sigaction = handle as *const () as usize;
-            ours.sa_flags |= libc::SA_SIGINFO;
-            if earlier.sa_sigaction == libc::SIG_DFL {
-                ours.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
-            }
-            set_disposition(signal, &ours);
+fn locked<T>(action: impl FnOnce() -> T) -> T {
+    with_all_blocked(|| {
+        while WATCH.is_locked.swap(true, SeqCst) {
+            std::thread::yield_now();
         }
+        let result = action();
+        WATCH.is_locked.store(false, SeqCst);
+        result
+    })
+}
+
+/// Runs a call of the program's that sets or shows the disposition of `signal`.
+pub fn with_programs_disposition<T>(signal: c_int, call: impl FnOnce() -> T) -> T {
+    WATCH.is_interposed.store(true, SeqCst);
+    let Some(index) = ENDING.iter().position(|ending| *ending == signal) else { return call() };
+    if WATCH.pid.load(SeqCst) != std::process::id() {
+        uncover(index);
+        return call();
+    }
+    locked(|| {
+        uncover(index);
+        let result = call();
+        cover(index);
+        result
+    })
+}
+
+/// Puts `notice` before what each ending signal does. If the program's calls would not come through us, as when the
+/// library came with a plug-in, our handler could not be hidden, and so nothing is done.
+pub fn watch(notice: &'static Notice) {
+    if let Some(first) = super::symbols::first_definition(c"sigaction") {
+        WATCH.is_interposed.store(false, SeqCst);
+        // SAFETY: that is the function's signature, and this call changes nothing.
+        unsafe {
+            std::mem::transmute::<usize, unsafe extern "C" fn(c_int, usize, usize) -> c_int>(first)(libc::SIGTERM, 0, 0)
+        };
+    }
+    if let Some(next) = next_definition(c"sigaction").filter(|_| WATCH.is_interposed.load(SeqCst)) {
+        let _ = (WATCH.notice.set(notice), WATCH.next_sigaction.set(next));
+        locked(|| {
+            WATCH.pid.store(std::process::id(), SeqCst);
+            (0..ENDING.len()).for_each(cover);
+        });
     }
 }
 
-/// Undoes [`watch`], except where the program has set a handler since.
+/// Undoes [`watch`].
 pub fn unwatch() {
-    for (signal, earlier) in WATCH.get().into_iter().flat_map(|watch| ENDING.into_iter().zip(&watch.earlier)) {
-        if is_ours(signal) {
-            set_disposition(signal, earlier);
-        }
+    if WATCH.pid.load(SeqCst) == std::process::id() {
+        locked(|| {
+            WATCH.pid.store(0, SeqCst);
+            (0..ENDING.len()).for_each(|index| _ = uncover(index));
+        });
     }
 }
 
 extern "C-unwind" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    let (Some(watch), Some(index)) = (WATCH.get(), ENDING.iter().position(|ending| *ending == signal)) else { return };
-    let earlier = &watch.earlier[index];
-    // A later handler of the program's may call the one it replaced; without us it would have found none to call.
-    let fatal = earlier.sa_sigaction == libc::SIG_DFL && is_ours(signal);
-    // SAFETY: errno is the thread's own, and the earlier handler has the signature that its flags say.
+    let Some(index) = ENDING.iter().position(|ending| *ending == signal) else { return };
+    let handler = WATCH.handlers[index].load(SeqCst);
+    // SAFETY: errno is the thread's own. The program's handler gets what the kernel would have passed to it, and one
+    // that takes only the signal ignores the other two registers.
     unsafe {
         let errno = *libc::__errno_location();
-        with_all_blocked(|| (watch.notice)(signal, fatal));
+        with_all_blocked(|| {
+            WATCH.notice.get().iter().for_each(|notice| notice(signal, handler == libc::SIG_DFL));
+            if handler == libc::SIG_DFL {
+                // The signal is blocked for now, and then takes its default action.
+                change_handler(index, |_| Some(handler));
+                libc::raise(signal);
+            }
+        });
         *libc::__errno_location() = errno;
-        if fatal {
-            // The signal is blocked until this handler returns, and then takes its default action.
-            set_disposition(signal, earlier);
-            libc::raise(signal);
-        } else if earlier.sa_sigaction == libc::SIG_DFL {
-        } else if earlier.sa_flags & libc::SA_SIGINFO != 0 {
+        if handler != libc::SIG_DFL {
             type Handler = extern "C-unwind" fn(c_int, *mut libc::siginfo_t, *mut c_void);
-            std::mem::transmute::<usize, Handler>(earlier.sa_sigaction)(signal, info, context);
-        } else {
-            std::mem::transmute::<usize, extern "C-unwind" fn(c_int)>(earlier.sa_sigaction)(signal);
+            std::mem::transmute::<usize, Handler>(handler)(signal, info, context);
         }
     }
 }

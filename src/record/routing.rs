@@ -3,7 +3,7 @@
 use super::Recorder;
 use crate::config::CONTROL;
 use crate::objects::{EPOCH, REQUESTS};
-use crate::os::clock;
+use crate::os::{clock, heap};
 use crate::routes::{self, Destination};
 use crate::routines::{Class, ROUTINES, RoutineId};
 use crate::sync::Method;
@@ -31,11 +31,26 @@ impl Recorder {
         keeps_tables || (recording && matters)
     }
 
+    /// Sends all calls straight to MPI, but for those that other ranks count on us for. It takes no lock or memory.
+    pub fn route_past(&self) {
+        let is_needed = |id: RoutineId| ROUTINES[id].class == Class::Watched || self.has_added_barriers(id);
+        routes::redirect(|id| if is_needed(id) { Destination::GeneralWrapper } else { Destination::Next });
+    }
+
+    /// Whether a routine has one, or makes communicators that may.
+    fn has_added_barriers(&self, id: RoutineId) -> bool {
+        let has_barrier = |id| self.sync_method(id) == Some(Method::Barrier);
+        has_barrier(id) || (ROUTINES[id].tracked && (0..ROUTINES.len()).any(has_barrier))
+    }
+
     /// Makes the call caches and the routes follow what is being recorded now.
     pub fn reroute(&self) {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _turn = ONE_AT_A_TIME.lock();
         EPOCH.advance();
+        if heap::has_run_short() {
+            return self.route_past();
+        }
         if CONTROL.is_reduced(&self.options) {
             self.ledger.set_flag(flag::PAUSED);
         }

@@ -22,6 +22,7 @@ pub use tree::Membership;
 
 use crate::abi::tool_comm::ToolComm;
 use crate::os::clock::Rate;
+use crate::os::heap;
 use crate::routines::{Class, Routine};
 use exchange::Exchange;
 use fpmpi_profile::model::{Options, SyncMethod};
@@ -64,7 +65,9 @@ impl SyncTime {
     /// Serves a batch that has asked for attention: posts it if it is full, and moves along what is under way.
     pub fn attend(&self, batch: &Batch, membership: &Membership<'_>, rate: Rate, book: &mut dyn FnMut(Outcome)) {
         let mut exchange = self.exchange.lock();
-        if batch.is_full() {
+        if batch.is_full() && heap::is_near_limit() {
+            batch.take(false);
+        } else if batch.is_full() {
             exchange.post(membership, batch.take(false), rate, book);
         } else {
             exchange.progress(book);

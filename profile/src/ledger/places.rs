@@ -10,6 +10,9 @@ pub const EXTENSION: &str = "ledger";
 /// How the name of a directory of saved ledgers begins; the job's id follows.
 pub const SAVED_PREFIX: &str = "fpmpi_ledgers.";
 
+/// The directory, among the saved ledgers of a job that gathers by files, with a file for each rank that is running.
+pub const RUNNING: &str = "running";
+
 /// A node-local ledger whose process has ended is removed by a later job once it is this old.
 pub const STALE_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
 

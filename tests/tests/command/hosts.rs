@@ -83,7 +83,7 @@ fn four_hosts_over_tcp() {
     for mpi in &[Mpi::openmpi(), Mpi::mpich()] {
         let cluster = Cluster::new();
         let ring = mpi.compile("ring.c");
-        for gather in ["mpi", "files"] {
+        for gather in ["auto", "files"] {
             let job =
                 cluster.job(mpi, "sh").args(["-c", r#"echo "$FPMPI_DETAILED_PARTNER on $(hostname)"; exec "$0" "$1""#]);
             let job = job
@@ -101,6 +101,7 @@ fn four_hosts_over_tcp() {
             let run = running.wait();
             let profile = run.profile();
             assert_ring(&profile, 8);
+            assert_eq!(profile.job.options.gather == fpmpi_tests::model::Gather::Files, gather == "files");
             for (host, ranks) in cluster.hosts.iter().zip(profile.ranks.chunks(2)) {
                 assert_eq!(run.stdout.matches(&format!("5 on {host}\n")).count(), 2, "{run}");
                 assert!(ranks.iter().all(|rank| rank.host == *host), "{ranks:?}");
@@ -111,4 +112,14 @@ fn four_hosts_over_tcp() {
             assert_eq!(run.files(), crate::PROFILE_FILES);
         }
     }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_preload_that_reaches_only_the_first_host_says_what_to_change() {
+    let (mpi, cluster) = (Mpi::openmpi(), Cluster::new());
+    let run = cluster.job(&mpi, mpi.compile("faults/first_call.c").to_str().unwrap()).run_with_warnings();
+    assert_eq!(run.sorted_lines(), ["sum 828"; 8]);
+    assert!(run.only_warning().contains("lacks ranks 2-7,") && run.only_warning().contains("-x LD_PRELOAD"), "{run}");
+    assert_eq!((run.profile().ranks.len(), run.profile().calls("MPI_Iallreduce")), (2, 2));
 }

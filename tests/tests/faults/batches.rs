@@ -1,7 +1,7 @@
-//! Settling sync times must never change a result or hang a job.
+//! Comparing sync times must never change a result or hang a job.
 
 use crate::profile_of;
-use fpmpi_tests::{Family, Figures, each_mpi};
+use fpmpi_tests::{Family, Figures, Mpi, each_mpi};
 
 each_mpi! {
     fn thousands_of_short_lived_communicators_are_harmless(mpi) {
@@ -19,7 +19,11 @@ each_mpi! {
     }
 
     fn a_rank_may_hide_some_of_its_collectives(mpi) {
-        let calls = profile_of(mpi, "batches.c", 3, "some_hidden").routine("MPI_Allreduce").calls;
+        let profile = profile_of(mpi, "batches.c", 3, "some_hidden");
+        let (routine, calls) = (profile.routine("MPI_Allreduce"), profile.routine("MPI_Allreduce").calls);
+        // The ranks have compared different calls, so none of that may stand as a measurement.
+        assert!((routine.wait_s.sum - routine.wait_estimated_s).abs() < 1e-6, "{routine:?}");
+        assert!(profile.ranks.iter().all(|rank| rank.caused_wait_s == 0.0));
         assert_eq!((calls.min, calls.min_rank, calls.max), (2500, 1, 3200));
     }
 
@@ -65,5 +69,27 @@ each_mpi! {
             let profile = job.env("FPMPI_SYNC_METHOD", method).run().profile();
             assert_eq!((profile.totals("MPI_Irecv"), profile.calls("MPI_Barrier")), ((2, 0, 8), 5002));
         }
+    }
+}
+
+/// Open MPI's `MPI_Alltoallv` exchanges empty messages, and so holds the ranks together.
+#[test]
+fn a_rank_far_ahead_is_not_held_up_and_later_waits_are_still_measured() {
+    let profile = profile_of(&Mpi::mpich(), "batches.c", 2, "far_apart");
+    let barrier = profile.routine("MPI_Barrier");
+    assert_eq!((profile.calls("MPI_Alltoallv"), barrier.wait_estimated_s), (40_000, 0.0));
+    assert!(barrier.wait_s.sum > 0.05, "{barrier:?}");
+}
+
+#[test]
+#[ignore = "takes half a minute"]
+fn a_slow_delete_callback_adds_no_wait_and_leaves_a_profile() {
+    for mpi in &[Mpi::openmpi(), Mpi::mpich()] {
+        let (job, start) =
+            (mpi.job(mpi.compile("faults/batches.c"), 2).arg("slow_last_callback"), std::time::Instant::now());
+        let run = job.run();
+        // A second wait for the late rank's own deadline would end after 23 s.
+        assert!(start.elapsed().as_secs() < 20, "{run}");
+        assert_eq!((run.profile().complete, run.profile().calls("MPI_Allreduce"), run.files().len()), (true, 10, 2));
     }
 }

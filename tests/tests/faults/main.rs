@@ -6,6 +6,8 @@ mod errors;
 mod lifetime;
 mod neighbours;
 mod peers;
+mod process;
+mod roll_call;
 mod scale;
 mod storage;
 mod surroundings;

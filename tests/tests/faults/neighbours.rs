@@ -14,13 +14,13 @@ each_mpi! {
         let tool = mpi.build("faults/other_tool.c").shared().finish();
         let run = mpi.job(mpi.compile("ring.c"), 2).arg("5").unprofiled().preload(tool).preload_library().compare();
         assert!(run.status.success() && run.warnings().concat().contains("MPI_Init"), "{run}");
-        assert_eq!(run.merged_ledgers().all_calls(), [("MPI_Sendrecv", 10)].into());
+        assert_eq!(run.profile().all_calls(), [("MPI_Sendrecv", 10)].into());
     }
 
     fn a_programs_own_init_draws_a_notice(mpi) {
         let run = mpi.job(mpi.build("ring.c").source("faults/own_init.c").finish(), 2).arg("5").compare();
         assert!(run.status.success() && run.warnings().concat().contains("MPI_Init"), "{run}");
-        let profile = run.merged_ledgers();
+        let profile = run.profile();
         assert!(profile.complete);
         assert_eq!(profile.all_calls(), [("MPI_Allreduce", 10), ("MPI_Sendrecv", 10)].into());
     }

@@ -21,9 +21,9 @@ each_mpi! {
         let program = mpi.compile("ring.c");
         let job = mpi.job(&program, 1).arg("2000").rank_unprofiled().and(&program, 2).arg("2000");
         // Barriers that were asked for must be left out too.
-        let run = job.env("FPMPI_GATHER", "files").env("FPMPI_SYNC_METHOD", "barrier").compare();
+        let run = job.env("FPMPI_SYNC_METHOD", "barrier").compare();
         assert!(run.status.success(), "{run}");
-        let profile = run.merged_ledgers();
+        let profile = run.profile();
         assert_eq!((profile.complete, &profile.missing_ranks[..]), (false, &[RankRange { first: 0, last: 0 }][..]));
         assert_eq!(profile.edge_list(), [(1, 2, 2000, 800_000), (2, 0, 2000, 800_000)]);
     }
@@ -68,8 +68,8 @@ fn a_session_without_init_is_profiled_through_files() {
     let mpi = Mpi::mpich();
     let run = mpi.job(mpi.compile("faults/session.c"), 3).compare();
     assert!(run.status.success() && run.stdout.contains("rank 0: sum 3, initialized 0"), "{run}");
-    assert!(run.only_warning().contains("fpmpi recover"), "{run}");
-    let profile = run.merged_ledgers();
+    assert!(run.warnings().is_empty() && run.files().len() == 2, "{run}");
+    let profile = run.profile();
     assert!(profile.complete);
     assert_eq!(profile.edge_list(), [(0, 1, 1, 40), (1, 2, 1, 40), (2, 0, 1, 40)]);
     assert_eq!(profile.totals("MPI_Allreduce"), (3, 12, 12));

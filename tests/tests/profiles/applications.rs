@@ -19,7 +19,7 @@ fn lammps_melt_agrees_with_open_mpis_own_count() {
             counted.push((number(1) as u32, number(2) as u32, number(5), number(3)));
         }
     }
-    assert_eq!(run.merged_ledgers().edge_list(), counted);
+    assert_eq!(run.profile().edge_list(), counted);
 }
 
 #[test]

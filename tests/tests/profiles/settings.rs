@@ -129,10 +129,13 @@ each_mpi! {
     fn gathering_by_files_lets_each_rank_read_its_own_settings(mpi) {
         let program = mpi.compile("ring.c");
         let job = mpi.job(&program, 1).and(&program, 2).rank_env("FPMPI_EXCLUDE", "MPI_Allreduce");
-        let run = job.env("FPMPI_GATHER", "files").compare();
-        assert!(run.only_warning().contains("fpmpi recover"), "{run}");
-        assert_eq!((run.files().len(), run.ledgers()), (3, vec![]));
-        let profile = run.merged_ledgers();
+        let run = job.env("FPMPI_GATHER", "files").run_unharmed();
+        assert_eq!((run.files().len(), run.ledgers()), (2, vec![]));
+        // A script may still ask for the merge.
+        let recover = fpmpi_tests::Job::command(fpmpi_tests::command()).args(["recover", "-o", "again.txt"]);
+        let again = recover.in_scratch(&run.scratch).run_with_warnings().path("again.json");
+        let profile = run.profile();
+        assert_eq!(fpmpi_tests::read_profile(again).all_calls(), profile.all_calls());
         assert!(profile.complete);
         assert_eq!(profile.all_calls(), [("MPI_Allreduce", 1), ("MPI_Sendrecv", 3)].into());
     }

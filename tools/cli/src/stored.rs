@@ -1,7 +1,7 @@
 //! Finds the stored profiles of a given job or run, wherever later jobs have moved them in their directory.
 
 use crate::input;
-use fpmpi_profile::model::Profile;
+use fpmpi_profile::model::{Gather, Profile};
 use fpmpi_profile::store::json_path;
 use std::env;
 use std::fs::{self, File};
@@ -35,6 +35,19 @@ pub fn directory_of(output: &Path) -> &Path {
 
 /// The profiles in `directory`, written since `start`, whose job id or run id is `id`.
 pub fn with_id(directory: &Path, id: &str, start: SystemTime) -> Vec<Stored> {
+    let mut found = mentioning(directory, id, start);
+    found.retain(|Stored { profile, .. }| profile.job.id == id || profile.job.run_id.as_deref() == Some(id));
+    found
+}
+
+/// The latest profile in `directory` whose ranks have merged their ledgers themselves.
+pub fn gathered_by_files(directory: &Path) -> Option<Stored> {
+    let found = mentioning(directory, "files", SystemTime::UNIX_EPOCH).into_iter();
+    let by_files = found.filter(|stored| stored.profile.job.options.gather == Gather::Files);
+    by_files.max_by_key(|stored| stored.profile.job.start_unix_s)
+}
+
+fn mentioning(directory: &Path, id: &str, start: SystemTime) -> Vec<Stored> {
     let is_recent = |item: &fs::DirEntry| {
         let modified = item.path().metadata().ok().filter(|file| file.is_file()).and_then(|file| file.modified().ok());
         modified.is_some_and(|modified| start.duration_since(modified).unwrap_or_default() < CLOCK_ERROR)
@@ -48,8 +61,7 @@ pub fn with_id(directory: &Path, id: &str, start: SystemTime) -> Vec<Stored> {
             let is_text = |path: &PathBuf| *path != json && json_path(path) == json && is_report(path);
             let usual = json.with_extension("txt");
             let path = [usual.clone()].into_iter().chain(files.iter().map(|item| item.path())).find(is_text);
-            (profile.job.id == id || profile.job.run_id.as_deref() == Some(id))
-                .then(|| Stored { path: path.unwrap_or(usual), profile })
+            Some(Stored { path: path.unwrap_or(usual), profile })
         })
         .collect()
 }

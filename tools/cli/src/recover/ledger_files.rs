@@ -4,7 +4,7 @@ use crate::files;
 use crate::input::shown;
 use crate::ledgers::Job;
 use anyhow::{Context, Result};
-use fpmpi_profile::ledger::places::{EXTENSION, SAVED_PREFIX, saved_directory};
+use fpmpi_profile::ledger::places::{EXTENSION, RUNNING, SAVED_PREFIX, saved_directory};
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
@@ -48,6 +48,7 @@ pub fn remove(job: &Job) {
         for torn in listing.filter(|path| job.could_own(path) && path.extension().is_none_or(|end| end != EXTENSION)) {
             let _ = fs::remove_file(torn);
         }
+        let _ = fs::remove_dir_all(directory.join(RUNNING));
         let _ = fs::remove_dir(directory);
     }
 }

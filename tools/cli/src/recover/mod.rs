@@ -49,7 +49,10 @@ pub fn recover(args: RecoverArgs) -> Result<ExitCode> {
     if args.collect {
         return collect(&directory);
     }
-    let jobs = jobs_of(&directory)?;
+    let jobs = match jobs_of(&directory) {
+        Ok(jobs) => jobs,
+        Err(error) => return show_merged(stored::gathered_by_files(&directory).ok_or(error)?, args.output.as_deref()),
+    };
     let mut status = ExitCode::SUCCESS;
     for job in &jobs {
         let path = args.output.as_ref().map_or_else(|| Ok(destination(job, &directory)), path::absolute)?;
@@ -68,6 +71,21 @@ pub fn recover(args: RecoverArgs) -> Result<ExitCode> {
         }
     }
     Ok(status)
+}
+
+/// Serves a script that recovers every job that gathers by files, when the job has left nothing to merge.
+fn show_merged(mut stored: Stored, output: Option<&Path>) -> Result<ExitCode> {
+    let has_new_names = symbols::resolve(&mut stored.profile);
+    match output {
+        Some(output) => stored.path = store::save(&stored.profile, &path::absolute(output)?, true)?.text,
+        None => _ = has_new_names && store::replace(&stored.profile, &stored.path)?,
+    }
+    let _ = render::print_summary(&stored.profile, &mut anstream::stdout());
+    say(format!(
+        "no ledgers are left; the latest job that gathered by files has its profile in {}",
+        shown(&stored.path_from_here())
+    ));
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Merges and stores one job's profile. An earlier recovery of it is replaced where it lies, unless `path_is_chosen`.
