@@ -9,6 +9,7 @@ mod clock;
 pub(crate) mod code;
 pub mod code_layout;
 pub mod liveness;
+pub mod moments;
 pub mod places;
 mod read;
 mod state;
@@ -75,6 +76,8 @@ pub(crate) struct Records {
     pub regions: Vec<Region>,
     pub phase_rows: Vec<PhaseRow>,
     pub code: code::CodeRecords,
+    pub longest: Vec<moments::Longest>,
+    pub pulse: Option<moments::Pulse>,
 }
 
 #[derive(Debug)]

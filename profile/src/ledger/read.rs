@@ -4,6 +4,7 @@ use super::layout::{
     Communicator, FACT, Fact, Header, Histograms, MAX_BYTES, OTHER_COMMUNICATORS, Partner, PhaseRow, Process, Record,
     Region, Request, SiteCounters, Thread, VERSION, Waiting, ending, flag, peer,
 };
+use super::moments::{Longest, Pulse};
 use super::versions::{self, widened};
 use super::{Clock, CommunicatorFact, Facts, Ledger, ModuleFact, Records, RegionFact, RoutineFact, clock};
 use crate::model::Ending;
@@ -185,6 +186,8 @@ impl Reader {
             Region::KIND => records.regions.push(widened(payload)),
             PhaseRow::KIND => records.phase_rows.push(widened(payload)),
             20..=39 => records.code.read(kind, payload)?,
+            Longest::KIND => records.longest.push(widened(payload)),
+            Pulse::KIND => records.pulse = Some(widened(payload)),
             _ => {}
         }
         Ok(())

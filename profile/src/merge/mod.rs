@@ -273,6 +273,9 @@ fn unfinished(ledger: &Ledger, ending: Ending) -> Unfinished {
         last_call: ledger.last_call(),
         collectives: collectives.collect(),
         receives: ledger.receives(),
+        stack: None,
+        activity: ledger.activity(),
+        function: ledger.running_function(),
     }
 }
 

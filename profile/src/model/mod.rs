@@ -17,6 +17,7 @@ mod calls;
 mod code;
 mod diagnosis;
 mod job;
+mod moments;
 mod ranks;
 
 pub use batch::*;
@@ -24,6 +25,7 @@ pub use calls::*;
 pub use code::*;
 pub use diagnosis::*;
 pub use job::*;
+pub use moments::*;
 pub use ranks::*;
 
 use std::collections::BTreeMap;
@@ -76,6 +78,9 @@ model! {
         /// Call paths, functions outside MPI, and how the ranks differ in them.
         #[serde(default)]
         pub code: Code,
+        /// The ranks' longest single calls and gaps.
+        #[serde(default)]
+        pub moments: Moments,
         /// Limits that were reached, and other reasons why a figure is partial or coarse.
         #[serde(default)]
         pub notes: Vec<String>,
@@ -123,13 +128,12 @@ impl Profile {
 
     /// Every place in the program that the profile mentions.
     pub fn locations_mut(&mut self) -> impl Iterator<Item = &mut Location> {
-        let calls = self.ranks.iter_mut().flat_map(|rank| {
-            let last_call = rank.unfinished.as_mut().and_then(|state| state.last_call.as_mut());
-            rank.in_call.as_deref_mut().into_iter().chain(last_call)
+        let of_ranks = self.ranks.iter_mut().flat_map(|rank| {
+            let state = rank.unfinished.as_deref_mut().map(|state| (state.last_call.as_mut(), state.function.as_mut()));
+            let (last_call, function) = state.unwrap_or_default();
+            rank.in_call.as_deref_mut().into_iter().chain(last_call).flat_map(Call::locations_mut).chain(function)
         });
-        let of_calls = calls.chain(self.last_sends.iter_mut().map(|sent| &mut sent.call)).flat_map(|call| {
-            call.location.iter_mut().chain(call.requests.iter_mut().filter_map(|request| request.location.as_mut()))
-        });
+        let of_calls = of_ranks.chain(self.last_sends.iter_mut().flat_map(|sent| sent.call.locations_mut()));
         let origins = self.communicators.iter_mut().filter_map(|row| row.origin_location.as_mut());
         let sites = self.sites.iter_mut().map(|site| &mut site.location);
         sites.chain(origins).chain(of_calls).chain(self.code.locations_mut())

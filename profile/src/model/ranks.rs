@@ -107,6 +107,29 @@ model! {
         /// How many point-to-point receives it had completed.
         #[serde(default)]
         pub receives: u64,
+        /// An index into `code.nodes`: the innermost frame of the call that it was in, or polled with.
+        #[serde(default)]
+        pub stack: Option<u32>,
+        /// Of a rank that had been outside MPI for long enough to tell.
+        #[serde(default)]
+        pub activity: Option<Activity>,
+        /// The function that it was running outside MPI, where sampling is allowed.
+        #[serde(default)]
+        pub function: Option<Location>,
+    }
+
+    /// What a rank outside MPI was doing in its last quarter of a second.
+    #[derive(Copy, Eq)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Activity {
+        /// Some thread of it had a core.
+        Running,
+        /// All its threads slept, or waited for a file, a lock or a device.
+        Blocked,
+        /// Something that a later version of fpmpi knows.
+        #[default]
+        #[serde(other)]
+        Other,
     }
 
     /// The latest point-to-point send of one rank to another, whose duration is not known.
@@ -190,4 +213,9 @@ model! {
 impl Call {
     /// A rank whose latest call was a poll that returned within this time is taken to be polling.
     pub const POLLING_WITHIN_S: f64 = 0.5;
+
+    /// Its own place, and those of its requests.
+    pub fn locations_mut(&mut self) -> impl Iterator<Item = &mut Location> {
+        self.location.iter_mut().chain(self.requests.iter_mut().filter_map(|request| request.location.as_mut()))
+    }
 }

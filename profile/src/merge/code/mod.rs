@@ -3,6 +3,7 @@
 //! Past a limit the lightest rows go, and only then can the order of merging make a difference.
 
 mod estimate;
+mod moments;
 mod omissions;
 mod places;
 mod rank;
@@ -13,6 +14,7 @@ use super::rows::{Least, Nanoseconds, Row, Sides, Tally, row, seconds};
 use crate::ledger::Ledger;
 use crate::model::{CallPath, Function, Location, OmissionKind, Profile, Rank, RankBreakdown, Role, StackFrame};
 use crate::words;
+use moments::MomentRows;
 use omissions::Omissions;
 use places::{Key, Numbering, Places, frame_key};
 use rank::{RankCode, path_key, site_key};
@@ -81,6 +83,7 @@ pub struct CodeRows {
     roles: BTreeMap<u32, RoleRow>,
     ranks: BTreeMap<u32, RankRow>,
     omissions: Omissions,
+    moments: MomentRows,
 }
 
 impl CodeRows {
@@ -115,7 +118,8 @@ impl CodeRows {
         shares.keep_longest(RANK_ROWS);
         let wait_ns = figures.iter().map(|site| site.sums.wait_ns).fold(0, u64::saturating_add);
         let ranks = [(rank, RankRow { role, caused_wait_ns: ledger.header.caused_wait_ns.get(), wait_ns, shares })];
-        Self { places, paths, functions, roles, ranks: ranks.into(), omissions: Omissions::of(rank, bits) }
+        let (omissions, moments) = (Omissions::of(rank, bits), MomentRows::of(ledger));
+        Self { places, paths, functions, roles, ranks: ranks.into(), omissions, moments }
     }
 
     pub fn merge(&mut self, mut other: Self, sides: Sides, job_ranks: u32) {
@@ -125,6 +129,7 @@ impl CodeRows {
         self.roles.absorb(other.roles, sides);
         self.ranks.append(&mut other.ranks);
         self.omissions.merge(other.omissions);
+        self.moments.merge(other.moments);
 
         if self.limit_paths() | self.limit_functions() {
             self.places.keep(self.paths.values().map(|path| path.node.0), self.functions.keys().copied());
@@ -198,6 +203,7 @@ impl CodeRows {
 
     #[cfg(feature = "synthetic")]
     pub fn shift(&mut self, by: u32) {
+        self.moments.shift(by);
         self.ranks = std::mem::take(&mut self.ranks).into_iter().map(|(rank, row)| (rank + by, row)).collect();
     }
 
@@ -222,6 +228,7 @@ impl CodeRows {
         let breakdown = |(rank, row): (u32, RankRow)| RankBreakdown { rank, breakdown: row.shares.mean(1, &indices) };
         profile.code.ranks = self.ranks.into_iter().map(breakdown).collect();
         self.omissions.finish(profile);
+        self.moments.finish(profile, &indices);
     }
 
     fn finish_paths(&self, profile: &mut Profile, indices: &mut Indices) {

@@ -1,0 +1,118 @@
+//! The records of each thread's longest calls and gaps, and of whether a rank was running when it was last seen.
+
+use super::Ledger;
+use super::layout::{SiteCounters, Thread, Word};
+use crate::model::{Activity, Call, Location, StackFrame};
+
+/// How many calls, and how many gaps, a thread and a rank keep.
+pub const KEPT: usize = 4;
+/// Nothing shorter is kept.
+pub const SHORTEST_NS: u64 = 1_000_000;
+/// A process that had less than this share of a core counts as blocked.
+const BLOCKED_BELOW: f64 = 0.02;
+
+words! {
+    /// One call or gap; none while `ticks` is 0.
+    Span {
+        start_ticks: Word,
+        ticks: Word,
+        /// The `SiteCounters` and the `Path` of the call, or of the call that ended the gap.
+        site_id: Word,
+        path: Word,
+        /// Of the call before the gap.
+        previous_site_id: Word,
+    }
+
+    /// One thread's longest, in no order.
+    Longest = 40 {
+        calls: [Span; KEPT],
+        gaps: [Span; KEPT],
+    }
+
+    /// The process's use of the processor between the background thread's two latest beats.
+    Pulse = 41 {
+        from_ticks: Word,
+        to_ticks: Word,
+        busy_ns: Word,
+        /// Its processor time up to `to_ticks`.
+        total_ns: Word,
+    }
+}
+
+/// A [`Span`] in nanoseconds since the start of the wall time.
+pub(crate) struct Piece<'a> {
+    pub start_ns: u64,
+    pub ns: u64,
+    pub site: Option<&'a SiteCounters>,
+    pub path: u64,
+    pub previous_site: Option<&'a SiteCounters>,
+}
+
+fn longest<'a>(pieces: impl Iterator<Item = Piece<'a>>) -> Vec<Piece<'a>> {
+    let mut pieces: Vec<_> = pieces.filter(|piece| piece.ns >= SHORTEST_NS).collect();
+    pieces.sort_by_key(|piece| (std::cmp::Reverse(piece.ns), piece.start_ns));
+    pieces.truncate(KEPT);
+    pieces
+}
+
+impl Ledger {
+    fn piece(&self, span: &Span) -> Piece<'_> {
+        let site = |id: &Word| self.records.site_counters.get(&id.get());
+        Piece {
+            start_ns: self.clock.ns(span.start_ticks.get().saturating_sub(self.clock.start_ticks)),
+            ns: self.clock.ns(span.ticks.get()),
+            site: site(&span.site_id),
+            path: span.path.get(),
+            previous_site: site(&span.previous_site_id),
+        }
+    }
+
+    pub(crate) fn longest_calls(&self) -> Vec<Piece<'_>> {
+        longest(self.records.longest.iter().flat_map(|thread| &thread.calls).map(|span| self.piece(span)))
+    }
+
+    /// With the gap that lasted to the rank's end, unless calls may have gone unseen in it.
+    pub(crate) fn longest_gaps(&self) -> Vec<Piece<'_>> {
+        let latest = self.records.threads.iter().max_by_key(|thread| thread.left_ticks.get());
+        let last = (self.facts.flags & super::layout::flag::PAUSED == 0).then(|| Piece {
+            start_ns: self.clock.wall_ns().saturating_sub(self.final_work_ns()),
+            ns: self.final_work_ns(),
+            site: None,
+            path: 0,
+            previous_site: latest.and_then(|thread| self.records.site_counters.get(&thread.site_id.get())),
+        });
+        longest(self.records.longest.iter().flat_map(|thread| &thread.gaps).map(|span| self.piece(span)).chain(last))
+    }
+
+    /// The thread that [`Self::in_call`] describes, or else the one that [`Self::last_call`] does.
+    fn foremost_thread(&self) -> Option<&Thread> {
+        let threads = || self.records.threads.iter();
+        let inside = threads().filter(|thread| thread.entered_ticks.get() != 0);
+        inside
+            .min_by_key(|thread| thread.entered_ticks.get())
+            .or(threads().max_by_key(|thread| thread.left_ticks.get()))
+    }
+
+    /// The frames of the call that the rank is in or polls with, innermost first; none where they are unknown.
+    pub fn stack(&self) -> Vec<StackFrame> {
+        let is_in_mpi = self.in_call().is_some() || self.is_polling();
+        self.foremost_thread().filter(|_| is_in_mpi).map(|thread| self.stack_of_thread(thread)).unwrap_or_default()
+    }
+
+    /// The function that a rank outside MPI was last found running.
+    pub fn running_function(&self) -> Option<Location> {
+        let function = self.function_of_thread(self.foremost_thread()?)?;
+        (function.module.is_some() && function.offset != 0 && self.activity() != Some(Activity::Blocked))
+            .then_some(function)
+    }
+
+    /// What a rank has been doing outside MPI, if it has been there for a whole beat.
+    pub fn activity(&self) -> Option<Activity> {
+        let pulse = self.records.pulse.as_ref().filter(|_| self.in_call().is_none())?;
+        let (from, to) = (pulse.from_ticks.get(), pulse.to_ticks.get());
+        let left = self.foremost_thread().map_or(self.clock.start_ticks, |thread| thread.left_ticks.get());
+        let is_fresh = left <= from && from < to && self.clock.seconds_since(to) < 2.0 * Call::POLLING_WITHIN_S;
+        let share = is_fresh.then(|| pulse.busy_ns.get() as f64 / self.clock.ns(to - from) as f64)?;
+        Some(if share < BLOCKED_BELOW { Activity::Blocked } else { Activity::Running })
+    }
+}
