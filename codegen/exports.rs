@@ -101,12 +101,13 @@ pub fn wrappers(rows: &[Row]) -> String {
         let Export { row, routine, large } = *export;
         let symbol = format!("MPI_{}{}", row.name, if large { "_c" } else { "" });
         functions += &export.functions(index, &symbol);
-        let hot = if row.is("hot") { "hot" } else { "general" };
+        let [hot, traced] = if row.is("hot") { ["hot", "traced"] } else { ["general"; 2] };
         let from_fortran = if row.is_watched() { symbol.as_str() } else { &format!("from_fortran_{index}") };
         let missing = if export.narrows() { &format!("narrowed_{index}") } else { "unsupported" };
         descriptions += &format!(
             "Export {{ profiling_name: c\"P{symbol}\", routine: {routine}, general: code!(general_{index}), \
-             hot: code!({hot}_{index}), from_fortran: code!({from_fortran}), missing: code!({missing}) }},\n"
+             hot: code!({hot}_{index}), traced: code!({traced}_{index}), \
+             from_fortran: code!({from_fortran}), missing: code!({missing}) }},\n"
         );
         routes += &format!("Route::new(code!(general_{index}), code!(missing::without_mpi)),\n");
     }
@@ -144,7 +145,8 @@ impl Export<'_> {
         source += &format!("from_fortran!(from_fortran_{index}, {index}, ({names}));\n");
         source += &format!("general!(general_{index}, {shared});\n");
         if row.is("hot") {
-            source += &format!("hot!(hot_{index}, general_{index}, {shared});\n");
+            source += &format!("hot!(hot_{index}, false, general_{index}, {shared});\n");
+            source += &format!("hot!(traced_{index}, true, general_{index}, {shared});\n");
         }
         if self.narrows() {
             let kinds: Vec<_> = row.parameters.iter().map(|name| format!("{name}: {}", narrowing(row, name))).collect();

@@ -36,6 +36,8 @@ pub struct Export {
     /// The wrapper for any call, and the one that needs the processor's counter and inlines the routine's rule.
     pub general: Code,
     pub hot: Code,
+    /// As `hot`, but it also writes the trace.
+    pub traced: Code,
     /// What a Fortran binding calls in its place.
     pub from_fortran: Code,
     /// What stands in for the next definition if this MPI lacks the routine.
@@ -84,6 +86,7 @@ impl Route {
 #[derive(Clone, Copy)]
 pub enum Destination {
     HotWrapper,
+    TracedWrapper,
     GeneralWrapper,
     Next,
 }
@@ -105,6 +108,7 @@ pub fn redirect(choose: impl Fn(RoutineId) -> Destination) {
     for (export, route) in TABLE.get().into_iter().flat_map(|table| table.exports.iter().zip(table.routes)) {
         let address = match choose(export.routine) {
             Destination::HotWrapper => export.hot.0,
+            Destination::TracedWrapper => export.traced.0,
             Destination::GeneralWrapper => export.general.0,
             Destination::Next => route.next(),
         };

@@ -103,6 +103,11 @@ impl<'a> Status<'a> {
     }
 
     #[inline(always)]
+    pub fn tag(self) -> i32 {
+        self.field(self.mpi.constants.status_source_offset + 4)
+    }
+
+    #[inline(always)]
     pub fn error(self) -> i32 {
         self.field(self.mpi.constants.status_source_offset + 8)
     }

@@ -89,6 +89,7 @@ impl Drop for Transfer {
 pub enum Tag {
     Sync,
     Merge,
+    Clock,
 }
 
 /// A message that has arrived and is not yet received.

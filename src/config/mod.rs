@@ -4,7 +4,9 @@ mod code;
 mod control;
 pub mod masks;
 mod settings;
+mod trace;
 
 pub use code::{CodeSettings, PathSetting, SamplingSetting};
 pub use control::{CONTROL, Features};
 pub use settings::Settings;
+pub use trace::{TraceScope, TraceSettings};

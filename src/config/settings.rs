@@ -1,6 +1,6 @@
 //! Reads the settings from the environment. docs/settings.md describes them.
 
-use super::{CodeSettings, PathSetting, SamplingSetting};
+use super::{CodeSettings, PathSetting, SamplingSetting, TraceSettings, trace};
 use crate::routines::{self, ROUTINES};
 use fpmpi_profile::model::{Gather, Options, SyncMethod, VolumeLayout};
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,7 @@ const QUOTED_CHARACTERS: usize = 60;
 pub struct Settings {
     pub options: Options,
     pub code: CodeSettings,
+    pub trace: TraceSettings,
     pub filename: Option<Vec<u8>>,
     pub mpi_filename: Option<Vec<u8>>,
     pub pattern: Option<Vec<u8>>,
@@ -32,7 +33,7 @@ pub struct Settings {
 }
 
 /// What a value should have been.
-type Expected = &'static str;
+pub(super) type Expected = &'static str;
 
 /// A value without what editors and job scripts leave around it: a byte order mark, spaces, line ends and quotes.
 fn cleaned(mut value: &[u8]) -> &[u8] {
@@ -51,14 +52,14 @@ fn choice<T: Copy>(text: &str, choices: &[(&str, T)], expected: Expected) -> Res
     choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|(_, value)| *value).ok_or(expected)
 }
 
-fn boolean(text: &str) -> Result<bool, Expected> {
+pub(super) fn boolean(text: &str) -> Result<bool, Expected> {
     let words = ["no", "yes", "false", "true", "off", "on", "0", "1"];
     let index = words.iter().position(|word| word.eq_ignore_ascii_case(text));
     index.map(|index| index % 2 == 1).ok_or("yes or no")
 }
 
 /// A number times the factor of the unit after it, to the nearest thousandth of that unit.
-fn measure(text: &str, units: &[(&str, u64)]) -> Option<u64> {
+pub(super) fn measure(text: &str, units: &[(&str, u64)]) -> Option<u64> {
     let (number, unit) =
         text.split_at(text.find(|digit: char| !digit.is_ascii_digit() && digit != '.').unwrap_or(text.len()));
     let factor = choice(unit.trim_start(), units, "").ok()?;
@@ -68,7 +69,7 @@ fn measure(text: &str, units: &[(&str, u64)]) -> Option<u64> {
     u64::try_from(u128::from(thousandths) * u128::from(factor) / 1000).ok().filter(|_| !fraction.contains('.'))
 }
 
-fn size(text: &str) -> Result<u64, Expected> {
+pub(super) fn size(text: &str) -> Result<u64, Expected> {
     let [k, m, g] = [1 << 10, 1 << 20, 1 << 30];
     let units = [
         ("", 1),
@@ -178,6 +179,8 @@ impl Settings {
                 assign(&mut self.code.sampling, boolean(text).map(setting))
             }
             "FPMPI_CORES" => assign(&mut self.code.cores, boolean(text)),
+            "FPMPI_TRACE" => assign(&mut self.trace.scope, trace::scope(text)),
+            "FPMPI_TRACE_SIZE" => assign(&mut self.trace.bytes, trace::ring_bytes(text)),
             "FPMPI_STALL_SECONDS" => assign(&mut self.stall_ms, milliseconds(text)),
             "FPMPI_HEARTBEAT" => assign(&mut self.no_heartbeat, boolean(text).map(|beats| !beats)),
             "FPMPI_PROF_DEBUG" if text == "panic" => assign(&mut self.must_panic, Ok(true)),

@@ -44,12 +44,12 @@ macro_rules! general {
 }
 
 macro_rules! hot {
-    ($name:ident, $general:ident, $index:literal, $routine:literal, ($($parameter:ident)*), $replaced:ident, $meaning:block) => {
+    ($name:ident, $traced:literal, $general:ident, $index:literal, $routine:literal, ($($parameter:ident)*), $replaced:ident, $meaning:block) => {
         unsafe extern "C-unwind" fn $name($($parameter: usize,)* caller: f64) -> c_int {
             let start = crate::os::clock::counter();
             let rule = meaning!($meaning);
             match record::cached($routine, caller.to_bits() as usize, &rule).filter(|_| rule.is_simple()) {
-                Some(call) => rule.run_hot(call, start, move |$replaced: usize| next!($index, ($($parameter)*))),
+                Some(call) => rule.run_hot::<$traced>(call, start, move |$replaced: usize| next!($index, ($($parameter)*))),
                 // SAFETY: these are the arguments of the call in progress.
                 None => unsafe { $general($($parameter,)* caller) },
             }

@@ -33,6 +33,7 @@ pub struct Background {
 /// What the thread does four times a second.
 fn beat(recorder: &'static Recorder, stalls: &mut Option<Stalls>) {
     stacks::get().inspect(|stacks| stacks.beat(recorder.rate()));
+    recorder.take_pulse();
     recorder.ledger.stamp();
     stalls.as_mut().map(|stalls| stalls.check(recorder));
 }

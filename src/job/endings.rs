@@ -65,6 +65,6 @@ pub fn save_last(ending: u64, code: i32) -> Option<&'static Path> {
 
 /// Removes this rank's ledgers, once the profile is written.
 pub(super) fn discard(job: &Job, ledger: &Ledger) {
-    ledger.file.iter().for_each(|file| file.remove());
+    ledger.file.iter().filter(|_| !super::trace::is_unsaved()).for_each(|file| file.remove());
     job.saved_copy.remove();
 }

@@ -1,6 +1,6 @@
 //! Ends the profile at `MPI_Finalize`: the ranks merge in a tree, and rank 0 writes the files.
 
-use super::{Job, endings, merge_files, merge_tree, output};
+use super::{Job, endings, merge_files, merge_tree, output, trace};
 use crate::abi::Group;
 use crate::abi::constants::Family;
 use crate::abi::tool_comm::{Progress, ToolComm, Transfer};
@@ -97,7 +97,11 @@ fn rank_and_ranks(recorder: &Recorder) -> (u32, u32) {
 
 /// Whether there is memory for a merge of this many ranks. Running out of it there would end the process.
 fn can_merge(recorder: &Recorder, ranks: u32) -> bool {
-    heap::has_room((8 << 20) + 4 * recorder.ledger.header.used.get() as usize + 1024 * ranks as usize)
+    heap::has_room(
+        (8 << 20)
+            + 4 * (recorder.ledger.header.used.get() - recorder.ledger.header.trace_bytes.get()) as usize
+            + 1024 * ranks as usize,
+    )
 }
 
 fn leave_to_the_command(job: &Job, directory: &Path) {
@@ -148,6 +152,7 @@ fn finish_by_files(job: &Job, recorder: &Recorder) -> Option<()> {
 
 fn stop() {
     super::job().iter().for_each(|job| job.background.stop());
+    catch_panic(|| open_profile().map(|(job, recorder)| trace::save(job, recorder)));
     super::stop();
     signals::unwatch();
 }
@@ -206,6 +211,7 @@ fn compare_last_batches(recorder: &'static Recorder, tool_comm: &ToolComm) -> Op
 /// Whether the profile was written; `None` if some rank lacks the memory.
 fn merge(job: &Job, recorder: &'static Recorder, tool_comm: &ToolComm) -> Option<bool> {
     compare_last_batches(recorder, tool_comm);
+    trace::compare_clocks(recorder, tool_comm, trace::Occasion::Finalize);
     job.background.stop();
     let (rank, ranks) = rank_and_ranks(recorder);
     let below = if rank == 0 { ranks } else { ranks.min(1 << rank.trailing_zeros()) };
@@ -219,9 +225,8 @@ fn merge(job: &Job, recorder: &'static Recorder, tool_comm: &ToolComm) -> Option
 }
 
 fn own_part(recorder: &Recorder) -> Option<Partial> {
-    let mut bytes = Vec::new();
     recorder.ledger.stamp();
-    recorder.ledger.copy_to(&mut bytes, ending::FINALIZE, 0).ok()?;
+    let bytes = recorder.ledger.finished_bytes().ok()?;
     let ledger =
         ledger::Ledger::parse(&bytes).map_err(|error| say(&format!("this rank's ledger is unreadable: {error}")));
     Some(Partial::from_ledger(&ledger.ok()?))

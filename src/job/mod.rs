@@ -10,6 +10,7 @@ mod merge_tree;
 mod output;
 mod roll_call;
 mod start;
+mod trace;
 
 pub use finish::{at_exit, finalize, in_finalize, merge_now, session_finalized};
 pub use launcher::is_first_rank;

@@ -117,7 +117,8 @@ impl Start {
         let recorder = match agreed.flatten() {
             None => earlier.or_else(|| open_alone(mpi, settings, member, self.origin))?,
             Some((plan, tool_comm)) => {
-                let (job_id, options) = (plan.job, plan.settings.options.clone());
+                let (job_id, options, is_traced) =
+                    (plan.job, plan.settings.options.clone(), plan.settings.trace.scope.is_some());
                 let recorder = earlier.or_else(|| catch_panic(|| open(mpi, plan, member, self.origin)).flatten());
                 // A rank whose start has failed would be waited for in vain at the end.
                 let have_all_started = tool_comm.all(recorder.is_some() && will_hear_of_end);
@@ -131,6 +132,7 @@ impl Start {
                     earlier.map(|_| merge_files::withdraw(&job.saved_copy.place, member.rank));
                     let tool_comm = job.tool_comm.get_or_init(|| tool_comm);
                     recorder.sync_time.get_or_init(|| SyncTime::new(tool_comm, options, member.rank));
+                    super::trace::agree_on_clocks(recorder, tool_comm, is_traced);
                 }
                 recorder
             }
@@ -244,6 +246,7 @@ fn open(mpi: &'static Mpi, plan: Plan, member: Member, origin: Reading) -> Optio
     }
     debug(|| format!("rank {} profiles {} for {}", member.rank, mpi.name, plan.output.path().display()));
     let recorder = Recorder::new(mpi, ledger, plan.settings.options.clone(), origin);
+    super::trace::start(&recorder, &plan.settings.trace);
     // The one setting that each rank takes from its own environment, so that a panic can be on some ranks only.
     recorder.must_panic.store(Settings::read(std::env::vars_os()).0.must_panic, Relaxed);
     let (tool_comm, traces, background, finish) = Default::default();

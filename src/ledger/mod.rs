@@ -2,6 +2,7 @@
 
 mod files;
 mod names;
+mod trace;
 
 pub use files::{Place, SavedCopy, node_local_places};
 pub use names::UNKNOWN_CALLERS;

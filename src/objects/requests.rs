@@ -44,7 +44,7 @@ pub struct Pending {
     pub tag: u64,
     /// The size that was sent or posted.
     pub bytes: u64,
-    /// A collective's bytes received; or, of a wildcard receive, its communicator's handle and `serial`.
+    /// A collective's bytes received; or, of a message, its communicator's handle and key.
     pub extra: [u64; 2],
 }
 

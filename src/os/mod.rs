@@ -10,6 +10,7 @@ pub mod heap;
 pub mod mapping;
 pub mod memory;
 pub mod modules;
+pub mod node;
 pub mod process;
 pub mod python;
 pub mod registers;

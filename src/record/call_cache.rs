@@ -56,7 +56,7 @@ pub struct Resolved {
     /// How this collective joins its communicator's batches.
     pub sync: Option<Method>,
     /// The communicator's; 0 without one.
-    pub serial: u64,
+    pub comm_key: u64,
     pub shape: Shape,
     pub collectives: &'static Word,
 }
@@ -151,7 +151,7 @@ impl Resolved {
             live: false,
             claims: true,
             sync: None,
-            serial: 0,
+            comm_key: 0,
             shape: Shape::default(),
             collectives: thread_state.uncounted,
         }

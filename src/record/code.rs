@@ -27,6 +27,7 @@ impl Call<'_> {
         let look = || state.sampler.before_call(resolved.site_id, now, state.rate.get());
         let (start, work_ticks) = catch_panic(look).unwrap_or((now, 0));
         resolved.counters.site.work_ticks.add(work_ticks);
+        catch_panic(|| self.note_gap(now, work_ticks, start));
         start
     }
 
@@ -36,11 +37,11 @@ impl Call<'_> {
         if !self.is_nested() {
             let state = self.thread_state();
             state.sampler.after_call(self.resolved().site_id, start, end, state.rate.get());
+            self.note_call(start, end);
         }
     }
 
     /// The number of this call's path in the ledger, or 0. The call began at `start`, and is still in its wrapper.
-    #[expect(dead_code, reason = "for the longest calls")]
     pub fn path(self, start: u64) -> u64 {
         let state = self.thread_state();
         if self.is_nested() {

@@ -4,6 +4,7 @@ mod call;
 mod call_cache;
 mod code;
 mod estimate;
+mod moments;
 pub mod regions;
 mod resolve;
 mod routing;
@@ -13,12 +14,14 @@ mod site_table;
 mod sync_time;
 mod thread_state;
 mod timeline;
+mod trace;
 
 pub use call::{Call, Done, Volume};
 pub use resolve::{cached, close_abandoned_call, general};
 pub use rule::{Rule, run};
 pub use site::Counters;
 pub use thread_state::ThreadState;
+pub use trace::Tracer;
 
 use crate::abi::Mpi;
 use crate::config::{CONTROL, Features};
@@ -28,6 +31,7 @@ use crate::os::clock::{Rate, Reading};
 use crate::routines::{self, RoutineId};
 use crate::sync::SyncTime;
 use fpmpi_profile::ledger::layout::Thread;
+use fpmpi_profile::ledger::moments::Pulse;
 use fpmpi_profile::model::Options;
 use once_cell::race::OnceRef;
 use parking_lot::Mutex;
@@ -51,6 +55,9 @@ pub struct Recorder {
     pub threads: Mutex<Vec<&'static Thread>>,
     /// Set once all ranks are known to have the library.
     pub sync_time: OnceLock<SyncTime>,
+    /// Set before the first call, if the rank is traced.
+    pub trace: OnceLock<trace::Trace>,
+    pulse: OnceLock<&'static Pulse>,
     regions: regions::RankRegions,
     /// The rate when the first thread came. Every timeline has slices of one length, so that they can be overlaid.
     first_rate: OnceLock<Rate>,
@@ -96,6 +103,8 @@ impl Recorder {
             sites: SiteTable::new(),
             threads: Mutex::default(),
             sync_time: OnceLock::new(),
+            trace: OnceLock::new(),
+            pulse: OnceLock::new(),
             regions: regions::RankRegions::default(),
             first_rate: OnceLock::new(),
         }

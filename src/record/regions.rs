@@ -87,6 +87,9 @@ impl ThreadState {
         });
         region.visits.add(1);
         region.entered_ticks.set(clock::ticks());
+        self.tracer
+            .iter()
+            .for_each(|tracer| tracer.begin_region(region.id.get() as u32, name, region.entered_ticks.get()));
         open.stack.push(region);
         self.enter(open.stack.last());
     }
@@ -99,9 +102,10 @@ impl ThreadState {
             return true;
         }
         let Some(region) = open.stack.pop() else { return false };
-        let ticks = clock::ticks().saturating_sub(region.entered_ticks.get());
+        let (start, end) = (region.entered_ticks.get(), clock::ticks());
+        self.tracer.iter().for_each(|tracer| tracer.end_region(region.id.get() as u32, start, end));
         region.entered_ticks.set(0);
-        region.ticks.add(ticks);
+        region.ticks.add(end.saturating_sub(start));
         self.enter(open.stack.last());
         true
     }

@@ -92,7 +92,7 @@ pub fn general<Held: Default>(
         call
     });
     match resolved {
-        Some(call) => run::<false, _, _>(call, 0, rule, forward),
+        Some(call) => run::<false, true, _, _>(call, 0, rule, forward),
         None => forward(rule.statuses().unread().address()),
     }
 }
@@ -165,7 +165,7 @@ fn with_comm(resolved: Resolved, comm: Option<&Comm>) -> Resolved {
     let (Some(comm), routine) = (comm, &ROUTINES[resolved.signature.routine as RoutineId]) else { return resolved };
     Resolved {
         shape: comm.shape,
-        serial: comm.serial,
+        comm_key: comm.key,
         sync: resolved
             .thread_state
             .recorder
@@ -257,7 +257,7 @@ mod tests {
         assert_eq!((site_of(send, 0x1000, 2), site_of(receive, 0x1000, 1)), (1, 2), "the rank is no part of a site");
 
         let call = cached(send, 0x1000, &To(2)).unwrap();
-        run::<false, _, _>(call, 0, To(2), |_| {
+        run::<false, true, _, _>(call, 0, To(2), |_| {
             cached_site(send, 0x1000, 2).map_or(0, |_| panic!("a call inside a call"))
         });
         assert_eq!(recorder.ledger.read_back().totals().calls, 1);

@@ -59,9 +59,10 @@ impl Recorder {
         // Another thread could be about to enter a request, unless none was ever recorded.
         let is_quiet = !self.threaded.load(Relaxed) || self.sites.all().next().is_none();
         let requests_idle = !recording && is_quiet && REQUESTS.is_idle();
+        let inlined = if self.trace.get().is_some() { Destination::TracedWrapper } else { Destination::HotWrapper };
         routes::redirect(|id| match self.must_see(id, recording, requests_idle) {
             false => Destination::Next,
-            true if has_counter && self.sync_method(id) != Some(Method::Barrier) => Destination::HotWrapper,
+            true if has_counter && self.sync_method(id) != Some(Method::Barrier) => inlined,
             true => Destination::GeneralWrapper,
         });
     }

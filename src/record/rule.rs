@@ -1,6 +1,6 @@
 //! The hot path: forwards one call, times it, and has its rule book the rest.
 
-use super::{Call, Done, ThreadState};
+use super::{Call, Done, ThreadState, Tracer};
 use crate::abi::arguments::{Datatype, Scope};
 use crate::abi::status::{Room, StatusArgument};
 use crate::guard::catch_panic;
@@ -52,6 +52,10 @@ pub trait Rule<Held: Default = ()>: Copy {
     /// Runs once the call is counted and timed, also if it failed.
     fn after(&self, done: Done<'_>, held: Held);
 
+    /// Runs after [`Rule::after`] in a rank that is traced, and tells of the call's messages.
+    #[inline(always)]
+    fn trace(&self, _done: Done<'_>, _tracer: &Tracer) {}
+
     /// Whether [`Rule::run_hot`] can serve this call.
     #[inline(always)]
     fn is_simple(&self) -> bool {
@@ -59,17 +63,18 @@ pub trait Rule<Held: Default = ()>: Copy {
     }
 
     #[inline(always)]
-    fn run_hot(self, call: Call<'_>, start: u64, forward: impl Fn(usize) -> c_int) -> c_int {
-        run::<true, _, _>(call, start, self, forward)
+    fn run_hot<const TRACED: bool>(self, call: Call<'_>, start: u64, forward: impl Fn(usize) -> c_int) -> c_int {
+        run::<true, TRACED, _, _>(call, start, self, forward)
     }
 }
 
 /// Forwards the call and records it. Once cached it takes no lock and makes no other call.
 ///
 /// `HOT` promises that the tick counter is the processor's, that no barrier is to be added, and that `start` was read
-/// on entry. Reading it first lets the processor overlap our lookups with the start of MPI's own work.
+/// on entry. Reading it first lets the processor overlap our lookups with the start of MPI's own work. Without
+/// `TRACED`, the rank is known to have no trace.
 #[inline(always)]
-pub fn run<const HOT: bool, Held: Default, R: Rule<Held>>(
+pub fn run<const HOT: bool, const TRACED: bool, Held: Default, R: Rule<Held>>(
     call: Call<'_>,
     start: u64,
     rule: R,
@@ -126,7 +131,14 @@ pub fn run<const HOT: bool, Held: Default, R: Rule<Held>>(
             resolved.counters.histograms.count_latency(ticks);
             resolved.thread.left_ticks.set(end);
             resolved.thread.entered_ticks.set(0);
-            rule.after(Done { call, code, ticks, barrier_ticks, statuses }, held);
+            let done = Done { call, code, ticks, barrier_ticks, statuses };
+            let traced =
+                if TRACED { call.tracer().map(|tracer| (tracer, tracer.begin(call, start, end))) } else { None };
+            rule.after(done, held);
+            if let Some((tracer, before)) = traced {
+                rule.trace(done, tracer);
+                tracer.end(call, before, start, end, !done.succeeded());
+            }
         },
     );
     code

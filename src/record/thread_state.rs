@@ -6,6 +6,7 @@ use super::regions::OpenRegions;
 use super::site::{Counters, Site, SiteKey};
 use super::site_table::RecordedSite;
 use super::timeline::Timeline;
+use super::trace::Tracer;
 use crate::abi::arguments::{Datatype, Scope};
 use crate::ledger::{UNKNOWN_CALLERS, scratch};
 use crate::objects::requests::SnapshotBuffers;
@@ -15,8 +16,9 @@ use crate::os::thread_word;
 use crate::routines::RoutineId;
 use crate::stacks::Sampler;
 use fpmpi_profile::ledger::layout::{self, Histograms, Partner, Thread, Waiting, Word, peer};
+use fpmpi_profile::ledger::moments::Longest;
 use rustc_hash::FxHashMap;
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
@@ -55,6 +57,9 @@ pub struct ThreadState {
     pub uncounted: &'static Word,
     pub unrecorded_partner: &'static Partner,
     pub(super) nowhere: &'static Site,
+    pub(super) tracer: Option<Tracer>,
+    /// Made when there is something to keep.
+    pub(super) longest: OnceCell<&'static Longest>,
     tables: RefCell<Tables>,
     comms: RefCell<KnownComms>,
     types: TypeSizes,
@@ -105,6 +110,8 @@ impl ThreadState {
             uncounted: scratch(),
             unrecorded_partner: scratch(),
             nowhere: Box::leak(Box::new(Site::new(SiteKey { caller: 0, routine: 0, region: 0, communicator: 0 }))),
+            tracer: Tracer::new(recorder, id, rate),
+            longest: OnceCell::new(),
             tables: RefCell::default(),
             comms: RefCell::default(),
             types: TypeSizes::new(),

@@ -5,6 +5,7 @@
 //! so each request is claimed beforehand and put back if it did not complete.
 
 use super::request_snapshot::{FewRequests, RequestSnapshot};
+use super::trace;
 use crate::abi::arguments::{Ints, Requests};
 use crate::abi::status::{Room, StatusArgument};
 use crate::objects::requests::{Claim, SnapshotBuffers};
@@ -158,15 +159,21 @@ impl<'a, H: RequestSnapshot> Completion<'a, H> {
         let is_long = self.found.is_none() && done.ticks > call.resolved().slack_ticks;
         let share = if completed > 1 { done.ticks / completed as u64 } else { done.ticks };
         let (mut bytes, mut suspects, mut unshared, mut last) = (0u64, None::<Suspects>, done.ticks, None);
+        let tracer = if H::IS_ALONE { None } else { call.tracer() };
         for position in 0..completed {
             let status = done.statuses.get(mpi, position);
             let Some(index) = self.index_of(position) else { continue };
             if is_checked && status.error() == mpi.constants.err_pending {
                 continue;
             }
+            let traced = tracer.and_then(|tracer| Some((tracer, held.handle(call, index)?)));
             let Some(pending) = held.retire(call, index, self.keeps) else { continue };
             let Some(counters) = call.thread_state().own_counters(pending.site_id) else { continue };
-            let arrived = if is_checked && status.error() != 0 { None } else { pending.book_arrival(counters, status) };
+            let has_failed = is_checked && status.error() != 0;
+            let arrived = if has_failed { None } else { pending.book_arrival(counters, status) };
+            if let Some((tracer, handle)) = traced.filter(|_| !has_failed) {
+                trace::arrival(call, tracer, handle, pending, status, arrived);
+            }
             bytes = bytes.wrapping_add(arrived.unwrap_or(pending.bytes));
             if call.resolved().site_id != 0 {
                 counters.site.completion_ticks.add(share);
@@ -269,11 +276,13 @@ impl<H: RequestSnapshot> Rule<H> for Completion<'_, H> {
     }
 
     #[inline(always)]
-    fn run_hot(self, call: Call<'_>, start: u64, forward: impl Fn(usize) -> c_int) -> c_int {
-        if call.resolved().claims {
-            run::<true, _, _>(call, start, self.alone::<Claim>(), forward)
+    fn run_hot<const TRACED: bool>(self, call: Call<'_>, start: u64, forward: impl Fn(usize) -> c_int) -> c_int {
+        if TRACED {
+            run::<true, true, _, _>(call, start, self, forward)
+        } else if call.resolved().claims {
+            run::<true, false, _, _>(call, start, self.alone::<Claim>(), forward)
         } else {
-            run::<true, _, _>(call, start, self.alone::<FewRequests>(), forward)
+            run::<true, false, _, _>(call, start, self.alone::<FewRequests>(), forward)
         }
     }
 }

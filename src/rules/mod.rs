@@ -12,6 +12,7 @@ mod point_to_point;
 mod request_snapshot;
 mod requests;
 mod storage;
+mod trace;
 
 pub mod vocabulary {
     pub use super::Posting::{Blocking, Persistent, Started};

@@ -1,13 +1,13 @@
 //! Sends, receives and probes.
 
-use super::requests;
 use super::{Data, NO_TAG, Posting};
+use super::{requests, trace};
 use crate::abi::arguments::{Datatype, Handles, Ints, Scope};
 use crate::abi::constants::Family;
 use crate::abi::status::{Room, StatusArgument};
 use crate::objects::Match;
 use crate::objects::requests::{FILLED, MESSAGE, Pending, REPLY, SENDS, TO_PARTNER};
-use crate::record::{Call, Done, Rule, ThreadState, Volume};
+use crate::record::{Call, Done, Rule, ThreadState, Tracer, Volume};
 use fpmpi_profile::ledger::layout::peer;
 use fpmpi_profile::ledger::layout::request::RECEIVES;
 use std::cell::Cell;
@@ -21,7 +21,7 @@ fn is_null(call: Call<'_>, rank: i32) -> bool {
 #[inline(always)]
 fn announced(call: Call<'_>, state: u64, bytes: u64) -> Pending {
     let resolved = call.resolved();
-    let extra = [resolved.signature.handle as u64, resolved.serial];
+    let extra = [resolved.signature.handle as u64, resolved.comm_key];
     Pending { state, site_id: 0, peer: call.thread().peer.get(), tag: call.thread().tag.get(), bytes, extra }
 }
 
@@ -103,6 +103,14 @@ impl Rule for Send<'_> {
             }
         }
     }
+
+    #[inline(always)]
+    fn trace(&self, done: Done<'_>, tracer: &Tracer) {
+        let peer = done.call.resolved().peer;
+        if done.succeeded() && peer != peer::NONE && !matches!(self.posting, Posting::Persistent(_)) {
+            tracer.sent(trace::envelope(done.call, peer, self.tag), self.bytes(done));
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -146,6 +154,11 @@ impl Rule for Receive<'_> {
             done.book(Volume::receiving(bytes));
             done.book_waiting(bytes, sender);
         }
+    }
+
+    #[inline(always)]
+    fn trace(&self, done: Done<'_>, tracer: &Tracer) {
+        trace::blocking_receive(done, tracer, done.call.resolved().peer, self.tag);
     }
 }
 
@@ -226,6 +239,11 @@ impl Rule for PostReceive<'_> {
             }
         }
     }
+
+    #[inline(always)]
+    fn trace(&self, done: Done<'_>, tracer: &Tracer) {
+        trace::posted(done, tracer, self.posting, self.receive.tag, 0);
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -290,6 +308,16 @@ impl Rule for Exchange<'_> {
             done.book_waiting(sent.max(received), || if only_sends { call.thread().peer.get() } else { sender() });
         }
     }
+
+    #[inline(always)]
+    fn trace(&self, done: Done<'_>, tracer: &Tracer) {
+        self.send.trace(done, tracer);
+        match self.send.posting {
+            _ if is_null(done.call, self.receive.source) => {}
+            Posting::Blocking => trace::blocking_receive(done, tracer, done.call.thread().peer.get(), self.receive.tag),
+            posting => trace::posted(done, tracer, posting, self.receive.tag, 0),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -335,6 +363,16 @@ impl Rule for Probe<'_> {
             call.thread_state().matched.note(Match { message: message.get(call.mpi(), 0), comm, source });
         }
     }
+
+    #[inline(always)]
+    fn trace(&self, done: Done<'_>, tracer: &Tracer) {
+        let (call, peer) = (done.call, done.call.resolved().peer);
+        let has_matched = || done.succeeded() && self.found.is_none_or(Ints::is_set) && peer != peer::NONE;
+        if let Some(message) = self.message.filter(|_| has_matched()) {
+            let envelope = trace::matched_envelope(call, peer, done.statuses.get(call.mpi(), 0));
+            tracer.posted(envelope, message.get(call.mpi(), 0) as u64, 0);
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -373,7 +411,9 @@ impl Rule<bool> for ReceiveMatched<'_> {
     fn before(&self, call: Call<'_>) -> bool {
         let known = self.matched(call.thread_state()).and_then(Cell::take);
         call.announce(known.map_or(peer::NONE, |known| call.world_rank(known.source)), NO_TAG);
-        self.message.get(call.mpi(), 0) == call.mpi().message_no_proc
+        let message = self.message.get(call.mpi(), 0);
+        call.tracer().inspect(|tracer| tracer.matched.set(message as u64));
+        message == call.mpi().message_no_proc
     }
 
     fn after(&self, done: Done<'_>, is_null: bool) {
@@ -383,6 +423,23 @@ impl Rule<bool> for ReceiveMatched<'_> {
             _ if is_null => done.book(Volume::receiving(0)),
             Posting::Started(request) => requests::begin(call, request, announced(call, RECEIVES | MESSAGE, 0)),
             _ => done.book(Volume::receiving(done.statuses.get(call.mpi(), 0).bytes())),
+        }
+    }
+
+    fn trace(&self, done: Done<'_>, tracer: &Tracer) {
+        let (call, message) = (done.call, tracer.matched.get());
+        match self.posting {
+            _ if !done.succeeded() || message == call.mpi().message_no_proc as u64 => {}
+            Posting::Blocking => {
+                let status = done.statuses.get(call.mpi(), 0);
+                tracer.received(
+                    trace::matched_envelope(call, call.thread().peer.get(), status),
+                    status.bytes(),
+                    message,
+                    false,
+                );
+            }
+            posting => trace::posted(done, tracer, posting, NO_TAG, message),
         }
     }
 }

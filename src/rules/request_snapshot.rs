@@ -24,6 +24,12 @@ pub trait RequestSnapshot: Default {
         None
     }
 
+    /// The handle that request `index` had. Only a snapshot that is not alone knows it, and only before `retire`.
+    #[inline(always)]
+    fn handle(&self, _call: Call<'_>, _index: usize) -> Option<Handle> {
+        None
+    }
+
     /// Puts back the requests that did not complete.
     #[inline(always)]
     fn release(self, _call: Call<'_>) {}
@@ -104,6 +110,7 @@ impl RequestSnapshot for Claim {
 impl RequestSnapshot for Option<&'static mut SnapshotBuffers> {
     const IS_ALONE: bool = false;
 
+    #[inline]
     fn take(call: Call<'_>, requests: Requests<'_>) -> Self {
         let resolved = call.resolved();
         if requests.len() <= AWAITED && !resolved.claims {
@@ -138,6 +145,13 @@ impl RequestSnapshot for Option<&'static mut SnapshotBuffers> {
             snapshot_buffers.claims.drain(..).for_each(|claim| claim.release(call));
             call.thread_state().snapshot_buffers.set(Some(snapshot_buffers));
         }
+    }
+
+    #[inline(always)]
+    fn handle(&self, call: Call<'_>, index: usize) -> Option<Handle> {
+        let Some(buffers) = self else { return Some(call.thread().awaited.get(index)?.get() as Handle) };
+        let claimed = || Some(buffers.claims.get(index)?.0?.0.handle.get() as Handle);
+        buffers.handles.get(index).copied().or_else(claimed)
     }
 
     fn room(&mut self, statuses: usize) -> Option<&'static [Room]> {

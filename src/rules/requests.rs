@@ -1,12 +1,13 @@
 //! Calls that make, start and free requests, and what is booked when one completes.
 
+use super::trace;
 use crate::abi::Handle;
 use crate::abi::arguments::{Handles, Requests, Scope};
 use crate::abi::status::{Room, Status};
 use crate::ledger::add_shared;
 use crate::objects::REQUESTS;
 use crate::objects::requests::{ARMED, ARRIVES, COLLECTS, FILLED, Pending, READ, REPLY, SENDS, TO_PARTNER};
-use crate::record::{Call, Counters, Done, Rule, ThreadState, Volume};
+use crate::record::{Call, Counters, Done, Rule, ThreadState, Tracer, Volume};
 use fpmpi_profile::ledger::layout::peer;
 use fpmpi_profile::ledger::layout::request::{ACTIVE, PERSISTENT};
 
@@ -37,8 +38,8 @@ impl Pending {
 
 /// The sender of a wildcard receive, which is unknown once its communicator is freed.
 #[cold]
-fn sender(thread_state: &ThreadState, comm: Handle, serial: u64, source: i32) -> u64 {
-    let comm = thread_state.known_comm(Scope::Comm(comm)).filter(|comm| comm.serial == serial);
+fn sender(thread_state: &ThreadState, comm: Handle, key: u64, source: i32) -> u64 {
+    let comm = thread_state.known_comm(Scope::Comm(comm)).filter(|comm| comm.key == key);
     thread_state.world_rank(comm.as_deref(), source)
 }
 
@@ -80,6 +81,12 @@ impl Rule for Start<'_> {
             (0..self.0.len()).for_each(|index| start_one(done.call, self.0.get(done.call.mpi(), index)));
         }
     }
+
+    fn trace(&self, done: Done<'_>, tracer: &Tracer) {
+        if done.succeeded() {
+            (0..self.0.len()).for_each(|index| _ = trace::start(done.call, tracer, self.0.get(done.call.mpi(), index)));
+        }
+    }
 }
 
 fn start_one(call: Call<'_>, handle: Handle) {
@@ -110,7 +117,10 @@ impl Rule for FreeRequest<'_> {
         if let Some(counters) = thread_state.own_counters(pending.site_id).filter(|_| pending.has(ARMED)) {
             // This is the last chance to learn what arrived.
             match call.mpi().finished_status(handle, &Room::new()) {
-                Some(status) => _ = pending.book_arrival(counters, status),
+                Some(status) => {
+                    let arrived = pending.book_arrival(counters, status);
+                    call.tracer().inspect(|tracer| trace::arrival(call, tracer, handle, pending, status, arrived));
+                }
                 None => _ = add_shared(&thread_state.recorder.ledger.header.unseen_receives, 1),
             }
         }

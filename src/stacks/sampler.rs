@@ -93,6 +93,11 @@ impl Sampler {
         now >= self.due_ticks.get() || self.head.get().load(Relaxed) != self.emptied_head.get()
     }
 
+    /// Makes [`Self::is_due`] hold from this moment at the latest.
+    pub fn look_again_by(&self, moment: u64) {
+        self.due_ticks.set(self.due_ticks.get().min(moment));
+    }
+
     /// Has the next few calls looked at.
     pub fn meet_new_site(&self) {
         let Ok(mut state) = self.state.try_borrow_mut() else { return };

@@ -189,6 +189,9 @@ words! {
         header_bytes: Word,
         /// The inode of the PID namespace in which `pid` holds.
         pid_namespace: Word,
+        /// Where the ring of a trace lies, so that a reader can pass over it; 0 without one.
+        trace_offset: Word,
+        trace_bytes: Word,
     }
 
     /// The state of one thread. When the thread ends, a later one takes over its records.

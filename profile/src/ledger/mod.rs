@@ -14,6 +14,8 @@ pub mod places;
 mod read;
 mod state;
 pub mod submission;
+pub mod trace;
+pub mod trace_layout;
 mod versions;
 
 pub(crate) use clock::Clock;
@@ -78,6 +80,7 @@ pub(crate) struct Records {
     pub code: code::CodeRecords,
     pub longest: Vec<moments::Longest>,
     pub pulse: Option<moments::Pulse>,
+    pub trace_status: Option<trace_layout::TraceStatus>,
 }
 
 #[derive(Debug)]

@@ -13,6 +13,9 @@ pub const SAVED_PREFIX: &str = "fpmpi_ledgers.";
 /// The directory, among the saved ledgers of a job that gathers by files, with a file for each rank that is running.
 pub const RUNNING: &str = "running";
 
+/// How the name of the directory of a trace begins; the job's id follows.
+pub const TRACE_PREFIX: &str = "fpmpi_trace.";
+
 /// A node-local ledger whose process has ended is removed by a later job once it is this old.
 pub const STALE_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -28,6 +31,11 @@ pub fn live_directories(chosen: Option<&OsStr>, uid: u32) -> Vec<PathBuf> {
 /// The directory, inside the one that gets the profile, where a job's ranks save their ledgers.
 pub fn saved_directory(output_directory: &Path, job: u64) -> PathBuf {
     output_directory.join(format!("{SAVED_PREFIX}{job:016x}"))
+}
+
+/// The directory, beside the profile, that keeps the ledgers of a traced job.
+pub fn trace_directory(output_directory: &Path, job: u64) -> PathBuf {
+    output_directory.join(format!("{TRACE_PREFIX}{job:016x}"))
 }
 
 /// The name of a rank's ledger, node-local or saved.

@@ -5,12 +5,13 @@ use super::layout::{
     Region, Request, SiteCounters, Thread, VERSION, Waiting, ending, flag, peer,
 };
 use super::moments::{Longest, Pulse};
+use super::trace_layout::{self, TraceStatus};
 use super::versions::{self, widened};
 use super::{Clock, CommunicatorFact, Facts, Ledger, ModuleFact, Records, RegionFact, RoutineFact, clock};
 use crate::model::Ending;
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use zerocopy::FromBytes;
 
@@ -77,9 +78,16 @@ impl Ledger {
         let mut bytes = Vec::new();
         (&file).take(size_of::<Header>() as u64).read_to_end(&mut bytes)?;
         // Records that come after this copy of the header are left out, so all that are read are whole.
-        let rest = versions::header(&bytes)?.used.get().saturating_sub(bytes.len() as u64);
-        bytes.reserve(rest.min(file.metadata()?.len()) as usize);
-        file.take(rest).read_to_end(&mut bytes)?;
+        let (header, length) = (versions::header(&bytes)?, file.metadata()?.len());
+        let (used, ring) = (header.used.get(), header.trace_ring().filter(|_| length >= header.used.get()));
+        let left_out = ring.clone().unwrap_or(used..used);
+        for part in [bytes.len() as u64..left_out.start, left_out.end..used] {
+            let part_bytes = part.end.saturating_sub(part.start);
+            bytes.reserve(part_bytes.min(length) as usize);
+            (&file).seek(SeekFrom::Start(part.start))?;
+            (&file).take(part_bytes).read_to_end(&mut bytes)?;
+        }
+        ring.into_iter().for_each(|ring| trace_layout::close_up(&mut bytes, ring));
         Self::parse(&bytes)
     }
 
@@ -187,6 +195,7 @@ impl Reader {
             PhaseRow::KIND => records.phase_rows.push(widened(payload)),
             20..=39 => records.code.read(kind, payload)?,
             Longest::KIND => records.longest.push(widened(payload)),
+            TraceStatus::KIND => records.trace_status = Some(widened(payload)),
             Pulse::KIND => records.pulse = Some(widened(payload)),
             _ => {}
         }

@@ -1,0 +1,50 @@
+//! Keeps a thread's longest calls and gaps. Only the sampler's way off the hot path leads here.
+
+use super::{Call, Recorder};
+use crate::os::{clock, process};
+use fpmpi_profile::ledger::moments::{KEPT, Longest, Pulse, SHORTEST_NS, Span};
+
+impl Call<'_> {
+    /// Notes the gap of `ticks` that this call, which is to begin at `start`, ended at `now`.
+    pub(super) fn note_gap(self, now: u64, ticks: u64, start: u64) {
+        if let Some(span) = self.keep(|longest| &longest.gaps, now.saturating_sub(ticks), ticks, start) {
+            span.previous_site_id.set(self.thread().site_id.get());
+        }
+    }
+
+    pub(super) fn note_call(self, start: u64, end: u64) {
+        self.keep(|longest| &longest.calls, start, end.saturating_sub(start), start);
+    }
+
+    /// Puts a span in the place of the shortest of `list`, if it is longer.
+    fn keep(self, list: fn(&Longest) -> &[Span; KEPT], from: u64, ticks: u64, start: u64) -> Option<&'static Span> {
+        let (state, site_id) = (self.thread_state(), self.resolved().site_id);
+        let shortest_ticks = state.rate.get().ticks(SHORTEST_NS);
+        // So whatever lasts that long is sure to come here too.
+        state.sampler.look_again_by(from + ticks + shortest_ticks);
+        if ticks < shortest_ticks || site_id == 0 {
+            return None;
+        }
+        let longest = state.longest.get_or_init(|| state.recorder.ledger.append(|_| {}));
+        let span = list(longest).iter().min_by_key(|span| span.ticks.get()).filter(|span| span.ticks.get() < ticks)?;
+        span.start_ticks.set(from);
+        span.ticks.set(ticks);
+        span.site_id.set(site_id);
+        span.path.set(self.path(start));
+        Some(span)
+    }
+}
+
+impl Recorder {
+    /// For the background thread's beat: notes how busy the process has been since the one before.
+    pub fn take_pulse(&self) {
+        let pulse: &Pulse = self.pulse.get_or_init(|| self.ledger.append(|_| {}));
+        let (usage, before) = (process::usage(), pulse.to_ticks.get());
+        let total_ns = usage.user_ns + usage.system_ns;
+        // A reader in between finds a span of no length, and concludes nothing.
+        pulse.from_ticks.set(before);
+        pulse.busy_ns.set(total_ns.saturating_sub(pulse.total_ns.get()));
+        pulse.total_ns.set(total_ns);
+        pulse.to_ticks.set(clock::ticks());
+    }
+}
