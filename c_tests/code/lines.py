@@ -1,5 +1,7 @@
 """Two reductions on different lines, behind a method, a generator and a call from C. Rank 1 is late for the second."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Iterator
 

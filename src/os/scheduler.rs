@@ -41,7 +41,8 @@ pub fn threads() -> Vec<u32> {
     }
 }
 
-/// A thread's time on a core, to the nanosecond even while it runs; `None` once it has ended.
+/// A thread's time on a core, to the nanosecond even while it runs; `None` once it has ended. Asking makes the
+/// scheduler do its accounts, and so may end the thread's turn a little early.
 pub fn running_ns(thread: u32) -> Option<u64> {
     // This is how the C library's `pthread_getcpuclockid` names the clock.
     read_clock((!(thread as i32) << 3) | 6)
@@ -59,24 +60,37 @@ fn read_clock(clock: libc::clockid_t) -> Option<u64> {
     succeeded.then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 
-/// `None` if the thread has ended, or the kernel keeps no such figures.
-pub fn times(thread: u32) -> Option<ThreadTimes> {
+/// A thread's time queued, up to the start of its latest turn; `None` if it has ended, or the kernel does not count.
+pub fn queued_ns(thread: u32) -> Option<u64> {
     let mut text = [0; 80];
     let length = File::open(format!("/proc/self/task/{thread}/schedstat")).ok()?.read(&mut text).ok()?;
     let mut numbers = str::from_utf8(&text[..length]).ok()?.split_whitespace().map(|number| number.parse::<u64>().ok());
     // A kernel that has the file but does not count gives zeros, also for the number of turns on a core.
-    let (queued_ns, _turns) = (numbers.nth(1)??, numbers.next()?.filter(|&turns| turns > 0)?);
-    Some(ThreadTimes { running_ns: running_ns(thread)?, queued_ns })
+    let (queued_ns, turns) = (numbers.nth(1)??, numbers.next()??);
+    (turns > 0).then_some(queued_ns)
 }
 
-/// How often the calling thread has given up its core because it could not go on.
-pub fn times_blocked() -> u64 {
+pub fn times(thread: u32) -> Option<ThreadTimes> {
+    Some(ThreadTimes { running_ns: running_ns(thread)?, queued_ns: queued_ns(thread)? })
+}
+
+/// How often a thread has left its core.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Switches {
+    /// Because it could not go on.
+    pub blocked: u64,
+    pub preempted: u64,
+}
+
+/// Those of the calling thread.
+pub fn switches() -> Switches {
     let mut usage = MaybeUninit::<libc::rusage>::zeroed();
     // SAFETY: the pointer is to an rusage, which is valid as zeros.
-    unsafe {
+    let usage = unsafe {
         libc::getrusage(libc::RUSAGE_THREAD, usage.as_mut_ptr());
-        usage.assume_init().ru_nvcsw as u64
-    }
+        usage.assume_init()
+    };
+    Switches { blocked: usage.ru_nvcsw as u64, preempted: usage.ru_nivcsw as u64 }
 }
 
 /// Sets the bit of each core that a thread may use.

@@ -3,14 +3,12 @@
 use crate::ledger::Ledger;
 use crate::os::cgroup::Quota;
 use crate::os::clock::monotonic_ns;
-use crate::os::scheduler::{self, ThreadTimes};
+use crate::os::scheduler::{self, Switches, ThreadTimes};
 use fpmpi_profile::ledger::code_layout::{CORE_WORDS, Cores};
 use std::collections::BTreeMap;
 
 /// Of the threads that are alive at once.
 const MAX_THREADS: usize = 1024;
-/// Less time off a core is not worth the microseconds that it takes to ask why.
-const LEAST_ABSENCE_NS: u64 = 20_000;
 
 /// A thread's figures when the profile began, and at the latest look.
 #[derive(Clone, Copy, Default)]
@@ -144,33 +142,35 @@ pub struct Absence {
 /// Tells a thread how long it has been off its core since it last asked, and why.
 pub struct AbsenceClock {
     thread: u32,
-    /// The monotonic clock less the thread's time on a core, which grows only while it is off one.
-    absent_ns: u64,
+    switches: Switches,
     queued_ns: u64,
-    times_blocked: u64,
+    /// The monotonic clock less the thread's time running and queued, when it last had been blocked.
+    blocked_ns: u64,
+}
+
+fn neither_running_nor_queued(times: ThreadTimes) -> u64 {
+    monotonic_ns().wrapping_sub(times.running_ns + times.queued_ns)
 }
 
 impl AbsenceClock {
     /// For the calling thread, which alone may read it.
     pub fn start(thread: u32) -> Option<Self> {
-        let ThreadTimes { running_ns, queued_ns } = scheduler::times(thread)?;
-        let absent_ns = monotonic_ns().wrapping_sub(running_ns);
-        Some(Self { thread, absent_ns, queued_ns, times_blocked: scheduler::times_blocked() })
+        let times = scheduler::times(thread)?;
+        let blocked_ns = neither_running_nor_queued(times);
+        Some(Self { thread, switches: scheduler::switches(), queued_ns: times.queued_ns, blocked_ns })
     }
 
+    /// `None` if it has kept its core, which is quick to find out. Time lost to a hypervisor is neither kind.
     pub fn read(&mut self) -> Option<Absence> {
-        // In this order, since asking for its time on a core may be what ends the thread's turn.
-        let running_ns = scheduler::running_ns(self.thread)?;
-        let now = monotonic_ns().wrapping_sub(running_ns);
-        let absent_ns = now.wrapping_sub(std::mem::replace(&mut self.absent_ns, now));
-        if (absent_ns as i64) < LEAST_ABSENCE_NS as i64 {
-            return None;
-        }
-        let (queued_ns, times_blocked) = (scheduler::times(self.thread)?.queued_ns, scheduler::times_blocked());
-        let queued = queued_ns.saturating_sub(self.queued_ns).min(absent_ns);
-        // A thread that never gave its core up can still lose time, to a hypervisor or to interrupts.
-        let blocked = if times_blocked == self.times_blocked { 0 } else { absent_ns - queued };
-        (self.queued_ns, self.times_blocked) = (queued_ns, times_blocked);
-        Some(Absence { queued_ns: queued, blocked_ns: blocked })
+        let now = scheduler::switches();
+        let before = Some(std::mem::replace(&mut self.switches, now)).filter(|&before| before != now)?;
+        let (queued_ns, blocked_ns) = if now.blocked == before.blocked {
+            (scheduler::queued_ns(self.thread)?, self.blocked_ns)
+        } else {
+            scheduler::times(self.thread).map(|times| (times.queued_ns, neither_running_nor_queued(times)))?
+        };
+        let blocked = blocked_ns.wrapping_sub(std::mem::replace(&mut self.blocked_ns, blocked_ns)) as i64;
+        let queued = queued_ns.saturating_sub(std::mem::replace(&mut self.queued_ns, queued_ns));
+        Some(Absence { queued_ns: queued, blocked_ns: blocked.max(0) as u64 })
     }
 }

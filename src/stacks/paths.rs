@@ -21,6 +21,8 @@ pub struct Entry {
     pub record: &'static Path,
     /// The site that leads the vote on where the work before this path begins, and its lead in ticks.
     pub previous_site: (u64, u64),
+    /// That site's count of calls when such work last began.
+    pub previous_calls: u64,
     /// The work after which to look again for the path of that site.
     pub next_search_ticks: u64,
 }
@@ -77,7 +79,7 @@ impl Paths {
             path.offset.set(place[2]);
             path.caller.set(caller.into());
         });
-        self.entries.push(Entry { record, previous_site: (0, 0), next_search_ticks: 0 });
+        self.entries.push(Entry { record, previous_site: (0, 0), previous_calls: 0, next_search_ticks: 0 });
         self.ids.insert(key, self.entries.len() as PathId);
         self.entries.len() as PathId
     }

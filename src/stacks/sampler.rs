@@ -9,8 +9,9 @@ use crate::config::PathSetting;
 use crate::os::clock::{self, Rate};
 use crate::os::memory::keeping_errno;
 use fpmpi_profile::ledger::code_layout::{Path, Weights, length_bucket};
-use fpmpi_profile::ledger::layout::Thread;
+use fpmpi_profile::ledger::layout::{SiteCounters, Thread};
 use std::cell::{Cell, RefCell};
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Every call is looked at for a while after the start, and after each new site, so that short jobs and rare calls get
@@ -20,10 +21,11 @@ const CALLS_AFTER_NEW_SITE: u64 = 8;
 const MOST_EARLY_CALLS: u64 = 1024;
 /// The lengths of shorter stretches are not kept.
 const SHORTEST_STRETCH_NS: u64 = 50_000;
-/// A path with this much work is worth a search for the path before it, which may take this many calls and looks.
+/// A path with this much work is worth a search for the path before it, which may last this many calls and take
+/// this many looks.
 const SEARCHED_WORK_NS: u64 = 20_000_000;
-const SEARCH_CALLS: u32 = 1024;
-const SEARCH_LOOKS: u32 = 24;
+const SEARCH_CALLS: u32 = 4096;
+const SEARCH_LOOKS: u64 = 16;
 /// A look that took longer lost its core, which is not its cost.
 const LONGEST_LOOK_NS: u64 = 500_000;
 
@@ -52,8 +54,17 @@ struct State {
     early_allowance: u64,
     /// The latest call whose path is known: its site's id, the site's count of calls after it, and the path.
     latest: (u64, u64, PathId),
-    /// The site whose calls are all looked at for now, and the calls and looks that this may still take.
-    search: Option<(u64, u32, u32)>,
+    search: Option<Search>,
+}
+
+/// Has those calls of a site looked at that are likely to come just before the next of some stretches.
+struct Search {
+    site_id: u64,
+    counters: &'static SiteCounters,
+    /// By the site's count of calls before them.
+    calls: Range<u64>,
+    /// Of any site, until it is given up.
+    calls_left: u32,
 }
 
 /// One look, during which the thread holds the shared tables.
@@ -149,18 +160,21 @@ impl Sampler {
         let is_early = state.early_calls > 0 && stacks.settings.paths != PathSetting::Off;
         let weight = if is_early { Some(Weight::Seen(ticks)) } else { scheduled };
         state.early_calls = state.early_calls.saturating_sub((stacks.settings.paths != PathSetting::All).into());
-        let is_sought = state.search.is_some_and(|(sought, ..)| sought == site_id);
-        state.search = state.search.and_then(|(sought, calls, looks)| {
-            Some((sought, calls.checked_sub(1)?, looks.checked_sub(is_sought.into())?))
+        let is_sought = state.search.as_mut().is_some_and(|search| {
+            search.calls_left -= 1;
+            search.site_id == site_id && search.calls.contains(&search.counters.calls.get())
         });
+        state.search.take_if(|search| search.calls_left == 0 || search.counters.calls.get() >= search.calls.end);
         if weight.is_none() && !is_sought && !self.has_samples() {
             return self.set_due(state);
         }
         self.look(stacks, state, end, rate, |look| {
-            self.emptied_head.set(look.shared.collect(look.index, |_| false));
             look.absence(scheduled, false);
-            let Some(site) = (stacks.site_by_id)(site_id).filter(|_| weight.is_some() || is_sought) else { return };
-            let Some(path) = look.path(site, start) else { return };
+            let site = (stacks.site_by_id)(site_id).filter(|_| weight.is_some() || is_sought);
+            let path = site.and_then(|site| look.path(site, start));
+            // Last, so that the samples that fell in this look are dropped too.
+            self.emptied_head.set(look.shared.collect(look.index, |_| false));
+            let Some((site, path)) = site.zip(path) else { return };
             look.state.latest = (site_id, site.counters.calls.get() + 1, path);
             if let Some(weight) = weight {
                 let record = look.shared.paths.entry(path).record;
@@ -293,7 +307,7 @@ impl Look<'_> {
     }
 
     /// Keeps the call after which most of a path's work begins, by Boyer and Moore's vote for a majority. Its site is
-    /// always known. Its path is not, unless that call was looked at, so a search has the site's next calls looked at.
+    /// always known. Its path is not, unless that call was looked at, so a search looks out for the next such call.
     fn note_previous(&mut self, path: PathId, site_id: u64, weight: u64) {
         let entry = self.shared.paths.entry(path);
         let (record, (leader, lead)) = (entry.record, entry.previous_site);
@@ -303,15 +317,19 @@ impl Look<'_> {
             None => (site_id, weight - lead),
         };
         let Some(site) = (self.stacks.site_by_id)(site_id) else { return record.previous.set(0) };
-        let (latest_site, calls, latest_path) = self.state.latest;
-        if (latest_site, calls) == (site_id, site.counters.calls.get()) {
-            self.state.search.take_if(|(sought, ..)| *sought == site_id);
+        let (calls, (latest_site, latest_calls, latest_path)) = (site.counters.calls.get(), self.state.latest);
+        let period = calls.saturating_sub(std::mem::replace(&mut entry.previous_calls, calls));
+        if (latest_site, latest_calls) == (site_id, calls) {
+            self.state.search.take_if(|search| search.site_id == site_id);
             return record.previous.set(latest_path.into());
         }
         let work = record.work.seen.get() + record.work.sampled.get();
-        if self.state.search.is_none() && work >= entry.next_search_ticks.max(self.rate.ticks(SEARCHED_WORK_NS)) {
-            entry.next_search_ticks = work.saturating_mul(8);
-            self.state.search = Some((site_id, SEARCH_CALLS, SEARCH_LOOKS));
+        let is_worth_it = work >= entry.next_search_ticks.max(self.rate.ticks(SEARCHED_WORK_NS));
+        if self.state.search.is_none() && leader == site_id && is_worth_it {
+            entry.next_search_ticks = work.saturating_mul(4);
+            let first = calls + period.saturating_sub(SEARCH_LOOKS / 2);
+            let (counters, calls) = (site.counters, first..first + SEARCH_LOOKS);
+            self.state.search = Some(Search { site_id, counters, calls, calls_left: SEARCH_CALLS });
         }
         if leader != site_id {
             record.previous.set(self.shared.paths.intern(site.counters, &[]).into());

@@ -228,6 +228,7 @@ impl Job {
         if !preloads.is_empty() {
             command.env("LD_PRELOAD", env::join_paths(preloads).expect("paths without a colon"));
         }
+        command.envs(env::var_os("TEST_FPMPI_PATHS").map(|paths| ("FPMPI_PATHS", paths)));
         command.env("FPMPI_LEDGER_DIR", self.scratch.ledgers()).env("TMPDIR", self.scratch.temporary()).envs(&self.env);
         command
     }
