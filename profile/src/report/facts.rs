@@ -81,13 +81,13 @@ fn timeline(profile: &Profile) -> Option<Fact> {
     Some(Fact { name: "Over time", chart, text: format!("{range} in MPI") })
 }
 
-/// A finding weighs more evidence, so where one names a rank, this names no other beside it.
+/// A finding weighs more evidence, so where one names ranks, this names no others beside them.
 fn late_ranks(profile: &Profile) -> Option<String> {
     let (blame, all_s) = (ranks::blame(profile), profile.ranks.iter().map(caused_wait_s).sum());
     let shares = blame.iter().map(|late| (late.rank, share(late.wait_s, all_s)));
     let leaders = figures::leaders(shares.clone());
-    let named = ranks::named_by_findings(profile);
-    if named.first().is_some_and(|&named| !matches!(leaders[..], [(leader, _)] if leader == named)) {
+    let named = ranks::Named::by_findings(profile);
+    if !leaders.iter().all(|&(rank, _)| named.agrees_on(rank)) {
         return None;
     }
     let known = if blame.first()?.estimated { "an estimated cause" } else { "a known cause" };

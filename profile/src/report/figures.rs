@@ -37,7 +37,7 @@ pub fn mostly_estimated(time_s: f64, estimated_s: f64) -> bool {
 
 /// The ranks with the greatest figure, and those so near it that it would mislead to single one out.
 pub fn leaders(figures: impl Iterator<Item = (u32, f64)> + Clone) -> Vec<(u32, f64)> {
-    const TIED_FROM: f64 = 0.9;
+    const TIED_FROM: f64 = 0.8;
     let most = figures.clone().map(|(_, figure)| figure).fold(0.0, f64::max);
     let mut leaders: Vec<_> = figures.filter(|&(_, figure)| figure > 0.0 && figure >= TIED_FROM * most).collect();
     leaders.sort_by_key(|&(rank, _)| rank);

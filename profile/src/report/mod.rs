@@ -93,7 +93,7 @@ pub const SUBJECTS: &[Subject] = &[
         .page(600)
         .summary(5, &["Routine", "Time", "Not returned", "Of MPI", "Waiting", "Calls", "Sent", "Received"]),
     Subject::new("Callers or call sites", Chapter::Sites, paths::callers_or_sites)
-        .summary(3, &["Caller", "Call site", "Routine", "Time", "Not returned", "Waiting", "Waited for"]),
+        .summary(3, &["Caller", "Call site", "Routine", "Time", "Not returned", "Waiting", "Waited for", "Through"]),
     Subject::new("Callers", Chapter::Sites, paths::callers).text(20).page(100),
     Subject::new("Call sites", Chapter::Sites, calls::sites).text(40).page(200),
     Subject::new("Call paths", Chapter::Paths, paths::paths).text(20).page(100),
@@ -101,10 +101,9 @@ pub const SUBJECTS: &[Subject] = &[
     Subject::new("Late ranks", Chapter::Ranks, ranks::late).text(8).page(8),
     Subject::new("All ranks", Chapter::Ranks, ranks::all).page(128),
     Subject::new("The late rank's functions", Chapter::Work, work::late_rank_functions).text(10).page(15),
-    Subject::new("Functions outside MPI", Chapter::Work, work::functions)
-        .text(15)
-        .page(100)
+    Subject::new("Chief functions", Chapter::Work, work::chief_functions)
         .summary(3, &["Function", "Mean", "Of run", "Most", "On rank"]),
+    Subject::new("Functions outside MPI", Chapter::Work, work::functions).text(15).page(100),
     Subject::new("Work before calls", Chapter::Work, work::before_calls).text(10).page(100),
     Subject::new("Cores", Chapter::Ranks, work::cores).text(16).page(128),
     Subject::new("Regions", Chapter::Regions, regions::regions)

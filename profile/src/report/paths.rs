@@ -46,7 +46,7 @@ fn label(frame: Caller) -> String {
 }
 
 /// Such as `solve < step < main`.
-pub fn chain(names: impl ExactSizeIterator<Item = String>) -> String {
+fn chain(names: impl ExactSizeIterator<Item = String>) -> String {
     let more = (names.len() > NAMED_CALLERS).then(|| "...".to_owned());
     names.take(NAMED_CALLERS).chain(more).collect::<Vec<_>>().join(" < ")
 }
@@ -59,28 +59,41 @@ fn lead(stack: &Stack) -> Cell {
     frames.chain(more).fold(Cell::text(label(stack.lead())).tip(&stack.site.routine), Cell::tip)
 }
 
-/// The call sites as the program's authors know them: for a site in a wrapper, the places that call the wrapper.
-/// It has no rows where it would only repeat the sites.
-pub fn callers(profile: &Profile, limit: usize) -> Table {
-    let (stacks, mpi_s) = (stacks(profile), mpi_s(profile));
-    let mut groups = BTreeMap::<_, (&Stack, Times)>::new();
-    for stack in &stacks {
-        let key = (label(stack.lead()), &stack.site.routine);
+/// Joins the stacks that would read the same, and gives the longest of each group with the times of all.
+fn grouped<'a, K: Ord>(stacks: &'a [Stack<'a>], key: impl Fn(&Stack) -> K) -> Vec<(&'a Stack<'a>, Times)> {
+    let mut groups = BTreeMap::new();
+    for stack in stacks.iter().filter(|stack| stack.times.time_s + stack.times.work_s > 0.0) {
+        let key = (&stack.site.routine, label(stack.lead()), stack.wrapper().map(Caller::function), key(stack));
         groups.entry(key).or_insert((stack, Times::default())).1.add(stack.times);
     }
     let mut groups: Vec<_> = groups.into_values().collect();
     groups.sort_by(|a, b| b.1.time_s.total_cmp(&a.1.time_s));
+    groups
+}
+
+fn through(stack: &Stack) -> Cell {
+    let cell = |wrapper: Caller| Cell { tips: calls::place(wrapper.location).tips, ..Cell::text(wrapper.function()) };
+    stack.wrapper().map(cell).unwrap_or_default()
+}
+
+/// A line of Python is in no table of sites, so it leads even where it is a wrapper's. Its caller then follows it.
+fn python_caller(stack: &Stack) -> String {
+    let caller = stack.telling.get(1).filter(|_| stack.lead().python);
+    caller.map(|caller| format!(" < {}", caller.brief())).unwrap_or_default()
+}
+
+/// The call sites as the program's authors know them: for a site in a wrapper, the places that call the wrapper.
+/// It has no rows where it would only repeat the sites.
+pub fn callers(profile: &Profile, limit: usize) -> Table {
+    let (stacks, mpi_s) = (stacks(profile), mpi_s(profile));
+    let groups = grouped(&stacks, python_caller);
     if !groups.iter().take(limit).any(|(stack, _)| stack.is_behind_a_wrapper()) {
         return Table::default();
     }
     let rows = groups.into_iter().map(|(stack, times)| {
-        let site = &stack.site.location;
-        let through = stack.is_behind_a_wrapper().then(|| Cell {
-            tips: calls::place(site).tips,
-            ..Cell::text(Caller { location: site, python: false }.function())
-        });
-        let names = [calls::place(stack.lead().location), Cell::text(&stack.site.routine)];
-        names.into_iter().chain(time_cells(profile, mpi_s, times)).chain([through.unwrap_or_default()]).collect()
+        let place = calls::place(stack.lead().location);
+        let names = [Cell { text: place.text + &python_caller(stack), ..place }, Cell::text(&stack.site.routine)];
+        names.into_iter().chain(time_cells(profile, mpi_s, times)).chain([through(stack)]).collect()
     });
     let table = Table::new(&[&["*Caller", "<Routine"], &TIMES[..], &["*Through"]].concat(), rows, limit);
     explained(table.about("Where calls come from, past the wrapper layers that they share."), profile)
@@ -101,12 +114,13 @@ pub fn paths(profile: &Profile, limit: usize) -> Table {
     if stacks.iter().all(|stack| stack.frames.len() == 1) {
         return Table::default();
     }
-    let rows = stacks.iter().map(|stack| {
-        let called_from = chain(stack.called_from().into_iter().map(label));
-        let names = [lead(stack), Cell::text(called_from), Cell::text(&stack.site.routine)];
-        names.into_iter().chain(time_cells(profile, mpi_s, stack.times)).collect()
+    let called_from = |stack: &Stack| chain(stack.called_from().into_iter().map(Caller::brief));
+    let rows = grouped(&stacks, called_from).into_iter().map(|(stack, times)| {
+        let names = [lead(stack), Cell::text(called_from(stack)), Cell::text(&stack.site.routine)];
+        names.into_iter().chain(time_cells(profile, mpi_s, times)).chain([through(stack)]).collect()
     });
-    let table = Table::new(&[&["*Call path", "*Called from", "<Routine"], &TIMES[..]].concat(), rows, limit);
+    let titles = [&["*Call path", "*Called from", "<Routine"], &TIMES[..], &["*Through"]].concat();
+    let table = Table::new(&titles, rows, limit);
     explained(table.about("A path is named by the frames that tell it from the others, innermost first."), profile)
 }
 
@@ -138,7 +152,7 @@ pub fn tree(profile: &Profile, limit: usize) -> Table {
     for stack in &stacks {
         // Below a line of Python there are only the interpreter and its binding of MPI.
         let start = stack.frames.iter().position(|frame| frame.python).unwrap_or(0);
-        let frames = stack.frames[start..].iter().map(|&frame| label(frame));
+        let frames = stack.frames[start..].iter().map(|frame| frame.brief());
         tree.insert([stack.site.routine.clone()].into_iter().chain(frames), stack.times);
     }
     let mut rows = Vec::new();

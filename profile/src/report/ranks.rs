@@ -2,7 +2,7 @@
 
 use super::figures::{self, Split, caused_wait_s, mostly_estimated};
 use super::{Cell, Table, calls, verdict};
-use crate::model::{LateRank, Profile, Rank};
+use crate::model::{LateRank, Profile, Rank, RankRange};
 use crate::words;
 use std::collections::BTreeMap;
 
@@ -45,32 +45,53 @@ pub fn blame(profile: &Profile) -> Vec<LateRank> {
     late
 }
 
-/// The ranks that findings are about, the first finding's first.
-pub fn named_by_findings(profile: &Profile) -> Vec<u32> {
-    verdict::findings(profile).iter().filter_map(|finding| finding.rank).collect()
+/// The ranks of each finding that is about some, in the findings' order.
+pub struct Named(Vec<Vec<RankRange>>);
+
+impl Named {
+    pub fn by_findings(profile: &Profile) -> Self {
+        let findings = verdict::findings(profile).into_iter();
+        let ranks = findings.map(|finding| finding.rank.map_or(finding.ranks, |rank| words::ranges_of([rank])));
+        Self(ranks.filter(|ranks| !ranks.is_empty()).collect())
+    }
+
+    /// Which of those findings is the first to name a rank. For one that none names, it is past the last.
+    fn place(&self, rank: u32) -> usize {
+        let holds = |ranges: &Vec<RankRange>| {
+            ranges.get(ranges.partition_point(|range| range.last < rank)).is_some_and(|range| range.first <= rank)
+        };
+        self.0.iter().position(holds).unwrap_or(self.0.len())
+    }
+
+    /// Whether naming this rank as late agrees with the first of those findings, if there is one.
+    pub fn agrees_on(&self, rank: u32) -> bool {
+        self.place(rank) == 0
+    }
+
+    /// The ranks that have a finding to themselves.
+    fn alone(&self) -> impl Iterator<Item = u32> {
+        self.0.iter().filter(|ranks| words::rank_count(ranks) == 1).map(|ranks| ranks[0].first)
+    }
 }
 
-/// The first rank that a finding names, or else the one that alone caused most of the waiting.
+/// The first rank that has a finding to itself, or else the one that caused most of the waiting.
 pub fn the_late_rank(profile: &Profile) -> Option<u32> {
-    let all_s: f64 = profile.ranks.iter().map(caused_wait_s).sum();
-    let chief = match figures::leaders(blame(profile).iter().map(|late| (late.rank, late.wait_s)))[..] {
-        [(rank, caused_s)] if caused_s > all_s / 2.0 => Some(rank),
-        _ => None,
-    };
-    named_by_findings(profile).first().copied().or(chief)
+    const MOST: f64 = 2.0 / 3.0;
+    let (named, all_s) = (Named::by_findings(profile), profile.ranks.iter().map(caused_wait_s).sum::<f64>());
+    let chief = blame(profile).first().copied().filter(|late| late.wait_s > MOST * all_s && named.agrees_on(late.rank));
+    named.alone().next().or(chief.map(|late| late.rank))
 }
 
 /// The ranks that findings name, and then those that caused the most waiting.
 pub fn late(profile: &Profile, limit: usize) -> Table {
-    let named = named_by_findings(profile);
+    let named = Named::by_findings(profile);
     let blame: BTreeMap<_, _> = blame(profile).into_iter().map(|late| (late.rank, late)).collect();
     let blamed_s = |rank: &Rank| blame.get(&rank.rank).map_or(0.0, |late| late.wait_s);
-    let place = |rank: &Rank| named.iter().position(|&named| named == rank.rank).unwrap_or(named.len());
-    let mut late: Vec<_> =
-        profile.ranks.iter().filter(|rank| caused_wait_s(rank) > 0.0 || place(rank) < named.len()).collect();
+    let has_finding = |rank: &Rank| named.alone().any(|alone| alone == rank.rank);
+    let mut late: Vec<_> = profile.ranks.iter().filter(|rank| caused_wait_s(rank) > 0.0 || has_finding(rank)).collect();
     late.sort_by(|a, b| {
         let by_blame = blamed_s(b).total_cmp(&blamed_s(a)).then(caused_wait_s(b).total_cmp(&caused_wait_s(a)));
-        place(a).cmp(&place(b)).then(by_blame)
+        named.place(a.rank).cmp(&named.place(b.rank)).then(by_blame)
     });
     let reordered = !late.iter().take(limit).is_sorted_by(|a, b| blamed_s(a) >= blamed_s(b));
     let passed_on = late.first().is_some_and(|rank| blamed_s(rank) > NOTABLE_GAIN * caused_wait_s(rank));
@@ -95,7 +116,7 @@ pub fn late(profile: &Profile, limit: usize) -> Table {
 
 /// The ranks that are first in each of a few orders.
 fn notable(profile: &Profile, limit: usize) -> Vec<&Rank> {
-    let named = named_by_findings(profile);
+    let named: Vec<_> = Named::by_findings(profile).alone().collect();
     let blamed = |rank: &Rank| if named.contains(&rank.rank) { f64::INFINITY } else { caused_wait_s(rank) };
     let orders: [&dyn Fn(&Rank) -> f64; 4] =
         [&blamed, &|rank| rank.mpi_share, &|rank| -rank.mpi_share, &|rank| rank.wall_s];

@@ -1,5 +1,6 @@
 //! Call paths as people read them, and the trees that they make.
 
+use super::calls;
 use super::figures::mostly_estimated;
 use crate::model::{CallPath, Location, Profile, Site, StackFrame};
 use crate::words;
@@ -76,6 +77,14 @@ impl<'a> Caller<'a> {
         self.functions().next().unwrap_or_default()
     }
 
+    /// Such as `halo.c:41 in exchange`. In a chain of callers an address would only be noise beside a name.
+    pub fn brief(self) -> String {
+        match self.location {
+            Location { function: Some(_), line: None, .. } => self.function(),
+            location => calls::label(location),
+        }
+    }
+
     fn is_in_libc(&self) -> bool {
         let module = self.location.module.as_deref().map_or("", words::file_name);
         ["libc.so", "libc-2", "libpthread"].iter().any(|name| module.starts_with(name))
@@ -102,6 +111,11 @@ impl<'a> Stack<'a> {
     /// Whether its lead says more than its site does.
     pub fn is_behind_a_wrapper(&self) -> bool {
         !std::ptr::eq(self.lead().location, self.frames[0].location)
+    }
+
+    /// The function that makes the call, where that is a wrapper. The binding of MPI under a line of Python is none.
+    pub fn wrapper(&self) -> Option<Caller<'a>> {
+        (self.is_behind_a_wrapper() && !self.lead().python).then(|| self.frames[0])
     }
 
     /// The telling frames after the lead; if there are none, the lead's own caller.

@@ -9,7 +9,8 @@ use crate::words;
 /// A rank is named as having the most of something if it has this much more than the mean.
 const STANDS_OUT: f64 = 1.1;
 
-/// The summary speaks of a wait for cores from this share of the time.
+/// The summary speaks of a function, and of a wait for cores, from these shares of the time.
+const NOTABLE_FUNCTION: f64 = 0.02;
 const NOTABLE_QUEUING: f64 = 0.05;
 
 /// The mean over the `ranks` that have a figure, its greatest, and the rank with that if it stands out.
@@ -43,7 +44,7 @@ pub fn before_calls(profile: &Profile, limit: usize) -> Table {
     };
     let with_share = |stack: &Stack| {
         let (place, part) = (calls::place(stack.lead().location), share(stack.times.work_s, stack.site.work_s.sum));
-        Cell { text: format!("{} ({})", place.text, words::percent(part)), ..place }
+        Cell { text: format!("{} (~{})", stack.lead().brief(), words::percent(part)), ..place }
     };
     let rank_count = rank_counts(profile, sites.iter().take(limit).map(|site| site.ranks));
     let rows = sites.into_iter().map(|site| {
@@ -93,6 +94,12 @@ fn about_samples(table: Table, profile: &Profile) -> Table {
         .about_if(threaded.then_some(threads))
         .about_if(omitted(OmissionKind::FunctionsFull, "Past the limit on functions, the rest share a row."))
         .about_if(omitted(OmissionKind::SamplesLost, "Some samples were lost, so these times are too low."))
+}
+
+/// [`functions`], without those that are too short to matter.
+pub fn chief_functions(profile: &Profile, limit: usize) -> Table {
+    let least_s = NOTABLE_FUNCTION * wall_sum_s(profile);
+    functions(profile, limit.min(profile.code.functions.iter().take_while(|row| row.time_s.sum >= least_s).count()))
 }
 
 pub fn functions(profile: &Profile, limit: usize) -> Table {

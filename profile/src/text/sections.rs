@@ -82,7 +82,11 @@ fn fixed_layout(title: &str) -> Option<Layout> {
 
 fn whole_path(row: Row) -> String {
     let parts = [row.text("Call path"), row.text("Called from")];
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" < ")
+    let path = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" < ");
+    match row.text("Through") {
+        "" => path,
+        wrapper => format!("{path}, through {wrapper}"),
+    }
 }
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {

@@ -77,6 +77,21 @@ fn top_runs_in_a_terminal_and_gives_it_back() {
 }
 
 #[test]
+fn top_gives_the_terminal_back_when_it_is_stopped_or_ended() {
+    let terminal = Terminal::open(&Scratch::default(), "150", "20");
+    let has_it = |screen: &str| screen.contains("q quits");
+    terminal.press(&[r#"stty -g >before; sh -c 'echo $$ >pid; exec "$COMMAND" top'"#, "Enter"]);
+    terminal.until("top has the terminal", has_it);
+    terminal.press(&["C-z"]);
+    terminal.until("the shell has it", |screen| screen.contains("Stopped"));
+    let compare = |mark: &str| format!("stty -g | cmp - before && echo {mark} $?");
+    terminal.press(&[&format!("{}; fg; {}", compare("stopped"), compare("ended")), "Enter"]);
+    terminal.until("top has it again", has_it);
+    Job::command("sh").args(["-c", "kill $(cat pid)"]).in_scratch(&terminal.0).run();
+    terminal.until("it is as it was", |screen| screen.contains("stopped 0") && screen.contains("ended 0"));
+}
+
+#[test]
 fn ctrl_c_reaches_a_job_under_run_once() {
     let terminal = Terminal::open(&Scratch::default(), "100", "30");
     let job = "perl -e '$SIG{INT} = sub { $n++ }; print qq(set\\n); sleep 1 until $n; sleep 1; print qq(got $n\\n)'";

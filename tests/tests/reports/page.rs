@@ -138,9 +138,9 @@ fn by_touch_on_a_phone(browser: &mut Browser) {
     browser.open(&page("report", &[ring(200)]));
     assert_eq!(browser.evaluate(FAULTS), json!([]));
     let name_at = "const table = document.querySelector('#routines .scroll');
-        table.scrollLeft = 300;
+        table.scrollLeft = 150;
         [table.scrollLeft, table.querySelector('td').getBoundingClientRect().left - table.getBoundingClientRect().left]";
-    assert_eq!(browser.evaluate(name_at), json!([300, 0]), "a row keeps its name");
+    assert_eq!(browser.evaluate(name_at), json!([150, 0]), "a row keeps its name");
 
     browser.tap("#sites td", [0.5, 0.5]);
     assert!(browser.tip().unwrap().contains("a_long_name_for_a_source_file.c:30"));

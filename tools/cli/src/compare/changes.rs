@@ -206,10 +206,10 @@ fn call_paths(profiles: Pair<&Profile>) -> Vec<PathChange> {
         });
         let mean = |of: fn(Times) -> f64| profiles.zip(times).map(|(profile, times)| profile.mean(of(times)));
         let either = |holds: fn(&Times) -> bool| holds(&times.before) || holds(&times.after);
-        let callers = [named.lead()].into_iter().chain(named.called_from());
+        let callers = named.called_from().into_iter().map(|frame| frame.brief());
         Some(PathChange {
             routine: named.site.routine.clone(),
-            callers: callers.map(|frame| calls::label(frame.location)).collect(),
+            callers: [calls::label(named.lead().location)].into_iter().chain(callers).collect(),
             functions: named.names(),
             time_s: mean(|times| times.time_s),
             wait_s: mean(|times| times.wait_s),

@@ -1,6 +1,6 @@
 //! How a program's times move with its rank count.
 
-use fpmpi_profile::model::Profile;
+use fpmpi_profile::model::{Job, Profile};
 use fpmpi_profile::report::figures::{self, mean};
 use fpmpi_profile::words;
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,10 +25,10 @@ pub struct Run {
     routine_s: BTreeMap<String, f64>,
 }
 
-/// The executable's name, and a Python script's after it.
-fn program(command: &[String]) -> String {
-    let script = command.iter().skip(1).filter(|argument| argument.ends_with(".py")).take(1);
-    command.first().into_iter().chain(script).map(|path| words::file_name(path)).collect::<Vec<_>>().join(" ")
+/// A profile that does not name its program has only its command.
+fn program(job: &Job) -> String {
+    let executable = || job.command.first().map_or("", |path| words::file_name(path));
+    if job.program.is_empty() { executable().into() } else { job.program.clone() }
 }
 
 /// Why the runs may not be comparable. A weak study is expected to change its arguments with its problem.
@@ -47,7 +47,7 @@ impl Run {
         let routines = profile.called_routines().map(|(name, routine)| (name.into(), profile.mean(routine.time_s.sum)));
         Self {
             profile: name.into(),
-            program: program(&profile.job.command),
+            program: program(&profile.job),
             command: profile.job.command.clone(),
             ranks: profile.job.ranks,
             wall_s: figures::wall_s(profile),

@@ -85,6 +85,7 @@ fn scaling_lists_its_runs_and_warns_of_other_programs() {
         let run = |(command, ranks): (&str, u32)| {
             let mut profile = ring(ranks);
             profile.job.command = command.split(' ').map(String::from).collect();
+            profile.job.program = command.strip_prefix("python3 ").unwrap_or_default().into();
             Run::of("run.json", &profile)
         };
         let study = Study::of(commands.into_iter().zip([4, 8]).map(run).collect(), false);
@@ -96,7 +97,7 @@ fn scaling_lists_its_runs_and_warns_of_other_programs() {
     assert_eq!(tables(["./lmp -in a", "/opt/lmp -in a"]), "");
     assert!(tables(["./lmp -in a", "./lmp -in b"]).contains("different arguments"));
     assert!(tables(["./lmp", "./gmx"]).contains("different programs (gmx, lmp)"));
-    assert!(tables(["python3 a.py", "python3 b.py"]).contains("different programs (python3 a.py, python3 b.py)"));
+    assert!(tables(["python3 a.py", "python3 b.py"]).contains("different programs (a.py, b.py)"));
 }
 
 #[test]

@@ -193,7 +193,7 @@ fn check_verdict(job: &Job, profile: &Profile, views: &Views) -> bool {
     assert_eq!(ranks(&in_text), ranks(&on_page));
     let Some(blamed) = profile.analysis.findings.iter().find_map(|finding| finding.rank) else { return false };
     assert_eq!(ranks(&in_text)[0], blamed.to_string());
-    if let Some(line) = views.summary.lines().find(|line| line.starts_with("Waited for")) {
+    if let Some(line) = views.summary.lines().find(|line| line.starts_with("Waited for ")) {
         assert!(line.contains(&format!(" rank {blamed} (")), "{line}");
     }
     true

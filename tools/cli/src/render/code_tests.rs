@@ -76,6 +76,17 @@ fn the_tree_forks_where_the_callers_differ() {
 }
 
 #[test]
+fn a_wrapper_in_python_is_shown_with_its_callers() {
+    let mut profile = in_python();
+    let wrapper = profile.code.frames.iter_mut().find(|frame| frame.location.offset == 20).unwrap();
+    (wrapper.python, wrapper.location.file) = (true, Some("run.py".into()));
+    assert_eq!(
+        column(&paths::callers(&profile, 2), "Caller"),
+        ["run.py:20 in reduce < run.py:30 in total_energy", "run.py:20 in reduce < run.py:40 in residual"]
+    );
+}
+
+#[test]
 fn the_late_rank_is_set_beside_the_others_without_itself() {
     let table = work::late_rank_functions(&wrapped(), 10);
     assert_eq!(column(&table, "Function"), ["refine_patches", "relax"]);

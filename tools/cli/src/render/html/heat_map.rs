@@ -89,7 +89,7 @@ impl HeatMap<'_> {
                     (self.scale[0])
                     i {}
                     (self.scale[1])
-                    @if self.cells.iter().flatten().any(|shade| shade.level.is_none()) { i.missing {} "missing" }
+                    @if self.cells.iter().flatten().any(|shade| shade.level.is_none()) { span { i.missing {} " missing" } }
                 }
             }
         }

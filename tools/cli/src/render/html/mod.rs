@@ -87,13 +87,14 @@ fn chapter(profile: &Profile, chapter: Chapter, title: &str) -> Option<Markup> {
     let subjects = SUBJECTS.iter().filter(|subject| subject.chapter == chapter);
     let tables: Vec<_> =
         subjects.filter_map(|subject| Some((subject.title, subject.of(profile, subject.page_rows)?))).collect();
-    let is_alone = charts.is_none() && tables.len() == 1;
+    // A table right under a heading of its own name needs no other.
+    let under_heading = tables.first().map(|&(first, _)| first).filter(|&first| charts.is_none() && first == title);
     (charts.is_some() || !tables.is_empty()).then(|| {
         html! {
             @if let Some(charts) = charts { (charts) }
             @for (own_title, rows) in &tables {
                 div.subject data-title=(own_title) {
-                    @if !is_alone || *own_title != title { h3 { (own_title) } }
+                    @if under_heading != Some(own_title) { h3 { (own_title) } }
                     (table(rows))
                 }
             }

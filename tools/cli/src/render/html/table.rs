@@ -49,7 +49,10 @@ fn rows(table: &Table) -> Markup {
                             @if at == 0 && depth(index + 1) > depth(index) {
                                 button.fold type="button" aria-expanded="true" aria-label="Show what is under this row" {}
                             }
-                            (cell.text)
+                            // A long name of C++ or Rust breaks best between its parts.
+                            @for part in cell.text.split_inclusive("::") {
+                                (part) @if column.content == Content::Prose && part.ends_with("::") { wbr; }
+                            }
                             @if let Some((transfer, waiting)) = cell.meter {
                                 span.meter {
                                     i.transfer style={ "width:" (css_percent(transfer)) } {}
