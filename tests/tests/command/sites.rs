@@ -137,6 +137,26 @@ fn a_rebuilt_program_gives_no_lines() {
     }
 }
 
+/// As `srun --bcast` does, the launcher runs a copy under another name and removes it.
+#[test]
+fn a_staged_copy_is_named_from_its_original_or_else_is_said_to_be_missing() {
+    let mpi = Mpi::mpich();
+    let job = copied_job(&mpi, "-g");
+    tool(job.scratch(), &[&"sh", &"-c", &"mkdir build && mv app build/solver"]);
+    let stage = r#"cp "$0" "$TMPDIR/staged" && "$@"; rm "$TMPDIR/staged""#;
+    let staged = mpi.job(job.scratch().temporary().join("staged"), 2).arg("./plugin.so").in_scratch(job.scratch());
+    let run = under_run(staged.clone()).prefix(["sh", "-c", stage, "build/solver"]).run_with_warnings();
+    assert_at(site(&run.profile(), "MPI_Barrier"), "main", "sites.c", "barrier");
+    assert_eq!(run.only_warning(), "fpmpi: the profile is in fpmpi_profile.txt");
+
+    staged.prefix(["sh", "-c", stage, "build/solver"]).run();
+    let (profile, report) = reported(fpmpi(&run.scratch, &[]));
+    assert_eq!(site(&profile, "MPI_Barrier").line, None);
+    assert_holds(report.only_warning(), "/staged for source lines");
+    fs::rename(run.path("build/solver"), run.path("any name")).unwrap();
+    assert_at(site(&reported(fpmpi(&run.scratch, &[])).0, "MPI_Barrier"), "main", "sites.c", "barrier");
+}
+
 #[test]
 fn lammps_sites_are_merged_and_demangled() {
     let job = Mpi::openmpi().job("lmp", 4).args(["-log", "none", "-in", "/usr/share/lammps/examples/melt/in.melt"]);

@@ -51,6 +51,9 @@ enum Action {
 }
 
 fn main() -> ExitCode {
+    if let Some(status) = run::serve_if_witness() {
+        return status;
+    }
     let result = match CommandLine::parse().action {
         Action::Run(args) => run::run(args),
         Action::Report(args) => render::report(args),

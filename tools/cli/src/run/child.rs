@@ -2,26 +2,35 @@
 
 #![allow(unsafe_code)]
 
-use nix::libc::{SI_KERNEL, c_int};
+use super::witness::{Signals, Witness, take_pending};
+use nix::libc::{self, c_int};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{self, SigHandler, SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::{Pid, getpid, getsid};
+use nix::unistd::{Pid, getpgid, getpgrp};
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
+use std::thread::sleep;
+use std::time::Duration;
 
-/// Those that users and batch systems send to end or warn a job.
-const PASSED_ON: [Signal; 8] = {
+/// Faults and job control act on this process as on any other. All other signals are meant for the job.
+const OUR_OWN: [Signal; 11] = {
     use Signal::*;
-    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU]
+    [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPIPE, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT]
 };
+
+/// A sender that goes through a cgroup's processes one by one has reached the witness after this long.
+const DELIVERY_TIME: Duration = Duration::from_millis(50);
 
 /// Passes signals on until `command` ends. They stay blocked afterwards: a batch system that sends one twice must not
 /// cut the recovery short.
 pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
-    let watched: SigSet = PASSED_ON.into_iter().chain([Signal::SIGCHLD]).collect();
+    let mut watched = SigSet::all();
+    OUR_OWN.into_iter().for_each(|signal| watched.remove(signal));
     let inherited_mask = watched.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-    let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC)?;
+    let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
     // SAFETY: no handler is installed. If SIGCHLD stayed ignored, the job's status would be lost.
     let inherited_sigchld = unsafe { signal::signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
     // SAFETY: both calls are async-signal-safe, and a disposition inherited across exec is never a handler.
@@ -31,29 +40,42 @@ pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
             Ok(inherited_mask.thread_set_mask()?)
         });
     }
+    let mut witness = Witness::start().ok();
+    // What the witness has seen so far came before the job existed.
+    witnessed(&mut witness);
     let mut child = command.spawn()?;
+    // The child is not reaped before the loop ends, so the id stays its own.
+    let job = Pid::from_raw(child.id() as i32);
+    let mut waiting = Signals::new();
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status);
         }
-        let Ok(Some(received)) = signals.read_signal() else { continue };
-        let signal = Signal::try_from(received.ssi_signo as c_int)?;
-        if signal != Signal::SIGCHLD && !reached_the_job_too(signal, received.ssi_code) {
-            // The child has not been reaped, so the id is still its own.
-            let _ = signal::kill(Pid::from_raw(child.id() as i32), signal);
+        waiting.remove(&(Signal::SIGCHLD as u8));
+        if waiting.is_empty() {
+            let _ = poll(&mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE);
+            waiting = take_pending(&signals);
+            continue;
         }
+        sleep(DELIVERY_TIME);
+        // A job that has made a process group of its own does not get what is sent to ours.
+        let delivered =
+            Some(witnessed(&mut witness)).filter(|_| getpgid(Some(job)) == Ok(getpgrp())).unwrap_or_default();
+        for &signal in waiting.difference(&delivered) {
+            // SAFETY: this has no preconditions. nix has no names for the real-time signals.
+            unsafe { libc::kill(job.as_raw(), signal.into()) };
+        }
+        // `timeout` signals its child and then its group, so a signal that the job has may be pending here again.
+        waiting = &take_pending(&signals) - &delivered;
     }
 }
 
-/// A terminal signals the whole process group, and a launcher takes a second Ctrl-C as an order to skip its clean-up.
-/// Only a hang-up goes to the session's leader alone.
-fn reached_the_job_too(signal: Signal, origin: c_int) -> bool {
-    let to_the_group = match signal {
-        Signal::SIGINT | Signal::SIGQUIT => true,
-        Signal::SIGHUP => getsid(None) != Ok(getpid()),
-        _ => false,
-    };
-    origin == SI_KERNEL && to_the_group
+/// A witness that fails is not asked again, and then every signal is passed on.
+fn witnessed(witness: &mut Option<Witness>) -> Signals {
+    witness.as_mut().and_then(|witness| witness.ask().ok()).unwrap_or_else(|| {
+        *witness = None;
+        Signals::new()
+    })
 }
 
 /// The job's status as a shell reports it. A shell leaves a loop only if its child died of Ctrl-C, so this process

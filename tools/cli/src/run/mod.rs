@@ -3,7 +3,11 @@
 mod child;
 mod forward;
 mod library;
+mod preload;
 mod results;
+mod witness;
+
+pub use witness::serve_if_witness;
 
 use crate::files;
 use crate::input::shown;
@@ -43,15 +47,17 @@ pub fn run(mut args: RunArgs) -> Result<ExitCode> {
     let log = library::shared_file("run-", |_| true);
 
     let mut variables = settings();
-    let existing = env::var_os("LD_PRELOAD").unwrap_or_default();
-    variables.insert("LD_PRELOAD".into(), forward::preload(&library, existing.as_bytes()));
+    for name in preload::EXTENDED {
+        let existing = env::var_os(name).unwrap_or_default();
+        variables.insert(name.into(), preload::extended(name, existing.as_bytes(), &library));
+    }
     variables.insert("FPMPI_RUN_ID".into(), id.clone().into());
     variables.extend(log.as_ref().map(|log| ("FPMPI_RUN_LOG".into(), log.path().into())));
     if let Some(output) = &args.output {
         // The ranks may start in another directory.
         variables.insert("FPMPI_FILENAME".into(), path::absolute(files::with_home(output.clone()))?.into());
     }
-    forward::keep_preload_in(&mut args.command, &library);
+    preload::extend_in(&mut args.command, &library);
     let run = Run::begin(id, log, &variables);
     let forwarding = forward::through_open_mpi(variables);
 

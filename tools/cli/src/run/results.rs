@@ -29,6 +29,7 @@ const LIKELY_CAUSES: &str = "The likely causes:
   - The program does not call MPI_Init, or stopped before it.
   - It is linked statically with MPI, or is setuid, so nothing can be preloaded into it.
   - The launcher, a script or a container dropped or replaced LD_PRELOAD (-envnone, --export=NONE, --cleanenv).
+  - It uses AddressSanitizer, and a script replaced ASAN_OPTIONS; keep verify_asan_link_order=0 in it.
   - The ranks' nodes cannot read the library, or write to a directory that this node cannot see.
   - The command only queued the job (sbatch, qsub); put `fpmpi run` inside the batch script.";
 

@@ -4,10 +4,14 @@ use super::elf::Elf;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-/// The directories of `DEBUG_FILE_DIRECTORY`, and then the system's.
-fn roots() -> Vec<PathBuf> {
+/// The directories of `DEBUG_FILE_DIRECTORY`.
+pub fn chosen_roots() -> Vec<PathBuf> {
     let chosen = env::var_os("DEBUG_FILE_DIRECTORY").unwrap_or_default();
-    env::split_paths(&chosen).filter(|root| !root.as_os_str().is_empty()).chain(["/usr/lib/debug".into()]).collect()
+    env::split_paths(&chosen).filter(|root| !root.as_os_str().is_empty()).collect()
+}
+
+fn roots() -> Vec<PathBuf> {
+    [chosen_roots(), vec!["/usr/lib/debug".into()]].concat()
 }
 
 pub fn by_build_id(build_id: &str) -> Option<Elf> {

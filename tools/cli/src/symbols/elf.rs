@@ -62,6 +62,12 @@ impl Elf {
     }
 }
 
+/// Reads no more of a file than its build id needs.
+pub fn build_id_of(path: &Path) -> Option<String> {
+    let cache = ReadCache::new(File::open(Some(path).filter(|path| path.is_file())?).ok()?);
+    object::File::parse(&cache).ok()?.build_id().ok()?.map(hexadecimal)
+}
+
 fn hexadecimal(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

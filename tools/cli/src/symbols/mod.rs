@@ -1,5 +1,6 @@
 //! Gives the places in a profile their function, file and line.
 
+mod copies;
 mod debug_files;
 mod demangle;
 mod elf;
@@ -9,32 +10,53 @@ use crate::input::shown;
 use crate::message::say;
 use fpmpi_profile::analysis;
 use fpmpi_profile::model::{Location, Profile};
-use module::Module;
-use std::collections::HashMap;
+use fpmpi_profile::words;
+use module::{Loss, Module};
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 /// Fills in what the job's executables and libraries still tell, and renews the analysis, whose sentences name
 /// places. Returns whether anything changed.
 pub fn resolve(profile: &mut Profile) -> bool {
-    let mut resolver = Resolver::default();
+    let mut resolver = Resolver { command: profile.job.command.clone(), ..Resolver::default() };
     let start_unix_s = profile.job.start_unix_s;
     let changed = profile.locations_mut().fold(false, |changed, place| resolver.name(place, start_unix_s) | changed);
     if changed {
         analysis::analyze(profile);
     }
-    for path in resolver.rebuilt {
-        let path = shown(Path::new(&path));
+    // Names that were stored earlier make up for a loss.
+    let named = profile.locations_mut().filter(|place| place.line.is_some());
+    let named: BTreeSet<_> = named.filter_map(|place| place.module.as_deref()).collect();
+    let lost = |loss| {
+        let lost = resolver.modules.iter().filter(|(_, module)| module.loss() == Some(loss));
+        let paths =
+            lost.map(|((path, _), _)| path.as_str()).filter(|path| path.starts_with('/') && !named.contains(path));
+        paths.map(|path| shown(Path::new(path))).collect::<BTreeSet<_>>()
+    };
+    for path in lost(Loss::Rebuilt) {
         say(format!("{path} has changed since the job ran, so no source lines are taken from it"));
     }
+    explain_missing(&Vec::from_iter(lost(Loss::Missing)));
     changed
+}
+
+fn explain_missing(paths: &[String]) {
+    const LISTED: usize = 3;
+    let mut list = paths[..paths.len().min(LISTED)].join(", ");
+    if paths.len() > LISTED {
+        list += &format!(" and {}", words::counted((paths.len() - LISTED) as u64, "more file"));
+    }
+    if !paths.is_empty() {
+        say(format!("cannot read {list} for source lines; a copy in the current directory would serve `fpmpi report`"));
+    }
 }
 
 /// Keeps modules open from one place to the next.
 #[derive(Default)]
 pub struct Resolver {
     modules: HashMap<(String, Option<String>), Module>,
-    /// Modules whose file is no longer the one that ran.
-    rebuilt: Vec<String>,
+    /// The job's, which may name the original of a module that is gone.
+    command: Vec<String>,
 }
 
 impl Resolver {
@@ -47,9 +69,7 @@ impl Resolver {
         location.function = location.function.as_deref().map(|name| demangle::readable(name, None));
         if let Some(path) = location.module.clone() {
             let module = self.modules.entry((path, location.build_id.clone())).or_insert_with_key(|(path, id)| {
-                let module = Module::open(Path::new(path), id.as_deref(), job_start_unix_s);
-                self.rebuilt.extend(module.is_lost_to_rebuild().then(|| path.clone()));
-                module
+                Module::open(Path::new(path), id.as_deref(), job_start_unix_s, &self.command)
             });
             module.describe(location);
         }

@@ -1,10 +1,18 @@
 //! Looks addresses up in one executable or library, provided that it is still the one that ran.
 
 use super::elf::Elf;
-use super::{debug_files, demangle};
+use super::{copies, debug_files, demangle};
 use addr2line::Loader;
 use fpmpi_profile::model::{Frame, Location};
 use std::path::Path;
+
+/// Why a module gives no names.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loss {
+    /// Another file has taken its path.
+    Rebuilt,
+    Missing,
+}
 
 pub struct Module {
     /// The module and its separate debug file, as far as they exist and match.
@@ -14,14 +22,14 @@ pub struct Module {
 }
 
 impl Module {
-    pub fn open(path: &Path, build_id: Option<&str>, job_start_unix_s: u64) -> Self {
+    pub fn open(path: &Path, build_id: Option<&str>, job_start_unix_s: u64, command: &[String]) -> Self {
         let found = Elf::open(path);
         // Without a build id, only the file's age can show that it is the same.
         let rebuilt = found.as_ref().is_some_and(|elf| match build_id {
             Some(_) => elf.build_id.as_deref() != build_id,
             None => elf.modified_unix_s > job_start_unix_s,
         });
-        let module = found.filter(|_| !rebuilt);
+        let module = found.filter(|_| !rebuilt).or_else(|| copies::with_build_id(path, build_id?, command));
         let debug = match &module {
             Some(elf) if elf.has_dwarf => None,
             _ => build_id.and_then(debug_files::by_build_id).or_else(|| debug_files::by_debug_link(module.as_ref()?)),
@@ -32,9 +40,9 @@ impl Module {
         Self { files, dwarf, rebuilt }
     }
 
-    /// Another file has taken its path, and no debug file makes up for that.
-    pub fn is_lost_to_rebuild(&self) -> bool {
-        self.rebuilt && self.files.is_empty()
+    /// `None` if the module, a copy or a debug file was found.
+    pub fn loss(&self) -> Option<Loss> {
+        self.files.is_empty().then_some(if self.rebuilt { Loss::Rebuilt } else { Loss::Missing })
     }
 
     pub fn describe(&self, location: &mut Location) {
