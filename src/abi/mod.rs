@@ -103,6 +103,8 @@ functions! {
     Cartdim_get(comm dimensions)
     Cart_get(comm dimensions extents periods coordinates)
     Graph_neighbors_count(comm rank count)
+    Graph_neighbors(comm rank room neighbors)
+    Dist_graph_neighbors(comm in_room sources in_weights out_room destinations out_weights)
     Dist_graph_neighbors_count(comm sources destinations weighted)
     Comm_create_keyval(copy delete keyval state)
     Comm_set_attr(comm keyval value)

@@ -122,6 +122,23 @@ impl Mpi {
         }
     }
 
+    /// The sources and destinations of a member of a graph topology, which has these [`Topology::degrees`].
+    pub fn graph_neighbours(&self, comm: Handle, rank: u32, (ins, outs): (u32, u32)) -> Option<[Vec<c_int>; 2]> {
+        let mut arrays = [ins, outs, ins, outs].map(|degree| vec![0 as c_int; degree as usize]);
+        let [sources, destinations, in_weights, out_weights] = arrays.each_mut().map(|array| array.as_mut_ptr());
+        let is_distributed = self.layout(comm)? == Layout::Distributed;
+        // SAFETY: each array has the room that is given for it.
+        unsafe {
+            if is_distributed {
+                pmpi!(self, Dist_graph_neighbors(comm, ins, sources, in_weights, outs, destinations, out_weights))
+            } else {
+                pmpi!(self, Graph_neighbors(comm, rank, ins, sources))
+            }
+        }?;
+        let [sources, destinations, ..] = arrays;
+        Some(if is_distributed { [sources, destinations] } else { [sources.clone(), sources] })
+    }
+
     pub fn comm_name(&self, comm: Handle) -> Option<String> {
         let mut name = [0u8; 512];
         ask!(self, Comm_get_name(comm, name.as_mut_ptr()))?;

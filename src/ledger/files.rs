@@ -4,7 +4,9 @@ use super::Ledger;
 use crate::os::files::{self, PrivateDirectory};
 use crate::os::{process, signals};
 use fpmpi_profile::ledger::layout::ending;
+use fpmpi_profile::ledger::liveness::Liveness;
 use fpmpi_profile::ledger::places;
+use fpmpi_profile::store::sync_and_close;
 use std::ffi::{CStr, CString, OsStr};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -43,11 +45,13 @@ fn sweep(directory: &CStr) -> Option<()> {
     PrivateDirectory::open_existing(directory).ok()?;
     for entry in std::fs::read_dir(OsStr::from_bytes(directory.to_bytes())).ok()?.flatten().take(MAX_SWEPT) {
         let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-        let pid = entry.file_name().to_str().and_then(places::pid_in);
-        if pid
-            .is_some_and(|pid| age().is_some_and(|age| age > places::STALE_AFTER) && process::start_time(pid).is_none())
-        {
-            let _ = std::fs::remove_file(entry.path());
+        let (path, is_ledger) = (entry.path(), entry.file_name().to_str().and_then(places::pid_in).is_some());
+        let is_running = || {
+            let ledger = fpmpi_profile::ledger::Ledger::open(&path);
+            ledger.is_ok_and(|ledger| Liveness::of(&ledger.facts, Some(&path)) == Liveness::Running)
+        };
+        if is_ledger && age().is_some_and(|age| age > places::STALE_AFTER) && !is_running() {
+            let _ = std::fs::remove_file(&path);
         }
     }
     Some(())
@@ -63,13 +67,27 @@ pub fn node_local_places(chosen: Option<&Path>, job: u64, rank: u32) -> Vec<Plac
 /// All that saving needs, made ready beforehand because a signal handler may not allocate.
 pub struct SavedCopy {
     pub place: Place,
+    /// The directories that the place lies in, innermost first.
+    ancestors: Vec<CString>,
     drafts: AtomicU32,
     has_saved: AtomicBool,
 }
 
 impl SavedCopy {
     pub fn new(place: Place) -> Self {
-        Self { place, drafts: 0.into(), has_saved: false.into() }
+        let ancestors = place.directory().ancestors().skip(1);
+        let ancestors = ancestors.filter_map(|directory| CString::new(directory.as_os_str().as_bytes()).ok()).collect();
+        Self { place, ancestors, drafts: 0.into(), has_saved: false.into() }
+    }
+
+    fn open_directory(&self) -> io::Result<PrivateDirectory> {
+        match PrivateDirectory::open(&self.place.directory) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                self.ancestors.iter().rev().for_each(|directory| files::make_directory(directory));
+                PrivateDirectory::open(&self.place.directory)
+            }
+            opened => opened,
+        }
     }
 
     /// This is safe in a signal handler, also one that interrupts another save.
@@ -81,9 +99,15 @@ impl SavedCopy {
         rest.write_all(self.place.name.to_bytes())?;
         write!(rest, ".{}.part", self.drafts.fetch_add(1, Relaxed))?;
         let draft = CStr::from_bytes_until_nul(&name).unwrap_or_default();
-        let directory = PrivateDirectory::open(&self.place.directory)?;
-        let written = signals::without_write_signals(|| ledger.copy_to(&mut directory.create(draft)?, ending, code));
-        written.and_then(|()| directory.rename(draft, &self.place.name)).inspect_err(|_| {
+        let directory = self.open_directory()?;
+        let store = || {
+            let mut file = directory.create(draft)?;
+            ledger.copy_to(&mut file, ending, code)?;
+            // The name comes first, because SIGKILL may follow a signal sooner than a disk answers.
+            directory.rename(draft, &self.place.name)?;
+            sync_and_close(file).inspect_err(|_| directory.remove(&self.place.name))
+        };
+        signals::without_write_signals(store).inspect_err(|_| {
             directory.remove(draft);
             files::remove_empty_directory(&self.place.directory);
         })

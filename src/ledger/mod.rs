@@ -12,6 +12,7 @@ use crate::os::files::{PrivateDirectory, reserve};
 use crate::os::mapping::Segments;
 use crate::os::process;
 use fpmpi_profile::ledger::layout::{self, Fact, Header, Instant, Record, Word, flag, record_word};
+use fpmpi_profile::ledger::liveness;
 use parking_lot::Mutex;
 use std::fs::File;
 use std::io;
@@ -64,8 +65,10 @@ impl Ledger {
         let segments = Box::new(Segments::new());
         let in_file = |place: &Place| {
             let directory = PrivateDirectory::open(&place.directory)?;
-            map_file(&segments, &directory.create(&place.name)?, 0, SMALLEST_SEGMENT)
-                .inspect_err(|_| directory.remove(&place.name))
+            let file = directory.create(&place.name)?;
+            let bytes =
+                map_file(&segments, &file, 0, SMALLEST_SEGMENT).inspect_err(|_| directory.remove(&place.name))?;
+            Ok((bytes, if liveness::lock(&file) { flag::LOCKED } else { 0 }))
         };
         let mapped = places.into_iter().find_map(|place| match in_file(&place) {
             Ok(bytes) => Some((bytes, Some(place))),
@@ -74,13 +77,15 @@ impl Ledger {
                 None
             }
         });
-        let (bytes, file) = match mapped {
+        let ((bytes, flags), file) = match mapped {
             Some(mapped) => mapped,
-            None => (segments.add(SMALLEST_SEGMENT as usize, None)?, None),
+            None => ((segments.add(SMALLEST_SEGMENT as usize, None)?, 0), None),
         };
         let (header, free) = bytes.split_at_mut(size_of::<Header>());
         let header: &Header = view(header);
         header.begin();
+        header.flags.set(flags);
+        header.pid_namespace.set(liveness::pid_namespace());
         Ok(Self {
             header,
             file,

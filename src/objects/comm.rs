@@ -1,6 +1,7 @@
 //! One communicator: its members, its topology, and its batch of collectives.
 
 use super::members::Members;
+use super::neighbours::Neighbours;
 use crate::abi::{Handle, Mpi, Shape, Topology};
 use crate::sync::{Batch, Membership};
 use fpmpi_profile::ledger::layout::{Communicator, peer};
@@ -18,6 +19,7 @@ pub struct Comm {
     /// Taken from the constructor where that was seen. Open MPI lets a communicator half inherit its parent's topology,
     /// and crashes when asked about that.
     pub(super) topology: OnceLock<Topology>,
+    pub(super) neighbours: OnceLock<Neighbours>,
     /// It is the world or a duplicate of it.
     pub is_like_world: bool,
     /// It is an intracommunicator within our world, and every member knows so.
@@ -29,7 +31,7 @@ pub struct Comm {
 }
 
 /// A member's coordinates, from the last axis to the first, each with its axis.
-fn coordinates(axes: &[(u32, bool)], rank: u32) -> impl Iterator<Item = (u32, (u32, bool))> {
+pub(super) fn coordinates(axes: &[(u32, bool)], rank: u32) -> impl Iterator<Item = (u32, (u32, bool))> {
     axes.iter().rev().scan(rank, |rest, &(extent, wraps)| {
         let coordinate = *rest % extent.max(1);
         *rest /= extent.max(1);
@@ -89,22 +91,11 @@ impl Comm {
         }
     }
 
-    /// Whether block `index` of a neighbourhood collective has a process at its other end; `None` past the last.
-    pub fn has_neighbour(&self, index: usize, outgoing: bool, mpi: &Mpi, handle: Handle) -> Option<bool> {
-        match self.topology.get_or_init(|| {
-            mpi.layout(handle).and_then(|layout| mpi.topology(handle, self.shape, layout)).unwrap_or_default()
-        }) {
-            Topology::None => None,
-            Topology::Graph { sources, destinations } => {
-                (index < *if outgoing { destinations } else { sources } as usize).then_some(true)
-            }
-            // Each axis has two blocks: for the neighbour below, then the one above.
-            Topology::Cartesian(axes) => {
-                let from_last = axes.len().checked_sub(index / 2 + 1)?;
-                let (coordinate, (extent, wraps)) = coordinates(axes, self.shape.rank).nth(from_last)?;
-                Some(wraps || if index.is_multiple_of(2) { coordinate > 0 } else { coordinate + 1 < extent })
-            }
-        }
+    /// The peer at the other end of block `index` of a neighbourhood collective; `None` past the last.
+    pub fn neighbour(&self, index: usize, outgoing: bool, mpi: &Mpi, handle: Handle) -> Option<u64> {
+        let ask = || mpi.layout(handle).and_then(|layout| mpi.topology(handle, self.shape, layout)).unwrap_or_default();
+        let all = self.neighbours.get_or_init(|| Neighbours::of(self, self.topology.get_or_init(ask), mpi, handle));
+        if outgoing { &all.destinations } else { &all.sources }.get(index).copied()
     }
 }
 

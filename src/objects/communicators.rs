@@ -116,8 +116,19 @@ impl Communicators {
         };
         let Plan { key, shape, members, topology, is_like_world, is_ours } = plan;
         let (batch, children) = (Batch::default(), 0.into());
-        let comm =
-            Arc::new(Comm { key, serial, shape, members, topology, is_like_world, is_ours, batch, children, row });
+        let comm = Arc::new(Comm {
+            key,
+            serial,
+            shape,
+            members,
+            topology,
+            neighbours: OnceLock::new(),
+            is_like_world,
+            is_ours,
+            batch,
+            children,
+            row,
+        });
         self.insert(Scope::Comm(handle), comm.clone());
         comm
     }

@@ -5,12 +5,14 @@ mod communicators;
 mod datatypes;
 mod members;
 mod messages;
+mod neighbours;
 pub mod requests;
 
 pub use comm::Comm;
 pub use communicators::{COMMUNICATORS, Origin};
 pub use datatypes::TypeSizes;
 pub use messages::{Match, Matched};
+pub use neighbours::PERSISTENT_BLOCKS;
 pub use requests::REQUESTS;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

@@ -31,6 +31,8 @@ pub const SENDS: u64 = PRIVATE << 5;
 pub const COLLECTS: u64 = PRIVATE << 6;
 /// A message to `peer`.
 pub const TO_PARTNER: u64 = PRIVATE << 7;
+/// Its [`super::PERSISTENT_BLOCKS`].
+pub const TO_NEIGHBOURS: u64 = PRIVATE << 8;
 
 /// The state of the commonest request: a receive that is recorded and not persistent.
 pub const PLAIN_RECEIVE: u64 = ACTIVE | RECEIVES | MESSAGE | ARMED;

@@ -61,6 +61,12 @@ impl PrivateDirectory {
     }
 }
 
+/// Makes a directory if it can, with the permissions that the umask leaves.
+pub fn make_directory(path: &CStr) {
+    // SAFETY: the path is a C string.
+    unsafe { libc::mkdir(path.as_ptr(), 0o777) };
+}
+
 /// Removes a directory if it is empty.
 pub fn remove_empty_directory(path: &CStr) {
     // SAFETY: the path is a C string.

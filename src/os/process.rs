@@ -3,6 +3,8 @@
 use std::ffi::{CStr, c_int};
 use std::mem::MaybeUninit;
 
+pub use fpmpi_profile::ledger::liveness::start_time;
+
 pub fn uid() -> u32 {
     // SAFETY: this has no preconditions.
     unsafe { libc::geteuid() }
@@ -25,15 +27,6 @@ pub fn command_of(process: &str) -> Vec<String> {
     let line = std::fs::read(format!("/proc/{process}/cmdline")).unwrap_or_default();
     let arguments = line.strip_suffix(&[0]).unwrap_or(&line).split(|byte| *byte == 0);
     arguments.map(|argument| String::from_utf8_lossy(argument).into_owned()).collect()
-}
-
-/// When a process started, in the kernel's own unit; `None` if it has ended, even if it is not yet reaped.
-pub fn start_time(pid: u32) -> Option<u64> {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let after_name = &stat[stat.iter().rposition(|byte| *byte == b')')? + 1..];
-    let mut fields = str::from_utf8(after_name).ok()?.split_whitespace();
-    fields.next().filter(|state| !matches!(*state, "Z" | "X"))?;
-    fields.nth(18)?.parse().ok()
 }
 
 /// The process at the other end of a local socket.

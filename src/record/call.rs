@@ -10,7 +10,7 @@ use crate::objects::Comm;
 use crate::objects::requests::Pending;
 use crate::routines::RoutineId;
 use fpmpi_profile::bins::{BINS, bin_of};
-use fpmpi_profile::ledger::layout::{Bin, Histograms, Partner, Thread, peer};
+use fpmpi_profile::ledger::layout::{Bin, Histograms, Partner, Thread, peer, route};
 use std::cell::Ref;
 use std::ffi::c_int;
 use std::sync::Arc;
@@ -227,19 +227,19 @@ impl<'a> Call<'a> {
 
     /// The record of sends to the rule's rank, or of one-sided calls with that target.
     #[inline(always)]
-    fn partner(self, one_sided: bool) -> &'static Partner {
-        self.memo().partner.unwrap_or_else(|| self.meet_partner(one_sided))
+    fn partner(self, route: u64) -> &'static Partner {
+        self.memo().partner.unwrap_or_else(|| self.meet_partner(route))
     }
 
     #[cold]
     #[inline(never)]
-    fn meet_partner(self, one_sided: bool) -> &'static Partner {
+    fn meet_partner(self, route: u64) -> &'static Partner {
         let Resolved { thread_state, peer, partners, site_id, signature, .. } = self.resolved();
         let is_recorded = partners && site_id != 0 && peer != peer::NONE;
-        if is_recorded && !one_sided {
+        if is_recorded && route == route::SEND {
             self.comm().iter().for_each(|comm| comm.note_distance(signature.rank));
         }
-        let partner = if is_recorded { thread_state.partner(peer, one_sided) } else { thread_state.unrecorded_partner };
+        let partner = if is_recorded { thread_state.partner(peer, route) } else { thread_state.unrecorded_partner };
         self.0.remember(|memo| memo.partner = Some(partner));
         partner
     }
@@ -254,14 +254,14 @@ impl<'a> Call<'a> {
     /// Books a message to the rule's rank.
     #[inline(always)]
     pub fn book_send(self, tag: i32, bytes: u64) {
-        self.book_send_with(self.partner(false), bytes, self.resolved().site_id, tag as u32);
+        self.book_send_with(self.partner(route::SEND), bytes, self.resolved().site_id, tag as u32);
     }
 
     /// Books the message of a persistent send that this call starts.
     pub fn book_started_send(self, send: Pending) {
         if self.resolved().partners {
             self.book_send_with(
-                self.thread_state().partner(send.peer, false),
+                self.thread_state().partner(send.peer, route::SEND),
                 send.bytes,
                 send.site_id,
                 send.tag as u32,
@@ -269,10 +269,19 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Books one block of a neighbourhood collective.
+    pub fn book_block(self, peer: u64, bytes: u64) {
+        if self.resolved().partners {
+            let partner = self.thread_state().partner(peer, route::NEIGHBOUR);
+            partner.messages.add(1);
+            partner.bytes_sent.add(bytes & self.resolved().volume_mask);
+        }
+    }
+
     /// Books a one-sided call whose target is the rule's rank.
     #[inline(always)]
     pub fn book_access(self, volume: Volume) {
-        let partner = self.partner(true);
+        let partner = self.partner(route::ONE_SIDED);
         partner.messages.add(1);
         partner.bytes_sent.add(volume.sent & self.resolved().volume_mask);
         partner.bytes_received.add(volume.received & self.resolved().volume_mask);

@@ -32,7 +32,7 @@ struct Tables {
     sites: FxHashMap<SiteKey, &'static Site>,
     histograms: FxHashMap<RoutineId, &'static Histograms>,
     site_counters: Vec<&'static layout::SiteCounters>,
-    partners: FxHashMap<(u64, bool), &'static Partner>,
+    partners: FxHashMap<(u64, u64), &'static Partner>,
     waits: FxHashMap<(u64, u64), &'static Waiting>,
     named_waits: u32,
 }
@@ -209,11 +209,11 @@ impl ThreadState {
         self.types.get(self.recorder.mpi, datatype)
     }
 
-    pub fn partner(&self, world: u64, one_sided: bool) -> &'static Partner {
-        self.tables.borrow_mut().partners.entry((world, one_sided)).or_insert_with(|| {
+    pub fn partner(&self, world: u64, route: u64) -> &'static Partner {
+        self.tables.borrow_mut().partners.entry((world, route)).or_insert_with(|| {
             self.recorder.ledger.append(|partner: &Partner| {
                 partner.peer.set(world);
-                partner.one_sided.set(one_sided.into());
+                partner.route.set(route);
             })
         })
     }

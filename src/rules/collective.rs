@@ -7,7 +7,8 @@ use crate::abi::Shape;
 use crate::abi::arguments::{Datatype, Scope};
 use crate::abi::blocks::{Counts, CountsArgument};
 use crate::abi::constants::Constants;
-use crate::objects::requests::{COLLECTS, Pending, SENDS};
+use crate::objects::PERSISTENT_BLOCKS;
+use crate::objects::requests::{COLLECTS, Pending, SENDS, TO_NEIGHBOURS};
 use crate::record::{Call, Done, Rule, ThreadState, Volume};
 use crate::sync::Instance;
 use fpmpi_profile::ledger::layout::peer;
@@ -41,8 +42,8 @@ impl Context for Call<'_> {
         counts.datatype(self.mpi(), index)
     }
 
-    fn has_neighbour(&self, index: usize, outgoing: bool) -> Option<bool> {
-        self.comm().as_ref()?.has_neighbour(index, outgoing, self.mpi(), self.resolved().signature.handle)
+    fn neighbour(&self, index: usize, outgoing: bool) -> Option<u64> {
+        self.comm().as_ref()?.neighbour(index, outgoing, self.mpi(), self.resolved().signature.handle)
     }
 }
 
@@ -119,6 +120,9 @@ impl<P: Pattern> Rule for Collective<'_, P> {
             Some(root) if pattern.waits_for_root() && call.role(root) == Role::Leaf => call.resolved().peer,
             _ => peer::NONE,
         };
+        if done.succeeded() && call.resolved().site_id != 0 && !matches!(self.posting, Posting::Persistent(_)) {
+            pattern.blocks_sent(&call).for_each(|(neighbour, bytes)| call.book_block(neighbour, bytes));
+        }
         match self.posting {
             Posting::Blocking => {
                 done.book(volume);
@@ -130,7 +134,12 @@ impl<P: Pattern> Rule for Collective<'_, P> {
                 requests::begin(call, request, Pending { peer: root(), bytes, ..Pending::PLAIN });
             }
             Posting::Persistent(request) => {
-                let state = COLLECTS | volume.length.map_or(0, |_| SENDS);
+                let mut state = COLLECTS | volume.length.map_or(0, |_| SENDS);
+                let blocks: Vec<_> = pattern.blocks_sent(&call).collect();
+                if !blocks.is_empty() {
+                    state |= TO_NEIGHBOURS;
+                    PERSISTENT_BLOCKS.lock().insert(request.get(call.mpi(), 0), blocks);
+                }
                 let extra = [volume.received, 0];
                 requests::persist(
                     call,

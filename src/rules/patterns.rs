@@ -6,6 +6,7 @@ use crate::abi::arguments::{Buffer, Datatype};
 use crate::abi::blocks::{Counts, CountsArgument};
 use crate::abi::constants::Constants;
 use crate::record::Volume;
+use fpmpi_profile::ledger::layout::peer;
 
 /// What a rule may ask about the call.
 pub trait Context {
@@ -14,8 +15,8 @@ pub trait Context {
     fn size_of(&self, datatype: Datatype) -> u64;
     fn measure<'a>(&self, counts: CountsArgument<'a>) -> Counts<'a>;
     fn datatype_at(&self, counts: Counts<'_>, index: usize) -> Datatype;
-    /// Whether block `index` of a neighbourhood collective has a process at its other end; `None` past the last.
-    fn has_neighbour(&self, index: usize, outgoing: bool) -> Option<bool>;
+    /// The peer at the other end of block `index` of a neighbourhood collective; `None` past the last.
+    fn neighbour(&self, index: usize, outgoing: bool) -> Option<u64>;
 
     #[inline(always)]
     fn bytes(&self, data: Data) -> u64 {
@@ -125,6 +126,12 @@ impl Blocks<'_> {
 pub trait Pattern: Copy {
     /// `None` for a routine that moves no data.
     fn volume(self, context: &impl Context) -> Option<Volume>;
+
+    /// The peer and bytes of each block that a neighbourhood collective sends.
+    #[inline(always)]
+    fn blocks_sent(self, _context: &impl Context) -> impl Iterator<Item = (u64, u64)> {
+        std::iter::empty()
+    }
 
     /// Whether this rank cannot leave before all have entered. Asked only of the synchronizing routines.
     #[inline(always)]
@@ -336,13 +343,21 @@ impl Pattern for Scan {
 #[derive(Clone, Copy)]
 pub struct Neighbours<'a>(pub Blocks<'a>, pub Blocks<'a>);
 
+/// The index and peer of each block that has a process at its other end.
+fn neighbours(context: &impl Context, outgoing: bool) -> impl Iterator<Item = (usize, u64)> {
+    let blocks = (0..).map_while(move |index| Some((index, context.neighbour(index, outgoing)?)));
+    blocks.filter(|&(_, neighbour)| neighbour != peer::NONE)
+}
+
 impl Pattern for Neighbours<'_> {
     fn volume(self, context: &impl Context) -> Option<Volume> {
-        let present = |outgoing| {
-            let blocks = (0..).map_while(move |index| Some((index, context.has_neighbour(index, outgoing)?)));
-            blocks.filter_map(|(index, is_present)| is_present.then_some(index))
-        };
+        let present = |outgoing| neighbours(context, outgoing).map(|(index, _)| index);
         Some(Volume::sending(self.0.sum(context, present(true)), self.1.sum(context, present(false))))
+    }
+
+    fn blocks_sent(self, context: &impl Context) -> impl Iterator<Item = (u64, u64)> {
+        let bytes = self.0.bytes(context, neighbours(context, true).map(|(index, _)| index));
+        neighbours(context, true).map(|(_, neighbour)| neighbour).zip(bytes)
     }
 }
 
@@ -374,8 +389,8 @@ mod tests {
         fn datatype_at(&self, _: Counts<'_>, _: usize) -> Datatype {
             DOUBLE
         }
-        fn has_neighbour(&self, index: usize, outgoing: bool) -> Option<bool> {
-            (index < 3).then_some((index == 1) != outgoing)
+        fn neighbour(&self, index: usize, outgoing: bool) -> Option<u64> {
+            (index < 3).then_some(if (index == 1) == outgoing { peer::NONE } else { 10 + index as u64 })
         }
     }
 
@@ -415,5 +430,6 @@ mod tests {
     fn missing_neighbours_have_no_bytes() {
         let blocks = each(CountsArgument::of(&[1, 2, 4]), DOUBLE);
         assert_eq!(Neighbours(blocks, blocks).volume(&of_three(0)), Some(Volume::sending(40, 16)));
+        assert_eq!(Vec::from_iter(Neighbours(blocks, blocks).blocks_sent(&of_three(0))), [(10, 8), (12, 32)]);
     }
 }

@@ -5,8 +5,10 @@ use crate::abi::Handle;
 use crate::abi::arguments::{Handles, Requests, Scope};
 use crate::abi::status::{Room, Status};
 use crate::ledger::add_shared;
-use crate::objects::REQUESTS;
-use crate::objects::requests::{ARMED, ARRIVES, COLLECTS, FILLED, Pending, READ, REPLY, SENDS, TO_PARTNER};
+use crate::objects::requests::{
+    ARMED, ARRIVES, COLLECTS, FILLED, Pending, READ, REPLY, SENDS, TO_NEIGHBOURS, TO_PARTNER,
+};
+use crate::objects::{PERSISTENT_BLOCKS, REQUESTS};
 use crate::record::{Call, Counters, Done, Rule, ThreadState, Tracer, Volume};
 use fpmpi_profile::ledger::layout::peer;
 use fpmpi_profile::ledger::layout::request::{ACTIVE, PERSISTENT};
@@ -99,7 +101,14 @@ fn start_one(call: Call<'_>, handle: Handle) {
     counters.book(volume);
     if pending.has(TO_PARTNER) {
         call.book_started_send(pending);
+    } else if pending.has(TO_NEIGHBOURS) {
+        start_blocks(call, handle);
     }
+}
+
+#[cold]
+fn start_blocks(call: Call<'_>, handle: Handle) {
+    PERSISTENT_BLOCKS.lock().get(&handle).into_iter().flatten().for_each(|&(peer, bytes)| call.book_block(peer, bytes));
 }
 
 #[derive(Clone, Copy)]

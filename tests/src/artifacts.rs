@@ -36,6 +36,17 @@ pub fn command() -> &'static Path {
     &PATH
 }
 
+/// A debug build of libfpmpi.so as processors without assembly of their own get it.
+pub fn portable_library() -> &'static Path {
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
+        // With these targets, dependencies have the features that `cargo test --workspace` has just built them with.
+        let targets = ["build", "--workspace", "--lib", "--examples", "--features", "fpmpi/portable", "--target-dir"];
+        succeed(Command::new(env!("CARGO")).current_dir(root()).args(targets).arg(target_directory()));
+        target_directory().join("debug/libfpmpi.so")
+    });
+    &PATH
+}
+
 fn chosen(variable: &str) -> Option<PathBuf> {
     let path = env::var_os(variable).filter(|path| !path.is_empty())?;
     Some(root().join(&path).canonicalize().unwrap_or_else(|error| panic!("{variable}={path:?}: {error}")))

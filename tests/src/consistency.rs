@@ -7,7 +7,8 @@ use fpmpi_profile::bins::upper_edge;
 /// Checks that a profile's tables agree with each other.
 ///
 /// A rank that is stopped while it books a call has updated some tables and not others, so the tables of an unfinished
-/// job are held only to their own shape.
+/// job are held only to their own shape. Bounds that the merge enforces, such as waiting within time, are checked by
+/// [`assert_ledger_consistent`](crate::assert_ledger_consistent).
 pub fn assert_consistent(profile: &Profile) {
     check_ranks(profile);
     check_edges(profile);
@@ -66,11 +67,6 @@ fn check_ranks(profile: &Profile) {
     for rank in &profile.ranks {
         let seconds = [rank.wall_s, rank.mpi_s, rank.wait_s, rank.caused_wait_s, rank.caused_wait_estimated_s];
         assert!(seconds.iter().all(|&seconds| seconds >= 0.0), "negative time: {rank:?}");
-        assert!((0.0..=1.0).contains(&rank.mpi_share), "share of time in MPI: {rank:?}");
-        assert!(!profile.complete || at_most(rank.wait_s, rank.mpi_s), "more waiting than time in MPI: {rank:?}");
-    }
-    for row in profile.timeline.iter().flat_map(|timeline| &timeline.percent) {
-        assert!(row.iter().all(|&percent| percent <= 100), "timeline: {row:?}");
     }
 }
 
@@ -105,23 +101,6 @@ fn check_routine(name: &str, routine: &Routine) {
         "{name}: {binned} bytes in bins, {sent} sent, {received} received"
     );
 
-    assert!(
-        at_most(routine.wait_s.sum, routine.time_s.sum),
-        "{name}: waits {:?} of {:?}",
-        routine.wait_s,
-        routine.time_s
-    );
-    assert!(at_most(routine.wait_estimated_s, routine.wait_s.sum), "{name}: more is estimated than waited");
-    if let Some(sync) = routine.sync_s {
-        assert!(
-            0.0 <= sync.min && at_most(sync.sum, routine.time_s.sum),
-            "{name}: sync {sync:?} of {:?}",
-            routine.time_s
-        );
-    }
-    if let Some(successful) = routine.successful {
-        assert!(successful.sum <= routine.calls.sum, "{name}: more successes than calls");
-    }
     if let Some(latency) = &routine.latency {
         let timed: u64 = latency.buckets.iter().map(|bucket| bucket.calls).sum();
         assert_eq!(timed, routine.calls.sum, "{name}: calls in latency buckets");

@@ -81,6 +81,15 @@ pub mod ending {
     pub const STALL: u64 = 6;
 }
 
+/// Values of `Partner::route`: how data went to the peer.
+pub mod route {
+    pub const SEND: u64 = 0;
+    /// One-sided calls with the peer as their target.
+    pub const ONE_SIDED: u64 = 1;
+    /// Blocks of neighbourhood collectives.
+    pub const NEIGHBOUR: u64 = 2;
+}
+
 /// Bits of `Header::flags`.
 pub mod flag {
     /// The ranks agreed on `Header::job`. Without it, the id comes from the launcher's variables and may differ
@@ -289,8 +298,8 @@ words! {
     Partner = 7 {
         /// A world rank or `peer::OUTSIDE`.
         peer: Word,
-        /// 0 for point-to-point sends, 1 for one-sided calls with this peer as the target.
-        one_sided: Word,
+        /// One of [`route`].
+        route: Word,
         messages: Word,
         bytes_sent: Word,
         /// Fetched by one-sided calls.

@@ -181,11 +181,7 @@ impl Reader {
                 )?;
             }
             Waiting::KIND => records.waitings.push(widened(payload)),
-            Partner::KIND => {
-                let partner: Partner = widened(payload);
-                // Traffic of a sort that this version does not know would be taken for one that it does.
-                records.partners.extend(Some(partner).filter(|partner| partner.one_sided.get() <= 1));
-            }
+            Partner::KIND => records.partners.push(widened(payload)),
             Request::KIND => records.requests.push(widened(payload)),
             Communicator::KIND => {
                 let communicator: Communicator = widened(payload);

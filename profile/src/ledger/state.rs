@@ -1,6 +1,6 @@
 //! What a rank has done in all, and where it was when its ledger was read.
 
-use super::layout::{AWAITED, Thread, Word, peer, request};
+use super::layout::{AWAITED, Thread, Word, peer, request, route};
 use super::{Ledger, communicator_key};
 use crate::model::{AwaitedRequest, Call, Kind};
 
@@ -33,7 +33,7 @@ fn tag_in(word: &Word) -> Option<u32> {
 impl Ledger {
     pub fn totals(&self) -> Totals {
         let site_counters = || self.records.site_counters.values();
-        let sends = || self.records.partners.iter().filter(|partner| partner.one_sided.get() == 0);
+        let sends = || self.records.partners.iter().filter(|partner| partner.route.get() == route::SEND);
         Totals {
             wall_s: self.clock.wall_ns() as f64 / 1e9,
             mpi_s: self.clock.ns(total(site_counters().map(|counters| &counters.ticks))) as f64 / 1e9,
@@ -87,7 +87,7 @@ impl Ledger {
 
     /// The latest send to each partner.
     pub(crate) fn last_sends(&self) -> impl Iterator<Item = Call> {
-        self.records.partners.iter().filter(|partner| partner.one_sided.get() == 0).filter_map(|partner| {
+        self.records.partners.iter().filter(|partner| partner.route.get() == route::SEND).filter_map(|partner| {
             let counters = self.records.site_counters.get(&(partner.last_send.get() >> 32))?;
             Some(Call {
                 routine: self.routine(&counters.routine).name.clone(),

@@ -33,10 +33,7 @@ pub(super) fn header(bytes: &[u8]) -> Result<Header, Error> {
     let cut_short = || Error::CutShort { bytes: bytes.len() as u64, expected: used.max(size_of::<Header>() as u64) };
     let length = match word(offset_of!(Header, version)).ok_or_else(cut_short)? {
         1 => LAYOUT_1_HEADER_BYTES as u64,
-        VERSION => match word(offset_of!(Header, header_bytes)).ok_or_else(cut_short)? {
-            0 => size_of::<Header>() as u64,
-            length => length,
-        },
+        VERSION => word(offset_of!(Header, header_bytes)).ok_or_else(cut_short)?,
         version => return Err(Error::Version(version)),
     };
     let known = bytes.get(..length.min(size_of::<Header>() as u64) as usize).ok_or_else(cut_short)?;

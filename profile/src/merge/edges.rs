@@ -1,6 +1,7 @@
 //! Traffic between ranks, which coarsens to blocks of ranks when there is too much of it to list.
 
 use crate::ledger::Ledger;
+use crate::ledger::layout::route;
 use crate::model::{Edge, Locality, OneSidedEdge, Profile, Traffic};
 use crate::topology::Grid;
 use crate::words;
@@ -41,7 +42,8 @@ fn count(traffic: &mut Traffic, [messages, bytes]: [u64; 2]) {
 
 /// How many ranks this one sent to, and the greatest distance to one of them on the assumed grid.
 pub fn partners_and_distance(ledger: &Ledger) -> (u32, u32) {
-    let sends = ledger.records.partners.iter().filter(|sent| sent.one_sided.get() == 0 && sent.messages.get() > 0);
+    let sends =
+        ledger.records.partners.iter().filter(|sent| sent.route.get() == route::SEND && sent.messages.get() > 0);
     let mut peers: Vec<u32> = sends.filter_map(|partner| ledger.world_rank(&partner.peer)).collect();
     peers.sort_unstable();
     peers.dedup();
@@ -49,7 +51,7 @@ pub fn partners_and_distance(ledger: &Ledger) -> (u32, u32) {
     (peers.len() as u32, peers.iter().map(|&peer| grid.distance(ledger.facts.rank, peer)).max().unwrap_or(0))
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Edges {
     /// A power of two.
     block: u32,
@@ -57,24 +59,29 @@ pub struct Edges {
     sends: Vec<Link<[u64; 2]>>,
     /// Calls, bytes sent and bytes received.
     one_sided: Vec<Link<[u64; 3]>>,
+    /// Blocks of neighbourhood collectives, and their bytes.
+    neighbours: Vec<Link<[u64; 2]>>,
     outside_world: Traffic,
     outside_one_sided_calls: u64,
 }
 
 impl Edges {
     pub fn of(ledger: &Ledger) -> Self {
-        let (sends, one_sided, outside_world) = (Vec::new(), Vec::new(), Traffic::default());
-        let mut edges = Self { block: 1, sends, one_sided, outside_world, outside_one_sided_calls: 0 };
+        let mut edges = Self { block: 1, ..Self::default() };
         for partner in ledger.records.partners.iter().filter(|partner| partner.messages.get() > 0) {
             let (messages, sent) = (partner.messages.get(), partner.bytes_sent.get());
             let ends = ledger.world_rank(&partner.peer).map(|peer| (ledger.facts.rank, peer));
-            match (ends, partner.one_sided.get()) {
-                (Some(ends), 0) => edges.sends.push(Link { ends, counters: [messages, sent] }),
-                (Some(ends), _) => {
+            match (ends, partner.route.get()) {
+                (Some(ends), route::SEND) => edges.sends.push(Link { ends, counters: [messages, sent] }),
+                (Some(ends), route::NEIGHBOUR) => edges.neighbours.push(Link { ends, counters: [messages, sent] }),
+                (Some(ends), route::ONE_SIDED) => {
                     edges.one_sided.push(Link { ends, counters: [messages, sent, partner.bytes_received.get()] });
                 }
-                (None, 0) => count(&mut edges.outside_world, [messages, sent]),
-                (None, _) => edges.outside_one_sided_calls = edges.outside_one_sided_calls.saturating_add(messages),
+                (None, route::SEND) => count(&mut edges.outside_world, [messages, sent]),
+                (None, route::ONE_SIDED) => {
+                    edges.outside_one_sided_calls = edges.outside_one_sided_calls.saturating_add(messages);
+                }
+                _ => {}
             }
         }
         edges.coarsen();
@@ -89,6 +96,7 @@ impl Edges {
         self.block = self.block.max(other.block);
         self.sends.extend(other.sends);
         self.one_sided.extend(other.one_sided);
+        self.neighbours.extend(other.neighbours);
         count(&mut self.outside_world, [other.outside_world.messages, other.outside_world.bytes]);
         self.outside_one_sided_calls = self.outside_one_sided_calls.saturating_add(other.outside_one_sided_calls);
         self.coarsen();
@@ -98,7 +106,8 @@ impl Edges {
         loop {
             gather(&mut self.sends, self.block);
             gather(&mut self.one_sided, self.block);
-            if self.sends.len().max(self.one_sided.len()) <= MAX_EDGES {
+            gather(&mut self.neighbours, self.block);
+            if self.sends.len().max(self.one_sided.len()).max(self.neighbours.len()) <= MAX_EDGES {
                 return;
             }
             self.block *= 2;
@@ -107,7 +116,7 @@ impl Edges {
 
     #[cfg(feature = "synthetic")]
     pub fn shift(&mut self, moved: impl Fn(u32) -> u32) {
-        let sends = self.sends.iter_mut().map(|link| &mut link.ends);
+        let sends = self.sends.iter_mut().chain(&mut self.neighbours).map(|link| &mut link.ends);
         for ends in sends.chain(self.one_sided.iter_mut().map(|link| &mut link.ends)) {
             *ends = (moved(ends.0), moved(ends.1));
         }
@@ -130,9 +139,10 @@ impl Edges {
             let messages = words::counted(outside, "message");
             profile.notes.push(format!("The volumes leave out {messages} to processes outside this MPI_COMM_WORLD."));
         }
-        profile.edges = (self.sends.into_iter())
-            .map(|Link { ends: (from, to), counters: [messages, bytes] }| Edge { from, to, messages, bytes })
-            .collect();
+        let edge =
+            |Link { ends: (from, to), counters: [messages, bytes] }: Link<[u64; 2]>| Edge { from, to, messages, bytes };
+        profile.edges = self.sends.into_iter().map(edge).collect();
+        profile.neighbour_edges = self.neighbours.into_iter().map(edge).collect();
         profile.one_sided_edges = (self.one_sided.into_iter())
             .map(|Link { ends: (from, to), counters: [calls, bytes_sent, bytes_received] }| OneSidedEdge {
                 from,

@@ -55,6 +55,9 @@ model! {
         /// One-sided calls, from origin to target, in blocks of `edge_block`.
         #[serde(default)]
         pub one_sided_edges: Vec<OneSidedEdge>,
+        /// The blocks that neighbourhood collectives sent to each neighbour, in blocks of `edge_block` ranks.
+        #[serde(default)]
+        pub neighbour_edges: Vec<Edge>,
         /// Where the point-to-point sends went.
         #[serde(default)]
         pub locality: Locality,

@@ -4,7 +4,7 @@ use crate::bins::{LATENCY_BUCKETS, bin_of, latency_bucket};
 use crate::ledger::Ledger;
 use crate::ledger::layout::{
     self, Fact, Header, Histograms, Instant, Partner, PhaseRow, Process, Record, Request, SiteCounters, Thread,
-    Waiting, ending, flag, peer, record_word, request,
+    Waiting, ending, flag, peer, record_word, request, route,
 };
 use crate::merge::Partial;
 use crate::model::Kind;
@@ -256,7 +256,7 @@ impl Builder {
         if let Some(to) = calls.to {
             self.record(|partner: &Partner| {
                 partner.peer.set(to.into());
-                partner.one_sided.set((kind == Kind::OneSided).into());
+                partner.route.set(if kind == Kind::OneSided { route::ONE_SIDED } else { route::SEND });
                 partner.messages.set(calls.count);
                 partner.last_send.set(id << 32 | u64::from(calls.tag));
                 partner.bytes_sent.set(calls.count * calls.sent);

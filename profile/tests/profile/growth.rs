@@ -60,7 +60,7 @@ impl Parts {
 fn words_records_and_facts_of_a_later_version_change_nothing() {
     let mut ledger = varied(0);
     ledger.record(|partner: &Partner| {
-        partner.one_sided.set(99);
+        partner.route.set(99);
         partner.messages.set(5);
     });
     let mut parts = Parts::of(ledger);

@@ -1,12 +1,16 @@
 //! The `fpmpi` command with real jobs: running, installing, naming call sites, recovering and watching.
 
+mod containers;
 mod endings;
 mod hangs;
 mod hosts;
 mod install;
 mod kills;
 mod ledgers;
+mod quota;
 mod run;
+mod sanitizers;
+mod signals;
 mod sites;
 mod top;
 mod wheel;

@@ -43,13 +43,20 @@ each_mpi! {
         assert!(run.text().contains("failed on rank 0") && run.ledgers().is_empty());
     }
 
-    fn a_panic_on_some_ranks_leaves_no_other_waiting(mpi) {
-        for method in ["batch", "barrier"] {
-            // Rank 1 records nothing, and so never panics.
-            let job = mpi.script(3, "on 1 pcontrol 0 repeat 2000 allreduce say done").env("FPMPI_SYNC_METHOD", method);
-            let run = job.env("FPMPI_PROF_DEBUG", "panic").compare();
-            assert!(run.status.success() && run.warnings().len() == run.stderr.lines().count(), "{run}");
-            assert!((1..=3).contains(&run.warnings().len()), "{run}");
+    fn a_panic_on_one_rank_leaves_no_other_waiting_and_costs_them_no_count(mpi) {
+        for (method, rank) in [("batch", 0), ("barrier", 1)] {
+            let steps = "repeat 2000 allreduce say done";
+            let setting = |of| if of == rank { "panic" } else { "no" };
+            let first = mpi.script(1, steps).env("FPMPI_SYNC_METHOD", method).rank_env("FPMPI_PROF_DEBUG", setting(0));
+            let job = (1..3).fold(first, |job, of| {
+                job.and(mpi.compile("script.c"), 1).args(steps.split(' ')).rank_env("FPMPI_PROF_DEBUG", setting(of))
+            });
+            let run = job.compare();
+            assert!(run.status.success() && run.stderr == format!("{}\n", run.only_warning()), "{run}");
+            let profile = run.profile();
+            let calls = profile.routine("MPI_Allreduce").calls;
+            assert_eq!((calls.sum, calls.max, calls.min, calls.min_rank), (4000, 2000, 0, rank));
+            assert!(profile.notes.concat().contains(&format!("failed on rank {rank}")), "{:?}", profile.notes);
         }
     }
 }

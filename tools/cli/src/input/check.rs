@@ -73,6 +73,7 @@ fn totals(profile: &Profile) -> Result<()> {
     fit("latency", routines().flat_map(|row| &row.latency).flat_map(|all| &all.buckets).map(|bucket| bucket.calls))?;
     fit("sites", profile.sites.iter().flat_map(|site| [site.calls.sum, site.bytes_sent, site.bytes_received]))?;
     fit("edges", profile.edges.iter().flat_map(|edge| [edge.messages, edge.bytes]))?;
+    fit("neighbour_edges", profile.neighbour_edges.iter().flat_map(|edge| [edge.messages, edge.bytes]))?;
     fit("one_sided_edges", profile.one_sided_edges.iter().flat_map(|e| [e.calls, e.bytes_sent, e.bytes_received]))?;
     let Locality { within_nodes, between_nodes, outside_world, unknown, .. } = profile.locality;
     fit("locality", [within_nodes, between_nodes, outside_world, unknown].iter().flat_map(|t| [t.messages, t.bytes]))
@@ -155,7 +156,9 @@ impl World {
     fn edges(&self, profile: &Profile) -> Result<()> {
         ensure!(profile.edge_block > 0, "edge_block is 0");
         let one_sided = profile.one_sided_edges.iter().map(|edge| (edge.from, edge.to));
-        for (from, to) in profile.edges.iter().map(|edge| (edge.from, edge.to)).chain(one_sided) {
+        for (from, to) in
+            profile.edges.iter().chain(&profile.neighbour_edges).map(|edge| (edge.from, edge.to)).chain(one_sided)
+        {
             ensure!(from.max(to) < self.size, "there is an edge from {from} to {to}, but job.ranks is {}", self.size);
         }
         if let Some(pair) =

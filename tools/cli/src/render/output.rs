@@ -78,6 +78,7 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
         return fs::write(path, bytes);
     };
     draft.as_file_mut().write_all(bytes)?;
-    draft.persist(path)?;
-    Ok(())
+    let (file, temporary) = draft.into_parts();
+    fpmpi_profile::store::sync_and_close(file)?;
+    Ok(temporary.persist(path)?)
 }

@@ -76,7 +76,7 @@ impl Reading {
 }
 
 /// By process id and start time.
-type Readings = HashMap<(u32, u64), Reading>;
+type Readings = HashMap<(u64, u32, u64), Reading>;
 
 pub struct Watcher {
     stall: Duration,
@@ -132,7 +132,7 @@ impl Watcher {
             messages: totals.messages,
             bytes_sent: totals.bytes_sent,
         };
-        let process = (facts.pid, facts.process_start);
+        let process = (facts.pid_namespace, facts.pid, facts.process_start);
         self.readings.insert(process, reading);
         RankState {
             rank: facts.rank,
