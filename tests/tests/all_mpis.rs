@@ -107,3 +107,25 @@ matrix! {
     use_mpi [openmpi5 mpich5 mvapich intel] |mpi| fortran(mpi, UseMpi);
     use_mpi_f08 [openmpi5 mpich5 mvapich] |mpi| fortran(mpi, UseMpiF08);
 }
+
+/// To Open MPI the two loopback addresses are other nodes. It listens on every interface, so it gets a network of its own.
+#[test]
+#[ignore = "needs tools/all-mpis"]
+fn open_mpi_5_starts_other_nodes_whatever_the_settings_hold() {
+    let prefix = Path::new(&env::var_os("FPMPI_TEST_MPIS").expect("tools/all-mpis sets it")).join("openmpi505");
+    let mut mpi = Mpi::new("openmpi505", Family::OpenMpi, |tool| prefix.join("bin").join(tool));
+    mpi.env.extend([("OMPI_CC", "gcc"), ("OMPI_MCA_btl", "self,tcp")].map(|(name, value)| (name.into(), value.into())));
+    mpi.env.retain(|(name, _)| !name.ends_with("if_include"));
+    let network =
+        r#"ip link set lo up && ip link add net0 up type bridge && ip address add 192.0.2.1/24 dev net0 && exec "$@""#;
+    for name in ["plain.txt", "n=2.txt", "two words.txt"] {
+        let job = mpi.job(mpi.compile("ring.c"), 2).unprofiled().launcher_args(["--host", "127.0.0.2,127.0.0.3"]);
+        let cache = job.scratch().temporary().join("cache");
+        let job = job.env("PRTE_MCA_plm_ssh_agent", fpmpi_tests::root().join("c_tests/jobs/remote-shell"));
+        let job =
+            job.env("XDG_CACHE_HOME", cache).prefix(["unshare", "--map-root-user", "--net", "sh", "-c", network, "sh"]);
+        let run = job.prefix([fpmpi_tests::command()]).prefix(["run", "-o", name, "--"]).run_with_warnings();
+        let profile = fpmpi_tests::read_profile(run.path(name).with_extension("json"));
+        assert_eq!((profile.complete, profile.routines["MPI_Sendrecv"].calls.sum), (true, 2));
+    }
+}

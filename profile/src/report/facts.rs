@@ -29,6 +29,7 @@ pub fn facts(profile: &Profile) -> Vec<Fact> {
         plain("Sends", sends(profile)),
         plain("Busiest", communicator(profile)),
         plain("Topology", topology(profile)),
+        plain("Placement", super::placement::large_gain(profile)),
     ];
     facts.into_iter().flatten().collect()
 }

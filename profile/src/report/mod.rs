@@ -7,6 +7,7 @@ pub mod calls;
 pub mod facts;
 pub mod figures;
 pub mod paths;
+pub mod placement;
 pub mod ranks;
 pub mod regions;
 pub mod sheets;

@@ -9,6 +9,7 @@ mod hangs;
 mod latency;
 mod log;
 mod merge;
+mod placement;
 mod reader;
 mod report;
 mod samples;

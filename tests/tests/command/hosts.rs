@@ -43,12 +43,17 @@ impl Cluster {
 
     /// Two ranks on each host, launched from the first.
     fn job(&self, mpi: &Mpi, program: &str) -> Job {
-        let shell = root().join("c_tests/jobs/remote-shell").display().to_string();
         let slots = self.hosts.clone().map(|host| host + ":2").join(",");
+        self.job_on(mpi, program, [if mpi.family == Family::OpenMpi { "--host" } else { "-hosts" }, &slots])
+    }
+
+    /// Eight ranks, on the hosts that an option of the launcher names.
+    fn job_on(&self, mpi: &Mpi, program: &str, [option, hosts]: [&str; 2]) -> Job {
+        let shell = root().join("c_tests/jobs/remote-shell").display().to_string();
         let mut mpi = mpi.clone();
         mpi.launcher_args = match mpi.family {
-            Family::OpenMpi => vec!["--bind-to", "none", "--host", &slots, "--mca", "plm_rsh_agent", &shell],
-            Family::Mpich => vec!["-launcher", "ssh", "-launcher-exec", &shell, "-iface", "net0", "-hosts", &slots],
+            Family::OpenMpi => vec!["--bind-to", "none", option, hosts, "--mca", "plm_rsh_agent", &shell],
+            Family::Mpich => vec!["-launcher", "ssh", "-launcher-exec", &shell, "-iface", "net0", option, hosts],
         }
         .into_iter()
         .map(String::from)
@@ -74,6 +79,40 @@ fn sixty_four_ranks() {
     for mpi in &[Mpi::openmpi(), Mpi::mpich()] {
         let job = mpi.job(mpi.compile("ring.c"), 64).arg(ROUNDS.to_string());
         assert_ring(&under_run(job).run_with_warnings().profile(), 64);
+    }
+}
+
+/// Rank r sends most to the rank three further on, and rank order puts no such two on one host.
+#[test]
+#[ignore = "needs root"]
+fn a_rerun_in_the_placed_order_has_the_predicted_bytes_between_nodes() {
+    let exchange = |from: u32, to: u32, bytes: u32| format!("on {from} send {to} {bytes} on {to} recv {from} ");
+    let heavy = (0..8).map(|rank| exchange(rank, (rank + 3) % 8, 10_000 + 1000 * (rank % 2)));
+    let steps: String = heavy.chain((0..7).map(|rank| exchange(rank, rank + 1, 100))).collect();
+    for (mpi, format) in [(Mpi::openmpi(), "openmpi"), (Mpi::mpich(), "hydra")] {
+        let cluster = Cluster::new();
+        let script = mpi.compile("script.c").display().to_string();
+        let profiled = |job: Job| {
+            let mut running = under_run(job.args(steps.split_whitespace())).start();
+            let report = running.scratch().work().join("fpmpi_profile.txt");
+            wait_until("the profile is written", || report.exists() || running.has_ended());
+            // The job may hang at the end of MPI_Finalize, as in the test below.
+            running.signal(Signal::TERM);
+            running.wait()
+        };
+        let first = profiled(cluster.job(&mpi, &script));
+        assert_eq!(first.profile().locality.between_nodes.bytes, 84_300);
+        let order = first.path("order").display().to_string();
+        let place = crate::fpmpi(&first.scratch, &["place", "--format", format, "-o", &order]).run();
+        crate::assert_holds(&Vec::from_iter(place.stderr.split_whitespace()).join(" "), "(40,700 bytes)");
+
+        let rerun = match mpi.family {
+            Family::OpenMpi => cluster.job(&mpi, &script).launcher_args(["--rankfile", &order]),
+            Family::Mpich => cluster.job_on(&mpi, &script, ["-f", &order]),
+        };
+        let second = profiled(rerun);
+        let locality = second.profile().locality;
+        assert_eq!((locality.nodes, locality.between_nodes.bytes), (4, 40_700), "{second}");
     }
 }
 

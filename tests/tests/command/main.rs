@@ -7,6 +7,7 @@ mod hosts;
 mod install;
 mod kills;
 mod ledgers;
+mod place;
 mod quota;
 mod run;
 mod sanitizers;

@@ -8,6 +8,7 @@ mod install;
 mod jobs;
 mod ledgers;
 mod message;
+mod place;
 mod recover;
 mod render;
 mod run;
@@ -36,6 +37,8 @@ enum Action {
     Diff(compare::DiffArgs),
     /// Compare profiles of different rank counts
     Scaling(compare::ScalingArgs),
+    /// Find an order of ranks that keeps more traffic inside nodes
+    Place(place::PlaceArgs),
     /// Watch the ranks of running jobs on this node
     Top(top::TopArgs),
     /// Make a profile of a job that was killed, aborted or hangs
@@ -59,6 +62,7 @@ fn main() -> ExitCode {
         Action::Report(args) => render::report(args),
         Action::Diff(args) => compare::diff(args),
         Action::Scaling(args) => compare::scaling(args),
+        Action::Place(args) => place::place(args),
         Action::Top(args) => top::top(args),
         Action::Recover(args) => recover::recover(args),
         Action::Jobs(args) => jobs::jobs(args),

@@ -15,7 +15,7 @@ pub struct Destination {
 }
 
 impl Destination {
-    fn file(&self) -> Option<&Path> {
+    pub fn file(&self) -> Option<&Path> {
         self.output.as_deref().filter(|path| *path != Path::new("-"))
     }
 

@@ -91,6 +91,9 @@ fn chapter(profile: &Profile, chapter: Chapter, title: &str) -> Option<Markup> {
     let under_heading = tables.first().map(|&(first, _)| first).filter(|&first| charts.is_none() && first == title);
     (charts.is_some() || !tables.is_empty()).then(|| {
         html! {
+            @if let Some(gain) = (chapter == Chapter::Partners).then(|| model::placement::large_gain(profile)).flatten() {
+                p.card { (gain) }
+            }
             @if let Some(charts) = charts { (charts) }
             @for (own_title, rows) in &tables {
                 div.subject data-title=(own_title) {

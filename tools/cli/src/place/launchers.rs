@@ -1,0 +1,116 @@
+//! The files by which launchers take an order of ranks.
+
+use anyhow::{Result, ensure};
+use fpmpi_profile::model::Profile;
+use fpmpi_profile::placement::Placement;
+use fpmpi_profile::report::placement as report;
+use fpmpi_profile::words;
+use std::collections::HashSet;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Launcher {
+    /// A rankfile for Open MPI's mpirun
+    Openmpi,
+    /// A host for each rank, for the mpiexec of MPICH, MVAPICH and Intel MPI
+    Hydra,
+    /// A host for each rank, for srun
+    Slurm,
+    /// MPICH_RANK_ORDER, for Cray MPICH
+    Cray,
+}
+
+/// The nodes of a placement.
+pub struct Nodes<'a> {
+    pub profile: &'a Profile,
+    pub placement: &'a Placement,
+    /// The value of `--hosts`.
+    pub chosen: Option<&'a str>,
+}
+
+impl Nodes<'_> {
+    /// A name for each. A name may be repeated in the list, as in `$PBS_NODEFILE`.
+    fn names(&self) -> Result<Vec<&str>> {
+        let mut names: Vec<_> = match self.chosen {
+            Some(list) => list.split(|mark: char| mark == ',' || mark == '\u{feff}' || mark.is_whitespace()).collect(),
+            None => self.profile.ranks.iter().map(|rank| rank.host.as_str()).collect(),
+        };
+        let mut seen = HashSet::new();
+        names.retain(|name| !name.is_empty() && seen.insert(*name));
+        // Anything else would be syntax to a launcher.
+        for name in &names {
+            ensure!(
+                name.chars().all(|mark| mark.is_ascii_alphanumeric() || "-._".contains(mark)),
+                "\"{}\" is not the name of one host; give --hosts plain names, as `scontrol show hostnames` prints them",
+                words::safe(name)
+            );
+        }
+        let needed = self.placement.node_sizes.len();
+        ensure!(
+            names.len() >= needed,
+            "the order needs {}, but {} {}; list the next run's nodes with --hosts",
+            words::counted(needed as u64, "node"),
+            if self.chosen.is_some() { "--hosts names" } else { "the job ran on" },
+            names.len()
+        );
+        names.truncate(needed);
+        Ok(names)
+    }
+}
+
+impl Launcher {
+    pub fn file(self, nodes: &Nodes, cores_per_rank: u32) -> Result<String> {
+        let Placement { nodes: node_of_rank, node_sizes, .. } = nodes.placement;
+        let node_of_rank = node_of_rank.iter().map(|&node| node as usize);
+        Ok(match self {
+            Self::Openmpi => {
+                let names = nodes.chosen.map(|_| nodes.names()).transpose()?;
+                let mut used_cores = vec![0u64; node_sizes.len()];
+                let line = |(rank, node): (usize, usize)| {
+                    let host = names.as_ref().map_or(format!("+n{node}"), |names| names[node].into());
+                    let first = used_cores[node];
+                    used_cores[node] += u64::from(cores_per_rank);
+                    let last = if cores_per_rank > 1 { format!("-{}", used_cores[node] - 1) } else { String::new() };
+                    format!("rank {rank}={host} slot={first}{last}\n")
+                };
+                node_of_rank.enumerate().map(line).collect()
+            }
+            Self::Hydra | Self::Slurm => {
+                let names = nodes.names()?;
+                node_of_rank.flat_map(|node| [names[node], "\n"]).collect()
+            }
+            Self::Cray => {
+                let mut ranks = vec![Vec::new(); node_sizes.len()];
+                node_of_rank.enumerate().for_each(|(rank, node)| ranks[node].push(rank.to_string()));
+                let lines: String = ranks.iter().map(|ranks| ranks.join(",") + "\n").collect();
+                format!("# The ranks of each node, for {}\n{lines}", report::nodes(nodes.placement))
+            }
+        })
+    }
+
+    /// How to run with the file.
+    pub fn usage(self, nodes: &Nodes, file: &str) -> Vec<String> {
+        let (ranks, quoted) = (nodes.placement.nodes.len(), words::command(&[file.into()]));
+        let commands = match self {
+            Self::Openmpi => vec![
+                format!("mpirun --rankfile {quoted} -n {ranks} ./app               # Open MPI 4"),
+                format!("mpirun --map-by rankfile:file={quoted} -n {ranks} ./app   # Open MPI 5"),
+            ],
+            Self::Hydra => vec![format!("mpiexec -f {quoted} -n {ranks} ./app")],
+            Self::Slurm => vec![format!("SLURM_HOSTFILE={quoted} srun --distribution=arbitrary -n {ranks} ./app")],
+            Self::Cray => {
+                let settings = format!("MPICH_RANK_REORDER_METHOD=3 MPICH_RANK_REORDER_FILE={quoted}");
+                let most = nodes.placement.node_sizes.iter().max().unwrap_or(&1);
+                vec![format!("{settings} srun -n {ranks} --ntasks-per-node={most} ./app")]
+            }
+        };
+        let caveat = match self {
+            Self::Hydra | Self::Slurm if nodes.chosen.is_none() => {
+                Some("The file names the nodes that the job ran on. For others, give --hosts.".into())
+            }
+            Self::Openmpi => Some("The file binds each rank to cores of its own; see --cores-per-rank.".into()),
+            _ => None,
+        };
+        let commands = commands.into_iter().map(|command| format!("  {command}"));
+        ["To run in this order:".into()].into_iter().chain(commands).chain(caveat).collect()
+    }
+}
