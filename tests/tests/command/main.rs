@@ -13,6 +13,7 @@ mod run;
 mod sanitizers;
 mod signals;
 mod sites;
+mod time_limit;
 mod top;
 mod wheel;
 
