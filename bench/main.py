@@ -10,6 +10,7 @@ from pathlib import Path
 import accuracy
 import applications
 import calls
+import diagnosis
 from jobs import LAUNCH_OPTIONS, Bench, Failure
 
 PARTS: dict[str, Callable[[Bench], None]] = {
@@ -24,10 +25,13 @@ PARTS: dict[str, Callable[[Bench], None]] = {
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} or all; calls by default")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}, diagnosis or all; calls by default")
     parser.add_argument("--mpi", choices=list(LAUNCH_OPTIONS), action="append", help="only this MPI")
     parser.add_argument("--runs", type=int, default=3, help="the runs that each median is over (3)")
     parser.add_argument("--library", type=Path, required=True, help="the build of fpmpi to measure")
+    parser.add_argument("--jobs", type=int, default=200, help="diagnosis: how many jobs to make (200)")
+    parser.add_argument("--seed", type=int, default=0, help="diagnosis: the seed of the first job (0)")
+    parser.add_argument("--keep", type=Path, help="diagnosis: keep the profiles in this directory, and reuse them")
     parser.add_argument(
         "--peer",
         action="append",
@@ -36,19 +40,30 @@ def parse_arguments() -> argparse.Namespace:
         help="another profiler to preload; {mpi} in its path stands for openmpi or mpich",
     )
     arguments = parser.parse_args()
-    for part in set(arguments.parts) - {*PARTS, "all"}:
+    for part in set(arguments.parts) - {*PARTS, "diagnosis", "all"}:
         parser.error(f"there is no part called {part!r}")
-    if arguments.runs < 1:
-        parser.error("--runs must be at least 1")
+    if min(arguments.runs, arguments.jobs) < 1:
+        parser.error("--runs and --jobs must be at least 1")
     for peer in arguments.peer:
         if "=" not in peer:
             parser.error(f"--peer {peer!r} is not NAME=LIBRARY")
     return arguments
 
 
+def study_diagnosis(arguments: argparse.Namespace) -> None:
+    """Its jobs are spread over the MPIs, and it needs the command that was built beside the library."""
+    mpis, library = arguments.mpi or list(LAUNCH_OPTIONS), arguments.library.resolve()
+    with tempfile.TemporaryDirectory(prefix="fpmpi-bench-") as temporary:
+        directory = (arguments.keep or Path(temporary)).resolve()
+        directory.mkdir(parents=True, exist_ok=True)
+        seeds = range(arguments.seed, arguments.seed + arguments.jobs)
+        bench = Bench(mpis[0], directory, library, {}, arguments.runs)
+        diagnosis.diagnosis(diagnosis.Study(bench, library.with_name("fpmpi"), mpis, seeds))
+
+
 def main() -> None:
     arguments = parse_arguments()
-    parts = list(PARTS) if "all" in arguments.parts else arguments.parts or ["calls"]
+    parts = [*PARTS, "diagnosis"] if "all" in arguments.parts else arguments.parts or ["calls"]
     for mpi in arguments.mpi or LAUNCH_OPTIONS:
         named = (peer.split("=", 1) for peer in arguments.peer)
         peers = {name: Path(os.path.expanduser(path.replace("{mpi}", mpi))).resolve() for name, path in named}
@@ -56,8 +71,10 @@ def main() -> None:
             if not library.is_file():
                 raise Failure(f"there is no library {library}")
         with tempfile.TemporaryDirectory(prefix="fpmpi-bench-") as directory:
-            for part in parts:
+            for part in filter(PARTS.__contains__, parts):
                 PARTS[part](Bench(mpi, Path(directory), arguments.library.resolve(), peers, arguments.runs))
+    if "diagnosis" in parts:
+        study_diagnosis(arguments)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,34 @@
 /* Programs with one fault of performance each. A comment marks the line that the finding must name.
  *
- * Work is sleep, so a rank takes as long on a loaded machine as on an idle one. Faults that cost
- * processor time go on for a fixed time, not for a fixed count. */
+ * The work that all ranks share is sleep, and the rest goes by the thread's processor time, so that a loaded machine
+ * adds only queueing. Faults in the calls themselves go on for a fixed time, not for a fixed count. */
+#define _GNU_SOURCE
 #include "check.h"
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
 
-enum { STEPS = 5, BUSY_MS = 500 };
+enum { STEPS = 6, BUSY_MS = 500 };
 
-static void sum_after(long work_ms)
+static double processor_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+}
+
+__attribute__((noinline)) static void refine(long ms)
+{
+    for (double end = processor_ms() + ms; processor_ms() < end;)
+        for (volatile int turn = 0; turn < 100000; turn++) {
+        }
+}
+
+static void sum_after(long asleep_ms, long computing_ms)
 {
     double value = 1, sum;
-    sleep_ms(work_ms);
+    sleep_ms(asleep_ms);
+    refine(computing_ms);
     MPI_Allreduce(&value, &sum, 1, MPI_DOUBLE, MPI_SUM, WORLD); /* line: sum */
     CHECK(sum == size_of(WORLD));
 }
@@ -17,43 +36,118 @@ static void sum_after(long work_ms)
 static void balanced(void)
 {
     for (int step = 0; step < 3; step++)
-        sum_after(400);
+        sum_after(300, 0);
 }
 
 static void load_imbalance(void)
 {
     for (int step = 0; step < STEPS; step++)
-        sum_after(40 * (rank_in(WORLD) + 1));
+        sum_after(0, 10 * rank_in(WORLD));
 }
 
 static void taking_turns(void)
 {
-    for (int step = 0; step < size_of(WORLD); step++)
-        sum_after(rank_in(WORLD) == step ? 200 : 20);
+    for (int step = 0; step < STEPS; step++)
+        sum_after(rank_in(WORLD) == step % 2 ? 100 : 10, 0);
 }
 
+/* Rank 0 does what the other does, but more of it. */
 static void slow_rank(void)
 {
     for (int step = 0; step < STEPS; step++)
-        sum_after(rank_in(WORLD) == 2 ? 160 : 50);
+        sum_after(0, rank_in(WORLD) == 0 ? 50 : 5);
 }
 
 /* Ranks 2 and 3 are to run on a node of their own. */
 static void slow_node(void)
 {
     for (int step = 0; step < STEPS; step++)
-        sum_after(rank_in(WORLD) >= 2 ? 180 : 50);
+        sum_after(0, rank_in(WORLD) >= 2 ? 40 : 0);
 }
 
-static void late_sender(void)
+static void stall(void)
+{
+    for (int step = 0; step < 20; step++)
+        sum_after(rank_in(WORLD) == 1 && step == 10 ? 420 : 20, 0);
+}
+
+static void bind_to_one_core(void)
+{
+    cpu_set_t cores;
+    int core = sched_getcpu();
+    MPI_Bcast(&core, 1, MPI_INT, 0, WORLD);
+    CPU_ZERO(&cores);
+    CPU_SET(core, &cores);
+    CHECK(sched_setaffinity(0, sizeof cores, &cores) == 0);
+}
+
+static void ranks_on_one_core(void)
+{
+    bind_to_one_core();
+    for (int step = 0; step < 2; step++)
+        sum_after(0, 60);
+}
+
+static void *refine_and_stay(void *barrier)
+{
+    refine(120);
+    pthread_barrier_wait(barrier);
+    pause();
+    return NULL;
+}
+
+/* The threads outlive the work, as OpenMP's do. */
+static void threads_on_one_core(void)
+{
+    static pthread_barrier_t done;
+    pthread_t thread;
+    bind_to_one_core();
+    pthread_barrier_init(&done, NULL, 4);
+    for (int helper = 0; helper < 3; helper++)
+        CHECK(pthread_create(&thread, NULL, refine_and_stay, &done) == 0);
+    refine(120);
+    pthread_barrier_wait(&done);
+    sum_after(0, 0);
+}
+
+/* Only the neighbours of rank 3 wait for it. The others wait for theirs. */
+static void blocked_in_a_halo(void)
+{
+    int rank = rank_in(WORLD), got;
+    int left = rank > 0 ? rank - 1 : MPI_PROC_NULL, right = rank < size_of(WORLD) - 1 ? rank + 1 : MPI_PROC_NULL;
+    for (int step = 0; step < 20; step++) {
+        sleep_ms(rank == 3 ? 45 : 5);
+        MPI_Sendrecv(&step, 1, MPI_INT, left, 0, &got, 1, MPI_INT, right, 0, WORLD, MPI_STATUS_IGNORE); /* line: halo */
+        MPI_Sendrecv(&step, 1, MPI_INT, right, 1, &got, 1, MPI_INT, left, 1, WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
+static void two_roles(void)
 {
     for (int step = 0; step < STEPS; step++) {
         int got;
-        sleep_ms(rank_in(WORLD) == 1 ? 160 : 50);
-        if (rank_in(WORLD) == 1)
+        if (rank_in(WORLD) == 1) {
+            refine(50);
             MPI_Send(&step, 1, MPI_INT, 0, 0, WORLD);
-        else
+        } else {
+            refine(5);
             MPI_Recv(&got, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, MPI_STATUS_IGNORE); /* line: receive */
+        }
+    }
+}
+
+static void idle_master(void)
+{
+    int task = 0;
+    MPI_Status status;
+    for (int step = 0; rank_in(WORLD) > 0 && step < STEPS; step++) {
+        sleep_ms(100);
+        MPI_Sendrecv_replace(&task, 1, MPI_INT, 0, 0, 0, 0, WORLD, &status);
+    }
+    for (; rank_in(WORLD) == 0 && task < STEPS * (size_of(WORLD) - 1); task++) {
+        int result;
+        MPI_Recv(&result, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, &status);
+        MPI_Send(&task, 1, MPI_INT, status.MPI_SOURCE, 0, WORLD);
     }
 }
 
@@ -62,9 +156,9 @@ static void serial_root(void)
     for (int step = 0; step < STEPS; step++) {
         int input = step;
         if (rank_in(WORLD) == 1)
-            sleep_ms(110);
+            refine(50);
         MPI_Bcast(&input, 1, MPI_INT, 1, WORLD); /* line: broadcast */
-        sum_after(40);
+        sum_after(10, 0);
     }
 }
 
@@ -103,6 +197,16 @@ static void tiny_messages(void)
     }
 }
 
+static void large_transfers(void)
+{
+    enum { SIZE = 4 << 20 };
+    char *out = allocate(SIZE, 1), *in = allocate(SIZE, 1);
+    for (double began = MPI_Wtime(); within_busy_time(began);)
+        MPI_Sendrecv(out, SIZE, MPI_BYTE, 0, 0, in, SIZE, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE); /* line: large */
+    free(out);
+    free(in);
+}
+
 static void many_communicators(void)
 {
     for (double began = MPI_Wtime(); within_busy_time(began);) {
@@ -133,9 +237,12 @@ static void file_io(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        SCENARIO(balanced),      SCENARIO(load_imbalance),     SCENARIO(taking_turns), SCENARIO(slow_rank),
-        SCENARIO(slow_node),     SCENARIO(late_sender),        SCENARIO(serial_root),  SCENARIO(heavy_polling),
-        SCENARIO(tiny_messages), SCENARIO(many_communicators), SCENARIO(file_io),
+        SCENARIO(balanced),            SCENARIO(load_imbalance),      SCENARIO(taking_turns),
+        SCENARIO(slow_rank),           SCENARIO(slow_node),           SCENARIO(stall),
+        SCENARIO(ranks_on_one_core),   SCENARIO(threads_on_one_core), SCENARIO(blocked_in_a_halo),
+        SCENARIO(two_roles),           SCENARIO(idle_master),         SCENARIO(serial_root),
+        SCENARIO(heavy_polling),       SCENARIO(tiny_messages),       SCENARIO(large_transfers),
+        SCENARIO(many_communicators),  SCENARIO(file_io),
     };
     return run_scenario(argc, argv, scenarios, COUNT_OF(scenarios));
 }

@@ -1,6 +1,8 @@
 //! Each planted fault of performance is the first finding, with its rank and line.
+//!
+//! On a loaded machine the ranks truly lack cores as well, so that finding is passed over unless it was planted.
 
-use fpmpi_tests::model::{Finding, FindingKind};
+use fpmpi_tests::model::{Finding, FindingKind, OmissionKind};
 use fpmpi_tests::{Job, Mpi, Profile, command, each_mpi, read_profile, root};
 use std::fs;
 
@@ -14,7 +16,18 @@ fn planted(mpi: &Mpi, scenario: &str, ranks: u32) -> Job {
 fn resolved(job: &Job) -> Profile {
     let run = job.run();
     Job::command(command()).args(["report", "--format", "json", "-o", "resolved.json"]).in_scratch(&run.scratch).run();
-    read_profile(run.path("resolved.json"))
+    let profile = read_profile(run.path("resolved.json"));
+    let wall_s = profile.ranks.iter().map(|rank| rank.wall_s).fold(0.0, f64::max);
+    for finding in &profile.analysis.findings {
+        let percent: f64 = finding.summary.split_once("% of the run ").unwrap().0.parse().unwrap();
+        assert!((percent - 100.0 * finding.seconds / wall_s).abs() <= 0.5, "two figures in {finding:#?}");
+        assert!(finding.rank.is_none_or(|rank| finding.summary.contains(&format!("rank {rank}"))), "{finding:#?}");
+    }
+    profile
+}
+
+fn beside_cores(profile: &Profile) -> Vec<&Finding> {
+    profile.analysis.findings.iter().filter(|finding| finding.kind != FindingKind::SharedCores).collect()
 }
 
 /// The line of the source that has this mark.
@@ -23,73 +36,124 @@ fn line_of(mark: &str) -> u32 {
     source.lines().position(|line| line.ends_with(&format!("/* line: {mark} */"))).unwrap() as u32 + 1
 }
 
-/// Gives the first finding, after checking its kind and that its site and its sentence name the marked line.
+/// Gives the first finding, after checking its kind and rank, and that its site and its sentence name the marked line.
 #[track_caller]
-fn first_finding(job: &Job, kind: FindingKind, mark: &str) -> Finding {
-    let Profile { analysis, sites, .. } = resolved(job);
-    let first = analysis.findings.first().unwrap_or_else(|| panic!("no finding: {analysis:#?}"));
+fn first_of(profile: &Profile, kind: FindingKind, rank: Option<u32>, mark: &str) -> Finding {
+    let Profile { analysis, sites, .. } = profile;
+    let first = *beside_cores(profile).first().unwrap_or_else(|| panic!("no finding: {analysis:#?}"));
     let line = first.site.and_then(|site| sites[site as usize].location.line);
-    assert_eq!((first.kind, line), (kind, Some(line_of(mark))), "{analysis:#?}");
+    assert_eq!((first.kind, first.rank, line), (kind, rank, Some(line_of(mark))), "{analysis:#?}");
     assert!(first.summary.contains(&format!(" at planted.c:{}", line_of(mark))), "{first:#?}");
     first.clone()
 }
 
+#[track_caller]
+fn first_finding(job: &Job, kind: FindingKind, rank: Option<u32>, mark: &str) -> Finding {
+    first_of(&resolved(job), kind, rank, mark)
+}
+
+/// The sentence of the job's only finding, which is a lack of cores.
+#[track_caller]
+fn lack_of_cores(job: &Job) -> String {
+    let findings = resolved(job).analysis.findings;
+    assert!(matches!(findings[..], [Finding { kind: FindingKind::SharedCores, .. }]), "{findings:#?}");
+    findings[0].summary.clone()
+}
+
 each_mpi! {
     fn a_balanced_job_has_no_finding(mpi) {
-        assert_eq!(resolved(&planted(mpi, "balanced", 4)).analysis.findings, []);
+        assert_eq!(beside_cores(&resolved(&planted(mpi, "balanced", 4))), [] as [&Finding; 0]);
+    }
+
+    fn an_idle_master_is_no_fault(mpi) {
+        assert_eq!(beside_cores(&resolved(&planted(mpi, "idle_master", 3))), [] as [&Finding; 0]);
+    }
+
+    fn balanced_ranks_on_one_core_lack_cores(mpi) {
+        let summary = lack_of_cores(&planted(mpi, "ranks_on_one_core", 4));
+        assert!(summary.contains("ranks 0-3 have to queue") && summary.contains("4 ranks"), "{summary}");
+    }
+
+    fn threads_on_one_core_are_blamed_on_their_binding(mpi) {
+        let summary = lack_of_cores(&planted(mpi, "threads_on_one_core", 1));
+        assert!(summary.contains("the 4 busy threads of rank 0 are bound to core "), "{summary}");
     }
 
     fn load_imbalance(mpi) {
-        let finding = first_finding(&planted(mpi, "load_imbalance", 4), FindingKind::LoadImbalance, "sum");
-        assert_eq!(finding.rank, Some(3));
+        first_finding(&planted(mpi, "load_imbalance", 5), FindingKind::LoadImbalance, Some(4), "sum");
     }
 
     fn ranks_that_take_turns_at_being_late(mpi) {
-        let finding = first_finding(&planted(mpi, "taking_turns", 4), FindingKind::LoadImbalance, "sum");
-        assert_eq!(finding.rank, None);
+        let finding = first_finding(&planted(mpi, "taking_turns", 2), FindingKind::Blocked, None, "sum");
+        assert!(finding.summary.contains("take turns"), "{finding:#?}");
     }
 
-    fn slow_rank(mpi) {
-        let finding = first_finding(&planted(mpi, "slow_rank", 4), FindingKind::SlowRank, "sum");
-        assert!(finding.rank == Some(2) && finding.summary.contains("of it for rank 2 on node "), "{finding:#?}");
+    fn more_work_on_rank_0_is_not_serial_work(mpi) {
+        let profile = resolved(&planted(mpi, "slow_rank", 2));
+        let finding = first_of(&profile, FindingKind::SlowRank, Some(0), "sum");
+        let is_sampled = profile.code.omission(OmissionKind::SamplingRefused).is_none();
+        assert_eq!(finding.summary.contains(" in refine"), is_sampled, "{finding:#?}");
     }
 
-    fn late_sender(mpi) {
-        let finding = first_finding(&planted(mpi, "late_sender", 2), FindingKind::SlowRank, "receive");
-        assert!(finding.rank == Some(1) && finding.summary.starts_with("An estimated "), "{finding:#?}");
+    fn without_sampling_the_stretch_is_named(mpi) {
+        let job = planted(mpi, "slow_rank", 2).env("FPMPI_SAMPLING", "no");
+        let finding = first_finding(&job, FindingKind::SlowRank, Some(0), "sum");
+        assert_eq!(finding.code.and_then(|code| code.line), Some(line_of("sum")));
+    }
+
+    fn one_stall_is_given_its_moment(mpi) {
+        let finding = first_finding(&planted(mpi, "stall", 2), FindingKind::Stall, Some(1), "sum");
+        let moment = finding.summary.split_once(" into the run").unwrap().0.rsplit_once(", ").unwrap().1;
+        // Ten steps of 20 ms come first, and a loaded machine adds to them.
+        let moment_ms: f64 = moment.strip_suffix(" ms").unwrap().parse().unwrap();
+        assert!((190.0..600.0).contains(&moment_ms) && (0.3..0.5).contains(&finding.seconds), "{finding:#?}");
+    }
+
+    fn blame_follows_a_halo_to_the_blocked_rank(mpi) {
+        let profile = resolved(&planted(mpi, "blocked_in_a_halo", 4));
+        first_of(&profile, FindingKind::Blocked, Some(3), "halo");
+        let late = &profile.analysis.late_ranks;
+        let all_s: f64 = late.iter().map(|late| late.wait_s).sum();
+        let direct_s = profile.ranks[3].caused_wait_estimated_s;
+        assert!(late[0].rank == 3 && late[0].wait_s > 0.6 * all_s && direct_s < 0.5 * all_s, "{late:#?}");
+    }
+
+    fn one_role_waits_for_another(mpi) {
+        let finding = first_finding(&planted(mpi, "two_roles", 2), FindingKind::SlowRank, Some(1), "receive");
+        assert!(finding.summary.contains("has another role"), "{finding:#?}");
     }
 
     fn slow_node(mpi) {
         let job = planted(mpi, "slow_node", 2).rank_env("TEST_HOST_NAME", "c3");
         let job = job.and(mpi.compile(SOURCE), 2).arg("slow_node").rank_env("TEST_HOST_NAME", "c4");
         let job = job.preload(mpi.build("findings/host_name.c").shared().without_mpi().finish());
-        let finding = first_finding(&job, FindingKind::SlowNode, "sum");
+        let finding = first_finding(&job, FindingKind::SlowNode, None, "sum");
         assert_eq!(finding.host.as_deref(), Some("c4"));
-        assert!(finding.summary.ends_with("ranks 2-3 on node c4."), "{finding:#?}");
+        assert!(finding.summary.contains("ranks 2-3 on node c4, "), "{finding:#?}");
     }
 
     fn serial_root(mpi) {
-        let finding = first_finding(&planted(mpi, "serial_root", 4), FindingKind::SerialRoot, "broadcast");
-        assert_eq!(finding.rank, Some(1));
+        first_finding(&planted(mpi, "serial_root", 2), FindingKind::SerialRoot, Some(1), "broadcast");
     }
 
     fn heavy_polling(mpi) {
-        let finding = first_finding(&planted(mpi, "heavy_polling", 2), FindingKind::HeavyPolling, "poll");
-        assert_eq!(finding.rank, Some(1));
+        first_finding(&planted(mpi, "heavy_polling", 2), FindingKind::HeavyPolling, Some(1), "poll");
     }
 
     fn tiny_messages(mpi) {
-        let finding = first_finding(&planted(mpi, "tiny_messages", 2), FindingKind::TinyMessages, "tiny");
-        assert_eq!(finding.rank, Some(1));
+        first_finding(&planted(mpi, "tiny_messages", 2), FindingKind::TinyMessages, Some(1), "tiny");
+    }
+
+    fn large_transfers(mpi) {
+        let finding = first_finding(&planted(mpi, "large_transfers", 1), FindingKind::LargeTransfers, None, "large");
+        assert!(finding.summary.contains("iB/s") && finding.evidence.contains("4.00 MiB"), "{finding:#?}");
     }
 
     fn many_communicators(mpi) {
-        let finding = first_finding(&planted(mpi, "many_communicators", 2), FindingKind::ManyCommunicators, "dup");
-        assert_eq!(finding.rank, None);
+        first_finding(&planted(mpi, "many_communicators", 2), FindingKind::ManyCommunicators, None, "dup");
     }
 
     fn file_io(mpi) {
-        let finding = first_finding(&planted(mpi, "file_io", 4), FindingKind::FileIo, "write");
-        assert_eq!(finding.rank, Some(1));
+        first_finding(&planted(mpi, "file_io", 4), FindingKind::FileIo, Some(1), "write");
     }
 }

@@ -4,6 +4,8 @@ mod blame;
 mod findings;
 mod hang;
 
+pub use findings::peers;
+
 use crate::model::{Analysis, Efficiency, Profile, Rank};
 
 /// Recomputes `profile.analysis`. Its sentences name places, so call it again after resolving names.

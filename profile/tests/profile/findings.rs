@@ -21,7 +21,7 @@ fn waiting(routine: &str, wait_s: f64, late_rank: u32) -> Calls<'_> {
 }
 
 /// Each finding's kind, rank and line.
-fn found(profile: &Profile) -> Vec<(FindingKind, Option<u32>, u32)> {
+pub fn found(profile: &Profile) -> Vec<(FindingKind, Option<u32>, u32)> {
     let line = |site: Option<u32>| site.map_or(0, |site| profile.sites[site as usize].location.line.unwrap());
     profile.analysis.findings.iter().map(|finding| (finding.kind, finding.rank, line(finding.site))).collect()
 }
@@ -35,9 +35,28 @@ fn healthy_and_very_short_runs_have_none() {
         ledger
     }));
     assert_eq!(found(&short), []);
-    let large_messages =
-        job(4, |_, ledger| _ = ledger.calls(Calls { sent: 1 << 20, ..Calls::new("MPI_Send", 5, 9000, 4.0) }));
-    assert_eq!(found(&large_messages), []);
+}
+
+#[test]
+fn large_transfers_are_given_with_their_line_bytes_and_rate() {
+    let sends = |time_s| {
+        job(4, |_, ledger| _ = ledger.calls(Calls { sent: 1 << 20, ..Calls::new("MPI_Send", 5, 8192, time_s) }))
+    };
+    assert_eq!(found(&sends(2.0)), []);
+    assert_eq!(found(&sends(8.0)), [(FindingKind::LargeTransfers, None, 5)]);
+    assert_eq!(
+        sends(8.0).analysis.findings[0].summary,
+        "80% of the run goes to moving 32.0 GiB in large messages at 1.00 GiB/s for each rank, chiefly by MPI_Send at \
+         solver.f90:5."
+    );
+}
+
+#[test]
+fn waiting_for_a_late_rank_in_a_large_message_is_no_transfer() {
+    let profile = job(4, |rank, ledger| {
+        ledger.calls(Calls { sent: 8 << 20, ..waiting("MPI_Sendrecv", if rank == 1 { 0.0 } else { 6.0 }, 1) });
+    });
+    assert_eq!(found(&profile), [(FindingKind::SlowRank, Some(1), 212)]);
 }
 
 #[test]
@@ -48,9 +67,10 @@ fn a_slow_rank_is_named_with_its_node_and_line() {
     let finding = &profile.analysis.findings[0];
     assert_eq!(
         finding.summary,
-        "31% of the run is waiting in MPI_Allreduce at solver.f90:212, nearly all of it for rank 17 on node c4."
+        "32% of the run is lost waiting for rank 17 on node c4, which spends 3.20 s more than the others outside MPI; \
+         the others wait in MPI_Allreduce at solver.f90:212."
     );
-    crate::assert_near(finding.seconds, 3.1);
+    crate::assert_near(finding.seconds, 3.2);
 }
 
 #[test]
@@ -59,8 +79,8 @@ fn a_slow_node_is_not_called_imbalance() {
         let wait_s = if rank / 4 == 1 { 0.05 * f64::from(rank - 4) } else { 4.0 };
         ledger.calls(waiting("MPI_Allreduce", wait_s, 4 + rank % 4));
     });
-    assert_eq!(found(&profile), [(FindingKind::SlowNode, Some(4), 212)]);
-    assert!(profile.analysis.findings[0].summary.ends_with("nearly all of it for ranks 4-7 on node c1."));
+    assert_eq!(found(&profile), [(FindingKind::SlowNode, None, 212)]);
+    assert!(profile.analysis.findings[0].summary.contains("waiting for ranks 4-7 on node c1, "));
 }
 
 #[test]
@@ -72,28 +92,30 @@ fn a_slope_of_work_and_taking_turns_are_imbalance() {
 }
 
 #[test]
-fn much_estimated_waiting_for_all_ranks_alike_is_a_finding() {
-    let sends = |wait_s: f64, processor_ns: u64| {
-        job(4, move |rank, ledger| {
-            ledger.calls(Calls { sent: 30_000, ..waiting("MPI_Send", wait_s, rank ^ 1) });
-            ledger.header.user_ns.set(processor_ns);
-        })
+fn much_estimated_waiting_for_all_ranks_alike_has_no_known_cause() {
+    let sends = |wait_s: f64| {
+        job(4, move |rank, ledger| _ = ledger.calls(Calls { sent: 30_000, ..waiting("MPI_Send", wait_s, rank ^ 1) }))
     };
-    assert_eq!(found(&sends(2.5, 9_000_000_000)), []);
-    let [with_cores, without] = [sends(5.0, 9_000_000_000), sends(9.0, 2_000_000_000)];
-    assert_eq!([found(&with_cores), found(&without)], [[(FindingKind::LoadImbalance, None, 212)]; 2]);
-    let advises_cores = |profile: &Profile| profile.analysis.findings[0].advice.contains("share cores");
-    assert_eq!([advises_cores(&with_cores), advises_cores(&without)], [false, true]);
-    crate::assert_near(without.analysis.findings[0].seconds, 9.0);
+    assert_eq!(found(&sends(2.5)), []);
+    assert_eq!(found(&sends(9.0)), [(FindingKind::Unexplained, None, 212)]);
+    crate::assert_near(sends(9.0).analysis.findings[0].seconds, 9.0);
 }
 
 #[test]
-fn a_root_that_works_alone_is_a_serial_root() {
-    let broadcast = job(4, |rank, ledger| _ = ledger.calls(waiting("MPI_Bcast", if rank == 2 { 0.0 } else { 4.0 }, 2)));
-    assert_eq!(found(&broadcast), [(FindingKind::SerialRoot, Some(2), 212)]);
-    assert!(broadcast.analysis.findings[0].summary.starts_with("An estimated 30% of the run"));
-    let barrier = job(4, |rank, ledger| _ = ledger.calls(waiting("MPI_Barrier", if rank == 0 { 0.0 } else { 9.0 }, 0)));
-    assert_eq!(found(&barrier), [(FindingKind::SerialRoot, Some(0), 212)]);
+fn without_the_schedulers_figures_a_late_rank_that_hardly_ran_has_no_known_cause() {
+    let profile = job(4, |rank, ledger| {
+        ledger.calls(waiting("MPI_Allreduce", if rank == 2 { 0.0 } else { 4.0 }, 2));
+        ledger.header.user_ns.set(5_000_000_000);
+    });
+    assert_eq!(found(&profile), [(FindingKind::Unexplained, Some(2), 212)]);
+}
+
+#[test]
+fn a_late_root_is_not_called_serial_without_evidence() {
+    for routine in ["MPI_Bcast", "MPI_Barrier"] {
+        let profile = job(4, |rank, ledger| _ = ledger.calls(waiting(routine, if rank == 0 { 0.0 } else { 9.0 }, 0)));
+        assert_eq!(found(&profile), [(FindingKind::SlowRank, Some(0), 212)]);
+    }
 }
 
 #[test]
@@ -129,7 +151,7 @@ fn tiny_messages_are_not_charged_for_the_time_of_large_ones() {
             ledger.calls(Calls { sent: 8, ..Calls::new("MPI_Allreduce", 70, 10, 0.001) });
             ledger.calls(Calls::new("MPI_Waitall", 52, 1000, 4.0));
         });
-        assert_eq!(found(&profile), [], "{large_line}");
+        assert!(found(&profile).iter().all(|found| found.0 != FindingKind::TinyMessages), "{large_line}");
     }
 }
 
@@ -168,7 +190,7 @@ fn separate_faults_are_ranked_by_their_seconds() {
 fn neither_a_pause_nor_a_hang_makes_a_rank_look_slow() {
     let paused = job(4, |rank, ledger| match rank {
         1 => ledger.header.flags.set(flag::PAUSED),
-        _ => _ = ledger.calls(Calls { sent: 1 << 20, ..Calls::new("MPI_Alltoall", 5, 100, 5.0) }),
+        _ => _ = ledger.calls(Calls { sent: 1 << 10, ..Calls::new("MPI_Alltoall", 5, 100, 5.0) }),
     });
     assert_eq!(found(&paused), []);
     let hung = job(4, |rank, ledger| {

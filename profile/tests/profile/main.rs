@@ -1,5 +1,6 @@
 //! Tests of the whole path from ledger bytes to the files, on made-up ledgers.
 
+mod causes;
 mod code;
 mod compatibility;
 mod figures;

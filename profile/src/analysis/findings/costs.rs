@@ -1,6 +1,8 @@
 //! Findings about what the calls themselves cost.
 
-use super::{Indexed, Run, call_at, greatest_by, rank_on_node};
+use super::names::{self, Place};
+use super::run::{Indexed, Run};
+use super::{Found, greatest_by};
 use crate::bins::bin_of;
 use crate::model::{Finding, FindingKind, Kind, Rank, Routine, Site, Spread};
 use crate::words::{bytes, count, counted, seconds};
@@ -30,13 +32,20 @@ const CONSTRUCTORS: [&str; 10] = [
     "Intercomm_merge",
 ];
 
-fn total(sites: &[Indexed], of: impl Fn(&Site) -> u64) -> u64 {
+pub fn total(sites: &[Indexed], of: impl Fn(&Site) -> u64) -> u64 {
     sites.iter().map(|(_, site)| of(site)).fold(0, u64::saturating_add)
 }
 
 /// `, most of all by rank 3 on node c4`, or nothing.
-fn most_of_all(rank: Option<&Rank>) -> String {
-    rank.map(|rank| format!(", most of all by {}", rank_on_node(rank))).unwrap_or_default()
+pub fn most_of_all(run: &Run, rank: Option<&Rank>) -> String {
+    rank.map(|rank| format!(", most of all by {}", names::ranks(run, [rank]))).unwrap_or_default()
+}
+
+impl Finding {
+    /// For a finding on the calls of one place.
+    pub(super) fn at(self, place: Place, rank: Option<&Rank>) -> Option<Found> {
+        Self { site: Some(place.index), code: Some(place.lead().clone()), ..self }.about(rank).of_every_rank()
+    }
 }
 
 /// The time at some sites, less the waiting that unequal work explains, and within a limit.
@@ -44,7 +53,8 @@ fn own_cost_s(run: &Run, sites: &[Indexed], limit_s: f64) -> f64 {
     let time_s = run.time_s(sites);
     // The limit gives way where the other ranks did too little else to have caused the delay.
     let without_other_cause_s = time_s - run.of_the_others(run.wall_s - time_s);
-    (time_s - run.wait_s(sites).min(run.surplus_s)).min(limit_s.max(without_other_cause_s))
+    let own_s = time_s - run.wait_s(sites).min(run.wait_of_other_cause_s());
+    own_s.min(limit_s.max(without_other_cause_s)).min(run.unexplained_s())
 }
 
 fn most_calls<'a>(run: &Run<'a>, site: &Site) -> Option<&'a Rank> {
@@ -52,14 +62,15 @@ fn most_calls<'a>(run: &Run<'a>, site: &Site) -> Option<&'a Rank> {
     run.standing_out(&Spread { sum: sum as f64, max: max as f64, max_rank, ..Spread::default() })
 }
 
-pub fn file_io(run: &Run) -> Option<Finding> {
+pub fn file_io(run: &Run) -> Option<Found> {
     let sites = run.sites(|site| run.kind(site) == Kind::File);
-    let top @ (_, site) = greatest_by(sites.iter().copied(), |(_, site)| site.time_s.sum)?;
+    let (index, site) = greatest_by(sites.iter().copied(), |(_, site)| site.time_s.sum)?;
+    let place = Place::of_site(run, index)?;
     let (time_s, rank) = (run.time_s(&sites), run.standing_out(&site.time_s));
-    // Where one rank does the I/O, the others' waiting for it is at stake too.
+    // Where one rank does the I/O, the others' waiting for it could be saved too.
     let others_wait_s = run.wait_s(&run.sites(|site| run.kind(site) != Kind::File && !run.polls(site)));
     let held_up_s = rank.map_or(0.0, |_| (site.time_s.max - run.profile.mean(site.time_s.sum)).min(others_wait_s));
-    let stake_s = (time_s + held_up_s).min(run.wall_s);
+    let saving_s = (time_s + held_up_s).min(run.wall_s);
 
     let (written, read) = (total(&sites, |site| site.bytes_sent), total(&sites, |site| site.bytes_received));
     let calls = total(&sites, |site| site.calls.sum);
@@ -73,13 +84,13 @@ pub fn file_io(run: &Run) -> Option<Finding> {
     };
     let finding = Finding {
         kind: FindingKind::FileIo,
-        seconds: stake_s,
+        seconds: saving_s,
         summary: format!(
-            "{} of the run goes to MPI-IO{}, chiefly {}{}.",
-            run.percent(stake_s),
-            if held_up_s > 0.1 * stake_s { " and to waiting for it" } else { "" },
-            call_at(site),
-            most_of_all(rank),
+            "{} goes to MPI-IO{}, chiefly {}{}.",
+            run.part(saving_s),
+            if held_up_s > 0.1 * saving_s { " and to waiting for it" } else { "" },
+            place.call(),
+            most_of_all(run, rank),
         ),
         evidence: format!(
             "{} wrote {} and read {}, {} a call, in {} for each rank.",
@@ -92,26 +103,31 @@ pub fn file_io(run: &Run) -> Option<Finding> {
         advice: advice.into(),
         ..Finding::default()
     };
-    Some(finding.about(rank, Some(top)))
+    finding.at(place, rank)
 }
 
-pub fn polling(run: &Run) -> Option<Finding> {
+pub fn polling(run: &Run) -> Option<Found> {
     let sites = run.sites(|site| run.polls(site));
-    let top @ (_, site) = greatest_by(sites.iter().copied(), |(_, site)| site.wait_s.sum)?;
+    let (index, site) = greatest_by(sites.iter().copied(), |(_, site)| site.wait_s.sum)?;
+    let place = Place::of_site(run, index)?;
     let routine = run.profile.routines.get(&site.routine)?;
     let successes = routine.successful?;
     if routine.calls.max.saturating_sub(successes.max) < MIN_FAILED_POLLS {
         return None;
     }
-    let (stake_s, rank) = (run.wait_s(&sites), run.standing_out(&site.wait_s));
+    // A master of several workers has nothing better to do.
+    let servers = run.accounts.iter().filter(|account| account.serves && run.accounts.len() > 2);
+    let serving_s = run.profile.mean(servers.map(|account| account.rank.wait_s).sum());
+    let saving_s = run.wait_s(&sites) - serving_s - run.explained_s;
+    let rank = run.standing_out(&site.wait_s);
     let finding = Finding {
         kind: FindingKind::HeavyPolling,
-        seconds: stake_s,
+        seconds: saving_s,
         summary: format!(
-            "{} of the run is polling that finds nothing, chiefly {}{}.",
-            run.percent(stake_s),
-            call_at(site),
-            most_of_all(rank)
+            "{} is polling that finds nothing, chiefly {}{}.",
+            run.part(saving_s),
+            place.call(),
+            most_of_all(run, rank)
         ),
         evidence: format!(
             "That routine was called {}, and found something {}.",
@@ -119,15 +135,15 @@ pub fn polling(run: &Run) -> Option<Finding> {
             counted(successes.sum, "time")
         ),
         advice:
-            "If the rank has nothing else to do, wait with MPI_Wait or MPI_Probe: the profile can then name the rank \
-                 that is late. Otherwise do more work between polls."
+            "Give the rank work to do between its polls. If it has none, the time is lost to whoever it polls for: \
+                 wait with MPI_Wait or MPI_Probe, and the profile names that rank."
                 .into(),
         ..Finding::default()
     };
-    Some(finding.about(rank, Some(top)))
+    finding.at(place, rank)
 }
 
-pub fn communicators(run: &Run) -> Option<Finding> {
+pub fn communicators(run: &Run) -> Option<Found> {
     let constructs = |site: &Site| {
         let name = site.routine.trim_start_matches("MPI_");
         CONSTRUCTORS.iter().any(|start| name.starts_with(start))
@@ -135,33 +151,30 @@ pub fn communicators(run: &Run) -> Option<Finding> {
             && !name.ends_with("errhandler")
     };
     let made = run.sites(constructs);
-    let top @ (_, site) = greatest_by(made.iter().copied(), |(_, site)| site.calls.sum as f64)?;
+    let (index, site) = greatest_by(made.iter().copied(), |(_, site)| site.calls.sum as f64)?;
+    let place = Place::of_site(run, index)?;
     if total(&made, |site| site.calls.max) < MIN_CONSTRUCTIONS {
         return None;
     }
     let calls = run.profile.mean(total(&made, |site| site.calls.sum) as f64);
     let sites = run.sites(|site| constructs(site) || site.routine == "MPI_Comm_free");
-    let stake_s = own_cost_s(run, &sites, calls * MAX_CONSTRUCTION_S);
+    let saving_s = own_cost_s(run, &sites, calls * MAX_CONSTRUCTION_S);
     let finding = Finding {
         kind: FindingKind::ManyCommunicators,
-        seconds: stake_s,
-        summary: format!(
-            "{} of the run goes to making communicators, chiefly by {}.",
-            run.percent(stake_s),
-            call_at(site)
-        ),
+        seconds: saving_s,
+        summary: format!("{} goes to making communicators, chiefly by {}.", run.part(saving_s), place.call()),
         evidence: format!(
             "On average a rank made {}, at {} each.",
             counted(calls.round() as u64, "communicator"),
-            seconds(stake_s / calls.max(1.0))
+            seconds(saving_s / calls.max(1.0))
         ),
         advice: "Make each communicator once and keep it, or cache it as an attribute of its parent.".into(),
         ..Finding::default()
     };
-    Some(finding.about(most_calls(run, site), Some(top)))
+    finding.at(place, most_calls(run, site))
 }
 
-pub fn tiny_messages(run: &Run) -> Option<Finding> {
+pub fn tiny_messages(run: &Run) -> Option<Found> {
     let sends = |kind| matches!(kind, Kind::Send | Kind::SendReceive);
     let spreads = |kind| matches!(kind, Kind::Synchronizing | Kind::Rooted | Kind::Collective | Kind::OneSided);
     let routines = |of_kind: fn(Kind) -> bool| {
@@ -196,29 +209,30 @@ pub fn tiny_messages(run: &Run) -> Option<Finding> {
         kind if sends(kind) || spreads(kind) || kind == Kind::Receive => is_tiny(site),
         _ => nearly_all && serves_requests(site),
     });
-    let stake_s = own_cost_s(run, &sites, run.profile.mean(tiny) * MAX_TINY_MESSAGE_S);
+    let saving_s = own_cost_s(run, &sites, run.profile.mean(tiny) * MAX_TINY_MESSAGE_S);
 
     // The place to change is where the messages are made.
     let makers = sites
         .iter()
         .copied()
         .filter(|(_, site)| !matches!(run.kind(site), Kind::Receive | Kind::Completion | Kind::Probe));
-    let top @ (_, site) = greatest_by(makers, |(_, site)| site.calls.sum as f64)?;
+    let (index, site) = greatest_by(makers, |(_, site)| site.calls.sum as f64)?;
+    let place = Place::of_site(run, index)?;
     let rank = most_calls(run, site);
     let finding = Finding {
         kind: FindingKind::TinyMessages,
-        seconds: stake_s,
+        seconds: saving_s,
         summary: format!(
-            "{} of the run goes to tiny messages, chiefly from {}{}.",
-            run.percent(stake_s),
-            call_at(site),
-            most_of_all(rank)
+            "{} goes to tiny messages, chiefly from {}{}.",
+            run.part(saving_s),
+            place.call(),
+            most_of_all(run, rank)
         ),
         evidence: format!(
             "{} messages of at most {} cost {} each. That site made {}.",
             count(tiny as u64),
             bytes(TINY_BYTES),
-            seconds(stake_s / run.profile.mean(tiny)),
+            seconds(saving_s / run.profile.mean(tiny)),
             counted(site.calls.sum, "call"),
         ),
         advice: if spreads(run.kind(site)) {
@@ -229,5 +243,5 @@ pub fn tiny_messages(run: &Run) -> Option<Finding> {
         .into(),
         ..Finding::default()
     };
-    Some(finding.about(rank, Some(top)))
+    finding.at(place, rank)
 }
