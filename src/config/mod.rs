@@ -2,11 +2,13 @@
 
 mod code;
 mod control;
+mod log;
 pub mod masks;
 mod settings;
 mod trace;
 
 pub use code::{CodeSettings, PathSetting, SamplingSetting};
 pub use control::{CONTROL, Features};
+pub use log::LogSettings;
 pub use settings::Settings;
 pub use trace::{TraceScope, TraceSettings};

@@ -1,6 +1,6 @@
 //! Reads the settings from the environment. docs/settings.md describes them.
 
-use super::{CodeSettings, PathSetting, SamplingSetting, TraceSettings, trace};
+use super::{CodeSettings, LogSettings, PathSetting, SamplingSetting, TraceSettings, trace};
 use crate::routines::{self, ROUTINES};
 use fpmpi_profile::model::{Gather, Options, SyncMethod, VolumeLayout};
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,7 @@ pub struct Settings {
     pub options: Options,
     pub code: CodeSettings,
     pub trace: TraceSettings,
+    pub log: LogSettings,
     pub filename: Option<Vec<u8>>,
     pub mpi_filename: Option<Vec<u8>>,
     pub pattern: Option<Vec<u8>>,
@@ -187,14 +188,35 @@ impl Settings {
             "FPMPI_PROF_DEBUG" => assign(&mut self.debug, boolean(text)),
             "FPMPI_FILENAME" => assign(&mut self.filename, path),
             "MPI_PROFILE_FILE_NAME" => assign(&mut self.mpi_filename, path),
-            "FPMPI_FILENAME_PATTERN" => assign(&mut self.pattern, path),
+            "FPMPI_FILENAME_PATTERN" => {
+                warnings.extend(unknown_token(text));
+                assign(&mut self.pattern, path)
+            }
             "MPI_PROFILE_DIR" => assign(&mut self.directory, path),
+            "FPMPI_LOG_DIR" => assign(&mut self.log.directory, path),
+            "FPMPI_LOG_MIN_SECONDS" => assign(&mut self.log.min_wall_ms, milliseconds(text)),
+            "FPMPI_SKIP" => assign(&mut self.log.skipped, Ok(text.to_owned())),
+            "FPMPI_DISABLE" => assign(&mut self.log.disabled, boolean(text)),
             "FPMPI_LEDGER_DIR" => assign(&mut self.ledger_directory, path),
             "FPMPI_RUN_LOG" => assign(&mut self.run_log, path),
             "FPMPI_RUN_ID" => assign(&mut self.run_id, Ok((!text.is_empty()).then(|| text.to_owned()))),
             _ => return None,
         })
     }
+}
+
+fn unknown_token(pattern: &str) -> Option<String> {
+    let (mut rest, known) = (pattern.chars(), "Ejsupnt%");
+    while rest.any(|character| character == '%') {
+        let letter = rest.next();
+        if !letter.is_some_and(|letter| known.contains(letter)) {
+            let letter = String::from_iter(letter);
+            return Some(format!(
+                "FPMPI_FILENAME_PATTERN has %{letter}, which stays as it is: the tokens are %E %j %s %u %p %n %t %%"
+            ));
+        }
+    }
+    None
 }
 
 fn excluded(list: &str, warnings: &mut Vec<String>) -> Vec<String> {

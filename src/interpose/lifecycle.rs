@@ -72,6 +72,7 @@ pub extern "C" fn at_exit() {
         if record::recorder().is_some() {
             job::at_exit();
         } else if !record::is_closed() && super::was_bypassed_throughout() && job::is_first_rank() {
+            job::log::decide_own_part();
             say(
                 "no profile: every MPI call bypassed fpmpi. Put it before other tools in LD_PRELOAD, or -lfpmpi before -lmpi",
             );

@@ -36,6 +36,7 @@ fn link() {
     static TABLE: Table = Table { exports: &EXPORTS, routes: &ROUTES };
     routes::install(&TABLE);
     guard::install(&(job::halt as fn()));
+    job::log::decide_own_part();
     for (export, route) in EXPORTS.iter().zip(&ROUTES) {
         let next = library.function(export.name()).or_else(|| library.function(export.profiling_name));
         // SAFETY: it is a definition of the same routine.

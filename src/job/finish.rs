@@ -1,6 +1,6 @@
 //! Ends the profile at `MPI_Finalize`: the ranks merge in a tree, and rank 0 writes the files.
 
-use super::{Job, endings, merge_files, merge_tree, output, trace};
+use super::{Job, endings, log, merge_files, merge_tree, output, trace};
 use crate::abi::Group;
 use crate::abi::constants::Family;
 use crate::abi::tool_comm::{Progress, ToolComm, Transfer};
@@ -250,6 +250,10 @@ fn name_sites(profile: &mut Profile) {
 fn write(job: &Job, merged: Partial) -> Option<Profile> {
     let (plan, mut profile) = (&job.plan, merged.finish());
     name_sites(&mut profile);
+    log::write(plan, &profile);
+    if plan.only_logs() {
+        return Some(profile);
+    }
     let saved = signals::without_write_signals(|| store::save(&profile, plan.output.path(), plan.output.keep_earlier));
     let saved = saved.map_err(|error| say(&error.to_string())).ok()?;
     if let Some(reason) = &saved.fallback_reason {

@@ -1,4 +1,4 @@
-//! What the launcher's and the batch system's variables say about this job.
+//! What the launcher's variables say about this job.
 
 use std::env::var;
 use std::hash::{BuildHasher, RandomState};
@@ -10,10 +10,6 @@ fn first_of(names: &[&str]) -> Option<String> {
 /// Whether to print a notice that every rank would print, where MPI cannot be asked for the rank.
 pub fn is_first_rank() -> bool {
     first_of(&["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"]).is_none_or(|rank| rank == "0")
-}
-
-pub fn batch_job() -> Option<String> {
-    first_of(&["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", "JOB_ID"])
 }
 
 pub fn random_job_id() -> u64 {

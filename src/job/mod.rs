@@ -1,10 +1,12 @@
 //! The life of a profile: its start, the ranks' agreement, and each way in which a job can end.
 
 mod background;
+mod batch;
 pub mod endings;
 mod finish;
 mod launch_id;
 mod launcher;
+pub mod log;
 mod merge_files;
 mod merge_tree;
 mod output;

@@ -1,6 +1,7 @@
 //! Where the profile goes.
 
 use crate::config::Settings;
+use fpmpi_profile::ledger::submission::Submission;
 use fpmpi_profile::{store, words};
 use std::ffi::{OsStr, OsString};
 use std::fs::OpenOptions;
@@ -12,8 +13,7 @@ use std::path::{Path, PathBuf};
 /// What a name may be made from.
 pub struct Facts<'a> {
     pub program: &'a str,
-    /// The batch system's id of the job.
-    pub batch_job: Option<String>,
+    pub submission: &'a Submission,
     pub job: u64,
     pub pid: u32,
     pub ranks: u32,
@@ -40,10 +40,13 @@ pub fn user_path(bytes: &[u8]) -> PathBuf {
 
 fn expand(pattern: &[u8], facts: &Facts<'_>) -> Vec<u8> {
     let (mut name, mut rest) = (Vec::new(), pattern);
+    let batch = facts.submission.batch.as_ref();
     while let Some((byte, after)) = rest.split_first() {
         let value = match (byte, after.first()) {
             (b'%', Some(b'E')) => words::file_name(facts.program).to_owned(),
-            (b'%', Some(b'j')) => facts.batch_job.clone().unwrap_or_else(|| format!("{:016x}", facts.job)),
+            (b'%', Some(b'j')) => batch.map_or_else(|| format!("{:016x}", facts.job), |batch| batch.job.clone()),
+            (b'%', Some(b's')) => batch.and_then(|batch| batch.step.as_deref()).unwrap_or("none").to_owned(),
+            (b'%', Some(b'u')) => facts.submission.user.clone(),
             (b'%', Some(b'p')) => facts.pid.to_string(),
             (b'%', Some(b'n')) => facts.ranks.to_string(),
             (b'%', Some(b't')) => {
@@ -106,15 +109,20 @@ pub fn log_for_run(settings: &Settings, report: &Path) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use fpmpi_profile::model::Batch;
 
     fn facts() -> Facts<'static> {
-        let batch_job = Some("77/1".to_owned());
-        Facts { program: "/opt/bin/solver", batch_job, job: 0xab, pid: 42, ranks: 8, unix_s: 86_461, spawned: false }
+        let batch = Some(Batch { job: "77/1".into(), ..Batch::default() });
+        let submission = Box::leak(Box::new(Submission { user: "ann".into(), batch, ..Submission::default() }));
+        Facts { program: "/opt/bin/solver", submission, job: 0xab, pid: 42, ranks: 8, unix_s: 86_461, spawned: false }
     }
 
     #[test]
     fn a_pattern_expands_its_fields_and_keeps_the_rest() {
-        assert_eq!(expand(b"out/%E.%j.%p.%n.%t.%%.%x%", &facts()), b"out/solver.77_1.42.8.19700102-000101.%.%x%");
+        assert_eq!(
+            expand(b"out/%E.%j.%s.%u.%p.%n.%t.%%.%x%", &facts()),
+            b"out/solver.77_1.none.ann.42.8.19700102-000101.%.%x%"
+        );
     }
 
     #[test]

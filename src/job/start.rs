@@ -3,7 +3,7 @@
 use super::launch_id::LaunchId;
 use super::output::{self, Facts, Output};
 use super::roll_call::{Expected, Verdict};
-use super::{JOB, Job, endings, finish, launcher, merge_files};
+use super::{JOB, Job, batch, endings, finish, launcher, log, merge_files};
 use crate::abi::tool_comm::ToolComm;
 use crate::abi::{self, Handle, Mpi};
 use crate::config::Settings;
@@ -17,6 +17,7 @@ use crate::record::{self, Recorder, regions};
 use crate::sync::SyncTime;
 use fpmpi_profile::ledger::layout::{self, Fact, Process, ending, flag};
 use fpmpi_profile::ledger::places;
+use fpmpi_profile::ledger::submission::{LogRequest, Submission};
 use fpmpi_profile::model::Gather;
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
@@ -34,6 +35,8 @@ pub struct Plan {
     pub job: u64,
     /// The launcher has said that all ranks are on one node.
     pub is_on_one_node: bool,
+    pub log: Option<LogRequest>,
+    submission: Submission,
     spawned: bool,
 }
 
@@ -55,10 +58,25 @@ impl Plan {
         let is_shared = settings.options.gather == Gather::Files && ranks > 1;
         let job = if is_shared { member.launch.job(ranks) } else { launcher::random_job_id() };
         let program = process::command().into_iter().next().unwrap_or_default();
-        let (batch_job, pid, unix_s) = (launcher::batch_job(), std::process::id(), unix_time().as_secs());
-        let output =
-            Output::choose(&settings, &Facts { program: &program, batch_job, job, pid, ranks, unix_s, spawned });
-        Self { settings, output, job, is_on_one_node: member.launch.ranks_on_node == Some(ranks), spawned }
+        let (submission, pid, unix_s) = (batch::submission(ranks), std::process::id(), unix_time().as_secs());
+        let output = Output::choose(
+            &settings,
+            &Facts { program: &program, submission: &submission, job, pid, ranks, unix_s, spawned },
+        );
+        let (log, is_on_one_node) = (log::request(&settings), member.launch.ranks_on_node == Some(ranks));
+        Self { settings, output, job, is_on_one_node, log, submission, spawned }
+    }
+
+    pub fn only_logs(&self) -> bool {
+        self.settings.only_logs()
+    }
+
+    /// A job that only logs must leave nothing in its user's directories, so its ledgers stay on the node.
+    fn saved_copy(&self, ledger: &Ledger, rank: u32) -> Option<SavedCopy> {
+        let on_node = || ledger.file.as_ref().map_or_else(std::env::temp_dir, |file| file.directory().to_owned());
+        let parent = if self.only_logs() { on_node() } else { self.output.directory() };
+        let place = Place::new(&places::saved_directory(&parent, self.job), self.job, rank)?;
+        Some(SavedCopy::new(place, self.log.is_some() && !self.only_logs()))
     }
 
     /// For a rank that does not communicate.
@@ -76,6 +94,15 @@ fn own_settings(member: Member) -> Settings {
         warnings.iter().for_each(|warning| say(warning));
     }
     settings
+}
+
+/// `None` too for a rank that stands aside, whose calls go straight to MPI from here on.
+fn mpi_to_profile() -> Option<&'static Mpi> {
+    if log::stands_aside() {
+        super::stop();
+        return None;
+    }
+    abi::mpi()
 }
 
 /// A call of `MPI_Init` or `MPI_Session_init` that is in progress.
@@ -96,17 +123,17 @@ impl Start {
     pub fn expect_world(&mut self) {
         let (settings, _) = Settings::read(std::env::vars_os());
         let answers = settings.options.gather == Gather::Mpi;
-        let is_first = abi::mpi().is_some() && !HAS_WORLD.load(Relaxed);
+        let is_first = abi::mpi().is_some() && !HAS_WORLD.load(Relaxed) && !log::stands_aside();
         self.expected = (answers && is_first).then(|| Expected::announce(self.launch, &settings));
     }
 
     /// The answer is the recorder, if this has opened it.
     pub fn world_is_ready(&mut self) -> Option<&'static Recorder> {
-        let mpi = abi::mpi().filter(|_| !HAS_WORLD.swap(true, Relaxed))?;
+        let mpi = mpi_to_profile().filter(|_| !HAS_WORLD.swap(true, Relaxed))?;
         let member = member_of_world(mpi, self.launch)?;
         let settings = own_settings(member);
-        let output = Plan::alone(settings.clone(), member).output.directory();
-        let answer = self.expected.take().map(|expected| expected.answer(member.rank, member.ranks, Some(&output)));
+        let output = (!settings.only_logs()).then(|| Plan::alone(settings.clone(), member).output.directory());
+        let answer = self.expected.take().map(|expected| expected.answer(member.rank, member.ranks, output.as_deref()));
         let will_hear_of_end = mpi.at_finalize(finish::merge_now).is_some();
         let (verdict, mut traces) = answer.unzip();
         // Such a rank has answered all the same, since others may lack the setting.
@@ -145,7 +172,7 @@ impl Start {
     /// Likewise.
     pub fn session_is_ready(&self, session: Handle) -> Option<&'static Recorder> {
         static ONE_AT_A_TIME: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
-        let (mpi, _turn) = (abi::mpi().filter(|_| !record::is_closed())?, ONE_AT_A_TIME.lock());
+        let (mpi, _turn) = (mpi_to_profile().filter(|_| !record::is_closed())?, ONE_AT_A_TIME.lock());
         COMMUNICATORS.world.open_session(session);
         let earlier = record::recorder();
         let recorder = earlier.or_else(|| {
@@ -167,7 +194,7 @@ impl Drop for Start {
 
 /// Starts late if MPI was initialized behind our back. The other ranks may never come here, so nothing is sent.
 pub fn start_if_bypassed() -> Option<&'static Recorder> {
-    let mpi = abi::mpi().filter(|_| !record::is_closed() && STARTING.load(Relaxed) == 0)?;
+    let mpi = mpi_to_profile().filter(|_| !record::is_closed() && STARTING.load(Relaxed) == 0)?;
     if !mpi.is_initialized() || mpi.is_finalized() || HAS_WORLD.swap(true, Relaxed) {
         return None;
     }
@@ -235,8 +262,8 @@ fn open(mpi: &'static Mpi, plan: Plan, member: Member, origin: Reading) -> Optio
     if plan.settings.debug {
         messages::enable_debug();
     }
-    let saved_place = Place::new(&places::saved_directory(&plan.output.directory(), plan.job), plan.job, member.rank)?;
     let (ledger, pid) = (open_ledger(&plan, member.rank)?, std::process::id());
+    let saved_copy = plan.saved_copy(&ledger, member.rank)?;
     describe(&ledger, mpi, &plan, member, origin);
     ledger.header.pid.set(pid.into());
     ledger.header.process_start.set(process::start_time(pid).unwrap_or(0));
@@ -250,9 +277,7 @@ fn open(mpi: &'static Mpi, plan: Plan, member: Member, origin: Reading) -> Optio
     // The one setting that each rank takes from its own environment, so that a panic can be on some ranks only.
     recorder.must_panic.store(Settings::read(std::env::vars_os()).0.must_panic, Relaxed);
     let (tool_comm, traces, background, finish) = Default::default();
-    let job = JOB.get_or_init(|| {
-        Box::new(Job { plan, pid, saved_copy: SavedCopy::new(saved_place), tool_comm, traces, background, finish })
-    });
+    let job = JOB.get_or_init(|| Box::new(Job { plan, pid, saved_copy, tool_comm, traces, background, finish }));
     let recorder = record::open(recorder);
     recorder.record_code(job.plan.settings.code);
     endings::watch();
@@ -295,6 +320,7 @@ fn describe(ledger: &Ledger, mpi: &Mpi, plan: &Plan, member: Member, origin: Rea
         run_id: plan.settings.run_id.clone(),
         spawned: plan.spawned,
         options: plan.settings.options.clone(),
-        ..Process::default()
+        submission: plan.submission.clone(),
+        log: plan.log.clone(),
     }));
 }

@@ -40,6 +40,11 @@ impl Place {
     }
 }
 
+fn has_ledger_of(directory: &CStr, job: &str) -> bool {
+    let mut entries = std::fs::read_dir(OsStr::from_bytes(directory.to_bytes())).into_iter().flatten().flatten();
+    entries.any(|entry| entry.file_name().as_bytes().starts_with(job.as_bytes()))
+}
+
 /// Removes old ledgers whose processes have ended.
 fn sweep(directory: &CStr) -> Option<()> {
     PrivateDirectory::open_existing(directory).ok()?;
@@ -52,6 +57,13 @@ fn sweep(directory: &CStr) -> Option<()> {
         };
         if is_ledger && age().is_some_and(|age| age > places::STALE_AFTER) && !is_running() {
             let _ = std::fs::remove_file(&path);
+        }
+        // A job that only logs saves its ledgers here, and where no epilog runs they would stay for good. While it
+        // runs, it has a node-local ledger that is named after it too.
+        let job = entry.file_name().to_str().and_then(|name| Some(name.strip_prefix(places::SAVED_PREFIX)?.to_owned()));
+        if job.is_some_and(|job| age().is_some_and(|age| age > places::STALE_AFTER) && !has_ledger_of(directory, &job))
+        {
+            let _ = std::fs::remove_dir_all(entry.path());
         }
     }
     Some(())
@@ -69,15 +81,17 @@ pub struct SavedCopy {
     pub place: Place,
     /// The directories that the place lies in, innermost first.
     ancestors: Vec<CString>,
+    /// A centre's epilog looks for the ledgers of unfinished ranks on the node, and would not find this copy.
+    leaves_one_for_epilog: bool,
     drafts: AtomicU32,
     has_saved: AtomicBool,
 }
 
 impl SavedCopy {
-    pub fn new(place: Place) -> Self {
+    pub fn new(place: Place, leaves_one_for_epilog: bool) -> Self {
         let ancestors = place.directory().ancestors().skip(1);
         let ancestors = ancestors.filter_map(|directory| CString::new(directory.as_os_str().as_bytes()).ok()).collect();
-        Self { place, ancestors, drafts: 0.into(), has_saved: false.into() }
+        Self { place, ancestors, leaves_one_for_epilog, drafts: 0.into(), has_saved: false.into() }
     }
 
     fn open_directory(&self) -> io::Result<PrivateDirectory> {
@@ -121,7 +135,9 @@ impl SavedCopy {
             header.ending.set(ending);
         }
         self.write(ledger, header.ending.get(), header.ending_code.get())?;
-        ledger.file.iter().for_each(Place::remove);
+        if !self.leaves_one_for_epilog || header.ending.get() == ending::FINALIZE {
+            ledger.file.iter().for_each(Place::remove);
+        }
         Ok(())
     }
 

@@ -75,14 +75,15 @@ impl Record {
         write_whole(&path, &self.bytes).map(|()| path)
     }
 
-    /// Whether the log has a file with all ranks of this job, which then needs no other.
+    /// Whether the log has a file with all ranks of this job, or with more than this one, which may be among them.
     pub fn is_covered(&self, log: &Path, uid: u32) -> bool {
         let Ok(files) = fs::read_dir(self.day_in(&user_directory(log, uid))) else { return false };
         let (ours, prefix) = (&self.accounting, name_prefix(&self.accounting));
         (files.flatten().filter(|file| file.file_name().as_bytes().starts_with(prefix.as_bytes())))
             .filter_map(|file| read_accounting(&file.path()).ok())
+            .filter(|logged| logged.logged_ranks == ours.ranks || logged.logged_ranks > ours.logged_ranks)
             // A job that is put back in the queue may get the same id again, but not within a minute.
-            .any(|logged| logged.logged_ranks == ours.ranks && logged.start_unix_s.abs_diff(ours.start_unix_s) < 60)
+            .any(|logged| logged.start_unix_s.abs_diff(ours.start_unix_s) < 60)
     }
 
     fn day_in(&self, user_directory: &Path) -> PathBuf {

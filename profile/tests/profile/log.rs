@@ -59,7 +59,7 @@ fn the_file_is_private_and_is_a_profile_whose_findings_stand() {
 }
 
 #[test]
-fn only_a_file_with_all_ranks_covers_a_job() {
+fn only_a_file_with_more_ranks_covers_a_job() {
     let log = tempfile::tempdir().unwrap();
     let (log, uid) = (log.path(), log.path().metadata().unwrap().uid());
     let [whole, first, last] = [0..4, 0..2, 2..4].map(|ranks| Record::of(&job(ranks)).unwrap());

@@ -4,7 +4,8 @@ use super::parts::Parts;
 use crate::input::shown;
 use crate::ledgers::{self, Entry, Job, Search};
 use crate::message::say;
-use crate::{files, recover, stored};
+use crate::recover::ledger_files;
+use crate::{files, stored};
 use anyhow::{Context, Result};
 use fpmpi_profile::ledger::submission::LogRequest;
 use fpmpi_profile::merge::Partial;
@@ -47,10 +48,11 @@ pub fn epilog(args: EpilogArgs) -> Result<ExitCode> {
 
 /// A user who asked for a profile gets the ledgers, for `fpmpi recover`.
 fn clear_away(job: &Job, request: &LogRequest) -> Result<()> {
-    match request.is_only_output {
-        true => job.paths().try_for_each(std::fs::remove_file).context("cannot remove them"),
-        false => recover::ledger_files::bring_to(job, stored::directory_of(job.first().output())).map(drop),
+    if request.is_only_output {
+        ledger_files::remove(job);
+        return Ok(());
     }
+    ledger_files::bring_to(job, stored::directory_of(job.first().output())).map(drop)
 }
 
 /// Puts an ended job that asked for it into the log; or this node's part of it, if other nodes may have more.
