@@ -28,7 +28,9 @@ impl Settings {
     /// The job is logged, and its user has asked for nothing.
     pub fn only_logs(&self) -> bool {
         let names = [&self.filename, &self.mpi_filename, &self.pattern, &self.directory];
-        self.log.directory.is_some() && self.run_id.is_none() && names.iter().all(|name| name.is_none())
+        let wants_output =
+            self.run_id.is_some() || self.trace.scope.is_some() || names.iter().any(|name| name.is_some());
+        self.log.directory.is_some() && !wants_output
     }
 }
 
