@@ -123,12 +123,13 @@ impl Start {
     pub fn expect_world(&mut self) {
         let (settings, _) = Settings::read(std::env::vars_os());
         let answers = settings.options.gather == Gather::Mpi;
-        let is_first = abi::mpi().is_some() && !HAS_WORLD.load(Relaxed) && !log::stands_aside();
-        self.expected = (answers && is_first).then(|| Expected::announce(self.launch, &settings));
+        let is_first = abi::mpi().is_some() && !HAS_WORLD.load(Relaxed);
+        self.expected = (answers && is_first).then(|| Expected::announce(self.launch, &settings, log::stands_aside()));
     }
 
     /// The answer is the recorder, if this has opened it.
     pub fn world_is_ready(&mut self) -> Option<&'static Recorder> {
+        self.expected.take_if(|_| log::stands_aside()).into_iter().for_each(Expected::leave);
         let mpi = mpi_to_profile().filter(|_| !HAS_WORLD.swap(true, Relaxed))?;
         let member = member_of_world(mpi, self.launch)?;
         let settings = own_settings(member);

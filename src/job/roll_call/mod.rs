@@ -42,23 +42,32 @@ impl Traces {
 }
 
 impl Expected {
-    pub fn announce(launch: LaunchId, settings: &Settings) -> Self {
+    pub fn announce(launch: LaunchId, settings: &Settings, declines: bool) -> Self {
         let chosen = settings.ledger_directory.as_deref().map(user_path);
         let choices = [chosen.as_deref().map(Path::as_os_str), None];
         let mut directories = choices.into_iter().flat_map(|chosen| places::live_directories(chosen, process::uid()));
         let name = |id| format!("{id:016x}.roll-call");
         let page =
             launch.on_node.and_then(|id| directories.find_map(|directory| SharedPage::join(&directory, &name(id))));
-        page.iter().for_each(|page: &SharedPage<Board>| _ = page.get().expected.fetch_add(1, SeqCst));
+        if let Some(board) = page.as_ref().map(SharedPage::<Board>::get) {
+            (if declines { &board.declined } else { &board.expected }).fetch_add(1, SeqCst);
+        }
         Self { launch, page }
+    }
+
+    /// What a rank that has declined does in place of answering.
+    pub fn leave(self) {
+        self.page.iter().for_each(SharedPage::remove_name);
     }
 
     fn patience(&self, board: &Board, ranks: u32) -> Patience {
         let expected = board.expected.load(SeqCst);
         let lacks_some = self.launch.ranks_on_node.is_some_and(|on_node| expected < on_node.into());
+        let cluster_ms = if lacks_some { 400 } else { 1000 + 500 * u64::from(ranks.ilog2()) };
         Patience {
             node: Duration::from_millis(2000 + 50 * expected),
-            cluster: Duration::from_millis(if lacks_some { 400 } else { 1000 + 500 * u64::from(ranks.ilog2()) }),
+            // Once a rank has declined, no other node can make the count whole.
+            cluster: Duration::from_millis(if board.declined.load(SeqCst) > 0 { 0 } else { cluster_ms }),
         }
     }
 

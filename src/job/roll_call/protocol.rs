@@ -31,6 +31,8 @@ pub struct Board {
     present: AtomicU64,
     has_rank_zero: AtomicU64,
     state: AtomicU64,
+    /// The ranks that have the library and will not answer, being disabled or skipped.
+    pub declined: AtomicU64,
 }
 
 const OPEN: u64 = 0;
