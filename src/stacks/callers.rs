@@ -56,7 +56,7 @@ impl Callers {
             else {
                 break;
             };
-            self.native.extend(is_above_site.then_some(known));
+            self.native.extend((is_above_site && !places.is_own(frame.address)).then_some(known));
             is_above_site |= frame.address == site;
             if python.is_none() && self.native.len() == MAX_DEPTH {
                 break;

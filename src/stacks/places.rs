@@ -5,6 +5,7 @@ use crate::ledger::Ledger;
 use crate::os::modules::{self, Module};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 /// A cache that reaches this many addresses starts afresh. It is what a hash table of 2,048 slots holds.
 const MAX_CACHED: usize = 1792;
@@ -37,6 +38,8 @@ pub struct Places {
     /// By their first bytes, with their ends.
     functions: BTreeMap<usize, (usize, Place)>,
     scratch: Box<Scratch>,
+    /// Empty if the library is linked into the program.
+    own_code: Range<usize>,
 }
 
 /// `python3.12` or `libpython3.12.so.1.0`, and not an extension such as `MPI.cpython-312.so`.
@@ -53,8 +56,15 @@ fn with_module<T>(address: usize, visit: impl FnOnce(&Module<'_>) -> T) -> Optio
 
 impl Places {
     pub fn new(ledger: &'static Ledger) -> Self {
+        let program = modules::find_map(|program| Some(program.span()));
+        let own_code = Some(modules::own_span()).filter(|own| Some(own) != program.as_ref()).unwrap_or_default();
         let (modules, returns, functions) = Default::default();
-        Self { ledger, changes: 0, modules, returns, functions, scratch: Box::new(Scratch::new_in()) }
+        Self { ledger, changes: 0, modules, returns, functions, scratch: Box::new(Scratch::new_in()), own_code }
+    }
+
+    /// Whether this is fpmpi's own code, which is no function and no caller of the program's.
+    pub fn is_own(&self, address: usize) -> bool {
+        self.own_code.contains(&address)
     }
 
     /// Forgets every address if a module has come or gone, since another may now have it.

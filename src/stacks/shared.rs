@@ -8,12 +8,11 @@ use super::paths::{PathId, Paths};
 use super::places::Places;
 use super::unwind::Registers;
 use crate::ledger::Ledger;
+use crate::os::clock;
 use crate::os::memory::{CheckedMemory, StackBounds};
 use crate::os::sampling::{Event, Ring, Source};
-use crate::os::{clock, modules};
 use fpmpi_profile::ledger::code_layout::{ThreadPlace, omission};
 use fpmpi_profile::ledger::layout::Thread;
-use std::ops::Range;
 use std::sync::atomic::Ordering::Acquire;
 
 /// What the kernel's interrupt for one sample takes from a thread, as measured in a virtual machine.
@@ -41,8 +40,6 @@ pub struct Shared {
     pub functions: Functions,
     pub callers: Callers,
     places: Places,
-    /// The library's own code, unless it is linked into the program's.
-    own_code: Range<usize>,
     omissions: u64,
     /// The cost that is not yet in the ledger.
     pub cost_ns: u64,
@@ -50,14 +47,12 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(ledger: &'static Ledger) -> Self {
-        let is_in_program = modules::find_map(|program| Some(program.span())) == Some(modules::own_span());
         Self {
             threads: Vec::new(),
             paths: Paths::new(ledger),
             functions: Functions::new(ledger),
             callers: Callers::new(ledger),
             places: Places::new(ledger),
-            own_code: if is_in_program { 0..0 } else { modules::own_span() },
             omissions: 0,
             cost_ns: 0,
         }
@@ -99,7 +94,7 @@ impl Shared {
             Event::Lost => self.omissions |= if counts { omission::SAMPLES_LOST } else { 0 },
             Event::Sample(address) => {
                 self.cost_ns += SAMPLE_COST_NS;
-                if !counts || self.own_code.contains(&address) {
+                if !counts || self.places.is_own(address) {
                     return;
                 }
                 if !std::mem::replace(&mut is_refreshed, true) {

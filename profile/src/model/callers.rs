@@ -9,6 +9,7 @@ impl Code {
     /// Going outwards from the site, a frame is kept if other paths that were the same until then have another frame
     /// there. So the layers of a wrapper, which all its callers share, are passed over. A path through Python starts
     /// at its innermost line of Python. One that nothing sets apart has just the frame at which it starts.
+    /// Where the first has no name, a caller of it that has one goes before it.
     pub fn telling_frames(&self) -> Vec<Vec<u32>> {
         let is_python = |frame: &u32| self.frames.get(*frame as usize).is_some_and(|frame: &StackFrame| frame.python);
         let stacks: Vec<Vec<u32>> = (self.paths.iter())
@@ -48,9 +49,23 @@ impl Code {
             if let Some(&first) = frames.first().filter(|first| kept.is_empty() || is_python(first)) {
                 kept.insert(0, first);
             }
+            if let Some(named) = kept.first().and_then(|&lead| self.named_above(lead, frames)) {
+                kept.retain(|&frame| frame != named);
+                kept.insert(0, named);
+            }
             kept
         };
         stacks.iter().zip(taken).map(telling).collect()
+    }
+
+    /// For a frame without a name, the nearest caller in its module that has one: a stripped library still names the
+    /// functions that it exports.
+    fn named_above(&self, lead: u32, frames: &[u32]) -> Option<u32> {
+        let place = |frame: u32| self.frames.get(frame as usize).map(|frame| &frame.location);
+        let module = &place(lead).filter(|lead| lead.function.is_none())?.module;
+        let above = frames.iter().copied().skip_while(|&frame| frame != lead);
+        let mut in_module = above.take_while(|&frame| place(frame).is_some_and(|place| place.module == *module));
+        in_module.find(|&frame| place(frame).is_some_and(|place| place.function.is_some()))
     }
 }
 
@@ -58,10 +73,11 @@ impl Code {
 mod tests {
     use crate::model::{CallPath, CallerNode, Code, StackFrame};
 
-    /// Paths of one site, innermost frame first. Frames from 20 up are Python's.
+    /// Paths of one site, innermost frame first. Frames from 20 up are Python's, and only frame 10 has a name.
     fn telling(stacks: &[&[u32]]) -> Vec<Vec<u32>> {
         let frames = (0..30).map(|index| StackFrame { python: index >= 20, ..StackFrame::default() }).collect();
         let mut code = Code { frames, ..Code::default() };
+        code.frames[10].location.function = Some("VecNorm".into());
         for stack in stacks {
             let node = stack.iter().rev().fold(None, |caller, &frame| {
                 code.nodes.push(CallerNode { caller, frame });
@@ -80,6 +96,11 @@ mod tests {
     #[test]
     fn a_site_with_one_caller_leads_with_itself() {
         assert_eq!(telling(&[&[0, 1, 2], &[0]]), [[0], [0]]);
+    }
+
+    #[test]
+    fn a_frame_without_a_name_is_led_by_a_caller_that_has_one() {
+        assert_eq!(telling(&[&[0, 1, 10, 2], &[0, 3, 2]]), [vec![10, 1], vec![3]]);
     }
 
     #[test]

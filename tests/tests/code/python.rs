@@ -24,6 +24,8 @@ fn place(frame: &StackFrame) -> (&str, Option<u32>) {
 fn assert_lines(profile: &Profile) {
     assert_paths_add_up(profile);
     assert_eq!(profile.code.omissions, []);
+    let mut modules = profile.code.frames.iter().filter_map(|frame| frame.location.module.as_ref());
+    assert!(!modules.any(|module| module.contains("libfpmpi")), "mpi4py calls MPI from a callback that fpmpi relays");
     let stacks = [
         [("__init__", line("first")), ("steps", line("constructs")), ("<module>", line("loops"))],
         [("énergie", line("second")), ("steps", line("maps")), ("<module>", line("loops"))],
