@@ -6,7 +6,7 @@ from typing import Any
 
 from jobs import Bench, print_table
 
-SECONDS = 3
+SECONDS = 10
 # Of the program's loop. A window of sampling is 100 us or more, and 400 us at first.
 PERIODS_US = [6, 100, 200, 400, 800, 1600, 10_000]
 

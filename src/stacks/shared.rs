@@ -16,7 +16,7 @@ use fpmpi_profile::ledger::layout::Thread;
 use std::sync::atomic::Ordering::Acquire;
 
 /// What the kernel's interrupt for one sample takes from a thread, as measured in a virtual machine.
-const SAMPLE_COST_NS: u64 = 3000;
+const SAMPLE_COST_NS: u64 = 7000;
 
 /// A thread that calls MPI. When it ends, a later one takes its place.
 pub struct Watched {

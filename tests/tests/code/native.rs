@@ -3,8 +3,8 @@
 use crate::{assert_paths_add_up, path_where};
 use fpmpi_profile::ledger::Ledger;
 use fpmpi_profile::merge::Partial;
-use fpmpi_tests::model::{CallPath, OmissionKind, StackFrame};
-use fpmpi_tests::{Figures, Job, Mpi, Profile, each_mpi, wait_until};
+use fpmpi_tests::model::{CallPath, Location, OmissionKind, StackFrame};
+use fpmpi_tests::{Figures, Job, Mpi, Profile, command, each_mpi, root, wait_until};
 use std::fs;
 
 fn scene(mpi: &Mpi, name: &str, ranks: u32) -> Job {
@@ -142,6 +142,18 @@ fn each_part_has_its_switch() {
             [!profile.code.paths.is_empty(), !profile.code.functions.is_empty(), profile.ranks[0].cores.is_some()];
         assert_eq!((found, omissions(&profile), profile.notes.len()), (parts, Vec::from_iter(omission), 0), "{name}");
     }
+}
+
+#[test]
+fn the_command_gives_frames_and_functions_their_lines() {
+    let run = scene(&Mpi::mpich(), "brief", 1).run();
+    let report = Job::command(command()).args(["report", "--format", "json"]).in_scratch(&run.scratch);
+    let profile: Profile = serde_json::from_str(&report.run_with_warnings().stdout).unwrap();
+    let source = fs::read_to_string(root().join("c_tests/code/scenes.c")).unwrap();
+    let text = |place: &Location| source.lines().nth(place.line.unwrap() as usize - 1).unwrap();
+    let caller = profile.code.stack(through(&profile, "brief").1).nth(1).unwrap();
+    assert!(text(&caller.location).contains("void layer("));
+    assert!(text(&profile.code.functions[0].location).contains("void stencil("), "not what is inlined into it");
 }
 
 #[test]

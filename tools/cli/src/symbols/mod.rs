@@ -21,6 +21,7 @@ pub fn resolve(profile: &mut Profile) -> bool {
     let mut resolver = Resolver { command: profile.job.command.clone(), ..Resolver::default() };
     let start_unix_s = profile.job.start_unix_s;
     let changed = profile.locations_mut().fold(false, |changed, place| resolver.name(place, start_unix_s) | changed);
+    profile.code.functions.iter_mut().for_each(|function| keep_outermost(&mut function.location));
     if changed {
         analysis::analyze(profile);
     }
@@ -38,6 +39,13 @@ pub fn resolve(profile: &mut Profile) -> bool {
     }
     explain_missing(&Vec::from_iter(lost(Loss::Missing)));
     changed
+}
+
+/// A sampled function is found by its first instruction, which may belong to another that was inlined there.
+fn keep_outermost(place: &mut Location) {
+    if let Some(outermost) = std::mem::take(&mut place.inlined_in).pop() {
+        (place.function, place.file, place.line) = (outermost.function, outermost.file, outermost.line);
+    }
 }
 
 fn explain_missing(paths: &[String]) {
