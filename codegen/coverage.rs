@@ -6,7 +6,8 @@ const INTRODUCTION: &str = "# Coverage
 
 This page is generated from `src/routines/*.table`. Names leave out `MPI_`. Every routine below is served from C, C++ and
 all three Fortran bindings. A `+` marks one whose large-count form (`MPI_Send_c`) is wrapped too, and reported under the
-plain name. Nonblocking collectives book their bytes when posted, and persistent ones at each start.
+plain name. Nonblocking collectives book their bytes when posted, and persistent ones at each start. Open MPI's
+`MPIX_` names for the persistent ones are wrapped too, and reported under the standard names.
 ";
 
 pub fn page(rows: &[Row], excluded: &str) -> String {

@@ -5,16 +5,25 @@ use super::table::Row;
 /// The parameter that the library may replace when it forwards a call.
 const REPLACEABLE: [&str; 3] = ["status", "statuses", "delete_fn"];
 
-/// One exported C function: a routine, or its large-count twin.
+/// One exported C function: a routine, its large-count twin, or its name as an extension.
 struct Export<'a> {
     row: &'a Row,
     routine: usize,
     large: bool,
+    prefix: &'static str,
+}
+
+/// Open MPI 4 has the persistent collectives only as extensions, such as `MPIX_Bcast_init`.
+fn prefixes(row: &Row) -> &'static [&'static str] {
+    if row.class == "DeferredCollective" && row.name.ends_with("_init") { &["MPI", "MPIX"] } else { &["MPI"] }
 }
 
 fn exports(rows: &[Row]) -> Vec<Export<'_>> {
-    let forms = |(routine, row)| [false, true].map(|large| Export { row, routine, large });
-    rows.iter().enumerate().flat_map(forms).filter(|export| !export.large || export.row.is("large")).collect()
+    let forms = |(routine, row)| {
+        [("MPI", false), ("MPI", true), ("MPIX", false)].map(|(prefix, large)| Export { row, routine, large, prefix })
+    };
+    let exists = |form: &Export<'_>| prefixes(form.row).contains(&form.prefix) && (!form.large || form.row.is("large"));
+    rows.iter().enumerate().flat_map(forms).filter(exists).collect()
 }
 
 fn is_count(name: &str) -> bool {
@@ -98,11 +107,12 @@ pub fn wrappers(rows: &[Row]) -> String {
     let exports = exports(rows);
     let (mut functions, mut descriptions, mut routes) = (String::new(), String::new(), String::new());
     for (index, export) in exports.iter().enumerate() {
-        let Export { row, routine, large } = *export;
-        let symbol = format!("MPI_{}{}", row.name, if large { "_c" } else { "" });
+        let Export { row, routine, large, prefix } = *export;
+        let symbol = format!("{prefix}_{}{}", row.name, if large { "_c" } else { "" });
         functions += &export.functions(index, &symbol);
         let [hot, traced] = if row.is("hot") { ["hot", "traced"] } else { ["general"; 2] };
         let from_fortran = if row.is_watched() { symbol.as_str() } else { &format!("from_fortran_{index}") };
+        functions += &format!("wrapped!({symbol}, {from_fortran});\n");
         let missing = if export.narrows() { &format!("narrowed_{index}") } else { "unsupported" };
         descriptions += &format!(
             "Export {{ profiling_name: c\"P{symbol}\", routine: {routine}, general: code!(general_{index}), \
@@ -125,7 +135,7 @@ impl Export<'_> {
     }
 
     fn functions(&self, index: usize, symbol: &str) -> String {
-        let Self { row, routine, large } = *self;
+        let Self { row, routine, large, .. } = *self;
         let names = row.parameters.join(" ");
         let replaced = row.parameters.iter().find(|name| REPLACEABLE.contains(&name.as_str()));
         let replaced = replaced.map_or("_nothing", String::as_str);
@@ -157,8 +167,8 @@ impl Export<'_> {
 }
 
 /// The names under which compilers and the MPI libraries' modules call a routine.
-fn fortran_names(row: &Row) -> Vec<String> {
-    let base = format!("mpi_{}", row.name.to_lowercase());
+fn fortran_names(row: &Row, prefix: &str) -> Vec<String> {
+    let base = format!("{prefix}_{}", row.name).to_lowercase();
     let mut stems = vec![base.clone()];
     if row.is("cptr") {
         stems.push(format!("{base}_cptr"));
@@ -168,7 +178,7 @@ fn fortran_names(row: &Row) -> Vec<String> {
     let has_buffer = row.parameters.iter().any(|name| name.ends_with("buf") || name == "base");
     for module in ["f08", "f08ts"].into_iter().filter(|module| has_buffer || *module == "f08") {
         names.push(format!("{base}_{module}_"));
-        if row.is("large") {
+        if row.is("large") && prefix == "MPI" {
             names.extend([format!("{base}_{module}_large_"), format!("{base}_c_{module}_")]);
         }
     }
@@ -178,7 +188,7 @@ fn fortran_names(row: &Row) -> Vec<String> {
 pub fn shims(rows: &[Row]) -> String {
     let (mut source, mut names, mut count) = (String::new(), String::new(), 0);
     for row in rows {
-        for name in fortran_names(row) {
+        for name in prefixes(row).iter().flat_map(|prefix| fortran_names(row, prefix)) {
             source += &format!("shim!({name}, {count}, {});\n", !row.is_watched());
             names += &format!("{name}\\0");
             count += 1;

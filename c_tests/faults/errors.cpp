@@ -88,6 +88,24 @@ void thrown()
     carry_on();
 }
 
+// A freed communicator is one that a profiler does not know, and might ask MPI about. Only MPICH notices it.
+void freed()
+{
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm stale = comm;
+    MPI_Comm_free(&comm);
+    handle_with(count);
+    printf("returned class %d\n", error_class(MPI_Send(data, 10, MPI_INT, 0, 0, stale)));
+    handle_with(raise_exception);
+    try {
+        MPI_Send(data, 10, MPI_INT, 0, 0, stale);
+    } catch (const std::runtime_error &error) {
+        printf("caught class %s\n", error.what());
+    }
+    carry_on();
+}
+
 void jumped()
 {
     handle_with(jump_back);
@@ -102,6 +120,7 @@ void jumped()
 
 int main(int argc, char **argv)
 {
-    const scenario scenarios[] = {SCENARIO(returned), SCENARIO(counted), SCENARIO(thrown), SCENARIO(jumped)};
+    const scenario scenarios[] = {SCENARIO(returned), SCENARIO(counted), SCENARIO(thrown), SCENARIO(freed),
+                                  SCENARIO(jumped)};
     return run_scenario(argc, argv, scenarios, COUNT_OF(scenarios));
 }

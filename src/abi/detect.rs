@@ -3,23 +3,29 @@
 use super::constants::{self, Constants, Predefined};
 use super::status::Shortcut;
 use super::{Functions, MPI, Mpi};
-use crate::os::symbols::{self, Scope};
+use crate::os::scopes::View;
+use crate::os::{modules, symbols};
 use std::ffi::{CStr, c_char, c_int};
 
 /// The largest `MPI_MAX_LIBRARY_VERSION_STRING` of any MPI.
 const VERSION_BYTES: usize = 8192;
 
-/// Where the functions of the MPI library, and of any tool between it and us, are looked up.
-pub struct Library(Scope);
+/// What the first line of the version string holds, in a library that has MPICH's ABI. A layer with an ABI of its own,
+/// such as MPItrampoline, names itself there and the MPI under it only later.
+const MPICH_MAKERS: [&str; 5] = ["MPICH", "MVAPICH", "Intel(R) MPI", "HPE HMPT", "ParaStation"];
 
-/// The MPI library, if one is loaded. A plug-in that was opened with local scope may have brought it.
-pub fn find_library() -> Option<Library> {
-    [c"PMPI_Init", c"MPI_Init"].into_iter().find_map(symbols::scope_with).map(Library)
+/// Where the functions of the MPI library, and of any tool between it and us, are looked up.
+pub struct Library(View);
+
+/// The MPI library that a module sees; failing that, any that is loaded, even by a plug-in with local scope.
+pub fn find_library(view: View) -> Option<Library> {
+    Some(view).filter(|view| view.find(c"PMPI_Init").is_some()).or_else(|| View::with(c"PMPI_Init")).map(Library)
 }
 
-/// Whether some MPI library in the global scope has been finalized.
+/// Whether some MPI library has been finalized.
 pub fn has_run_to_its_end() -> bool {
-    let Some(address) = symbols::first_definition(c"PMPI_Finalized") else { return false };
+    let Some(view) = View::with(c"PMPI_Finalized") else { return false };
+    let Some(address) = view.find(c"PMPI_Finalized") else { return false };
     let mut flag = 0;
     // SAFETY: this is the function's signature, and it may be called at any time.
     unsafe { std::mem::transmute::<usize, unsafe extern "C" fn(*mut c_int) -> c_int>(address)(&raw mut flag) };
@@ -60,16 +66,23 @@ impl Library {
         major >= 1
     }
 
+    /// A layer over Open MPI lets its variables be seen too, but has its own functions and handles.
+    fn is_open_mpi(&self) -> bool {
+        let both = self.function(c"ompi_mpi_comm_world").zip(self.function(c"PMPI_Init"));
+        both.is_some_and(|(world, init)| modules::span_around(world).contains(&init))
+    }
+
     /// Makes [`super::mpi`] answer. The error is what an unknown MPI calls itself.
     pub fn identify(&self) -> Result<&'static Mpi, String> {
         let version = self.version();
-        let name = version.lines().next().unwrap_or_default().split(", package").next().unwrap_or_default();
+        let name =
+            version.trim_start().lines().next().unwrap_or_default().split(", package").next().unwrap_or_default();
         let name = name.split_whitespace().collect::<Vec<_>>().join(" ");
         let constants = if self.has_standard_abi() {
             constants::STANDARD
-        } else if self.function(c"ompi_mpi_comm_world").is_some() {
+        } else if self.is_open_mpi() {
             constants::OPEN_MPI
-        } else if ["MPICH", "MVAPICH", "Intel(R) MPI"].iter().any(|maker| version.contains(maker)) {
+        } else if MPICH_MAKERS.iter().any(|maker| name.contains(maker)) {
             constants::MPICH
         } else {
             return Err(name);
@@ -106,6 +119,6 @@ impl Library {
 impl Mpi {
     /// An MPI with MPICH's constants and no functions, for tests that run no job.
     pub fn without_functions() -> &'static Self {
-        Box::leak(Box::new(Library(Scope::after_ours()).describe(constants::MPICH, String::new()).unwrap()))
+        Box::leak(Box::new(Library(View::default()).describe(constants::MPICH, String::new()).unwrap()))
     }
 }

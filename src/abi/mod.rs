@@ -8,6 +8,7 @@ mod detect;
 mod queries;
 pub mod status;
 pub mod tool_comm;
+mod validity;
 
 pub use detect::{Library, find_library, has_run_to_its_end};
 pub use queries::{Group, Layout, Shape, Topology};
@@ -66,7 +67,7 @@ macro_rules! functions {
         impl Functions {
             fn load(library: &Library) -> Self {
                 Self {$(
-                    $name: library.function(&std::ffi::CString::new(concat!("PMPI_", stringify!($name))).unwrap_or_default())
+                    $name: library.function(std::ffi::CStr::from_bytes_with_nul(concat!("PMPI_", stringify!($name), "\0").as_bytes()).unwrap_or_default())
                         // SAFETY: the MPI standard gives the function these parameters.
                         .map(|address| unsafe {
                             std::mem::transmute::<usize, unsafe extern "C-unwind" fn($($parameter: usize),*) -> _>(address)
@@ -109,7 +110,9 @@ functions! {
     Comm_create_keyval(copy delete keyval state)
     Comm_set_attr(comm keyval value)
     Comm_dup(comm duplicate)
+    Comm_get_errhandler(comm handler)
     Comm_set_errhandler(comm handler)
+    Errhandler_free(handler)
     Comm_free(comm)
     Barrier(comm)
     Ibarrier(comm request)

@@ -3,73 +3,68 @@
 //! A binding turns Fortran's arguments into C's and calls the C routine, often by its `PMPI_` name. We point those
 //! calls, in the binding libraries only, at our wrappers. So handles, sentinels and strings arrive translated, and we
 //! never convert one.
+//!
+//! A shim has two entries. The exported one asks where its caller belongs, and that caller's slot is then pointed at a
+//! stand-in or at the inner entry, which only notes the caller and jumps to the binding. So a module that is loaded
+//! later is asked about too, and the others pay nothing for it.
 #![allow(non_snake_case, clippy::missing_safety_doc)]
 
-use super::wrappers::{EXPORTS, ROUTES};
+use super::callers::{self, Verdict};
+use super::survey::Name;
 use crate::guard::catch_panic;
 use crate::messages::say;
-use crate::os::got::{self, Import};
+use crate::os::scopes::View;
 use crate::os::{modules, process, symbols};
-use crate::routes::Export;
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
-use std::ffi::{CStr, CString};
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 /// A library that defines one of these is a Fortran binding.
-const BINDING_MARKS: [&CStr; 6] =
+pub const BINDING_MARKS: [&CStr; 6] =
     [c"pmpi_init_", c"pmpi_init", c"pmpi_init__", c"PMPI_INIT", c"pmpi_init_f08_", c"pmpir_init_f08_"];
 
-/// The definition that follows each shim, once it has been called.
-static BINDINGS: [AtomicPtr<()>; SHIM_COUNT] = [const { AtomicPtr::new(std::ptr::null_mut()) }; SHIM_COUNT];
+/// The definition that each shim's inner entry jumps to; 0 until one is known.
+static BINDINGS: [AtomicUsize; SHIM_COUNT] = [const { AtomicUsize::new(0) }; SHIM_COUNT];
+/// Whether the exported entry leads straight to the inner one, for callers that have no slot to point there.
+static IS_OPEN: [AtomicBool; SHIM_COUNT] = [const { AtomicBool::new(false) }; SHIM_COUNT];
 
 first_call!(resolve);
 include!(concat!(env!("OUT_DIR"), "/shims.rs"));
 
-extern "C" fn resolve(shim: usize) -> *mut () {
-    let name = SHIM_NAMES.split('\0').nth(shim).unwrap_or_default();
+pub fn shim_names() -> impl Iterator<Item = &'static CStr> {
+    SHIM_NAMES.as_bytes().split_inclusive(|byte| *byte == 0).filter_map(|name| CStr::from_bytes_with_nul(name).ok())
+}
+
+/// Whether the shim leads to `definition`, as it does from now on if it led nowhere.
+pub fn bind(shim: usize, definition: usize) -> bool {
+    let earlier = BINDINGS[shim].compare_exchange(0, definition, Ordering::AcqRel, Ordering::Acquire);
+    earlier.err().is_none_or(|earlier| earlier == definition)
+}
+
+/// Where a call of the exported entry goes on. `inner` is the shim's other entry; without assembly it and `caller` are 0.
+extern "C" fn resolve(shim: usize, caller: usize, inner: usize) -> usize {
+    let name = || shim_names().nth(shim).unwrap_or_default();
     let find = || {
-        let name = CString::new(name).ok()?;
-        symbols::scope_with(&name)?.find(&name)
+        let inner = Some(inner).filter(|inner| *inner != 0);
+        if let Verdict::Elsewhere(native) = callers::decide(Name::Fortran(shim), caller, inner) {
+            return Some(native);
+        }
+        if BINDINGS[shim].load(Ordering::Acquire) == 0 {
+            let definition = View::with(name())?.find(name())?;
+            if super::profiled_mpi().is_none() {
+                return Some(definition);
+            }
+            symbols::keep_loaded(definition);
+            bind(shim, definition);
+        }
+        IS_OPEN[shim].store(inner.is_none() || modules::is_in_program(), Ordering::Release);
+        inner.or(Some(BINDINGS[shim].load(Ordering::Acquire)))
     };
-    let Some(binding) = catch_panic(find).flatten() else {
+    let after_panic = || View::with(name())?.find(name());
+    catch_panic(find).or_else(|| catch_panic(after_panic)).flatten().unwrap_or_else(|| {
+        let name = name().to_string_lossy();
         say(&format!(
             "the program called {name}, but MPI's Fortran library is not loaded. Link with the compiler wrapper"
         ));
         process::exit_unlinked()
-    };
-    // The binding may have been loaded after MPI_Init.
-    catch_panic(super::link);
-    catch_panic(adapt_loaded_modules);
-    BINDINGS[shim].store(binding as *mut (), Ordering::Release);
-    binding as *mut ()
-}
-
-/// Rebinds the Fortran bindings, and hides from other modules the routines that only we export. It does nothing
-/// unless a module has been loaded since the last time.
-pub fn adapt_loaded_modules() {
-    static CHANGES: Mutex<Option<u64>> = Mutex::new(None);
-    let changes = modules::find_map(|module| Some(module.changes));
-    if !super::IS_LINKED.load(Ordering::Acquire) || *CHANGES.lock() == changes {
-        return;
-    }
-    // The loader's lock is taken outside ours: a thread that holds it may come here from a library's constructor.
-    let bindings = if crate::abi::mpi().is_some() { symbols::spans_defining_any(&BINDING_MARKS) } else { Vec::new() };
-    let by_name: FxHashMap<_, _> = EXPORTS.iter().zip(&ROUTES).map(|pair| (pair.0.name().to_bytes(), pair)).collect();
-    let is_preceded = |name: &CStr| !bindings.is_empty() && symbols::preceded_by(name).is_some();
-    let preceded: Vec<_> = EXPORTS.iter().map(Export::name).filter(|name| is_preceded(name)).collect();
-    let mut adapted = CHANGES.lock();
-    modules::for_each(|module| {
-        let is_binding = bindings.contains(&module.span());
-        got::rebind(module, |import: &Import<'_>| {
-            let name = import.name.to_bytes();
-            let name = name.strip_prefix(b"P").filter(|_| is_binding).unwrap_or(name);
-            let (export, route) = by_name.get(Some(name).filter(|name| name.starts_with(b"MPI_"))?)?;
-            match route.is_missing(export) {
-                true => import.probed.then_some(0),
-                false => (is_binding && !preceded.contains(&import.name)).then_some(export.from_fortran.address()),
-            }
-        });
-    });
-    *adapted = changes;
+    })
 }

@@ -1,10 +1,9 @@
 //! The bodies of the routines that start and end MPI.
 
-use super::adapt_loaded_modules;
+use super::{adapt_loaded_modules, bypass};
 use crate::abi::{self, arguments::Handles};
 use crate::guard::catch_panic;
 use crate::job::{self, Start, endings};
-use crate::messages::say;
 use crate::objects::COMMUNICATORS;
 use crate::record::{self, Recorder};
 use fpmpi_profile::ledger::layout::ending;
@@ -14,9 +13,7 @@ type Forward<'a> = &'a dyn Fn(usize) -> c_int;
 
 /// What the loader has to do with a profile that has just been opened.
 fn opened(recorder: &'static Recorder) -> &'static Recorder {
-    if recorder.ledger.header.rank.get() == 0 {
-        super::report_bypassed();
-    }
+    bypass::at_start(recorder);
     adapt_loaded_modules();
     job::begin_wall_time(recorder);
     recorder
@@ -26,7 +23,8 @@ pub fn init(forward: Forward<'_>) -> c_int {
     let mut start = Start::begin();
     catch_panic(|| start.expect_world());
     let code = forward(0);
-    if code == 0 {
+    // A stand-in that comes before the MPI succeeds without starting it.
+    if code == 0 && abi::mpi().is_some_and(abi::Mpi::is_initialized) {
         catch_panic(|| start.world_is_ready().map(opened));
     }
     code
@@ -43,12 +41,11 @@ pub fn session_init(session: Handles<'_>, forward: Forward<'_>) -> c_int {
 
 /// For a call that finds no profile open: MPI may have been initialized behind our back.
 pub fn start_late() -> Option<&'static Recorder> {
-    super::link();
     job::start_if_bypassed().map(opened)
 }
 
 pub fn finalize(forward: Forward<'_>) -> c_int {
-    catch_panic(|| record::recorder().or_else(start_late));
+    catch_panic(|| record::recorder().or_else(start_late).map(bypass::at_finalize));
     job::finalize(forward)
 }
 
@@ -71,11 +68,8 @@ pub extern "C" fn at_exit() {
     catch_panic(|| {
         if record::recorder().is_some() {
             job::at_exit();
-        } else if !record::is_closed() && super::was_bypassed_throughout() && job::is_first_rank() {
-            job::log::decide_own_part();
-            say(
-                "no profile: every MPI call bypassed fpmpi. Put it before other tools in LD_PRELOAD, or -lfpmpi before -lmpi",
-            );
+        } else {
+            bypass::at_exit();
         }
     });
 }

@@ -3,7 +3,7 @@
 //! A library that probes for a routine finds ours. Probes are undone in the modules that are loaded (see
 //! `adapt_loaded_modules`), so only the first call from one that is loaded later comes here.
 
-use super::adapt_loaded_modules;
+use super::{adapt_loaded_modules, callers};
 use crate::abi::{self, blocks::Extent};
 use crate::guard::catch_panic;
 use crate::messages::say;
@@ -16,11 +16,17 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 /// `MPI_ERR_OTHER` in most ABIs.
 const UNKNOWN_ERROR: c_int = 16;
 
+/// A program that needs MPI ends as the loader would have ended it. One that has only looked for a routine, with
+/// `dlsym` or from a plug-in's weak reference, and found ours, gets an error and can go on without.
 pub extern "C" fn without_mpi() -> c_int {
-    say(
-        "the program called MPI, but no MPI library is loaded. Link with the compiler wrapper, and -lfpmpi before -lmpi",
-    );
-    process::exit_unlinked()
+    if catch_panic(callers::is_mpi_needed).unwrap_or(true) {
+        say(
+            "the program called MPI, but no MPI library is loaded. Link with the compiler wrapper, and -lfpmpi before -lmpi",
+        );
+        process::exit_unlinked()
+    }
+    say("the program looked for MPI and found fpmpi's routine. No MPI library is loaded, so the call returns an error");
+    UNKNOWN_ERROR
 }
 
 pub extern "C" fn unsupported() -> c_int {

@@ -4,9 +4,12 @@
 //! argument, so that register is free and the other arguments stay where they are.
 //!
 //! - `export!` is a C routine.
-//! - `shim!` is a Fortran routine of any signature. It notes its caller, and jumps on to the MPI's own binding.
+//! - `shim!` is a Fortran routine of any signature. Its inner entry notes the caller, and jumps on to the MPI's own
+//!   binding. Its exported entry first asks where the caller belongs.
 //! - `from_fortran!` is what that binding then calls. It takes the noted caller; if there is none, the program has
 //!   called the `pmpi_` name, and the call is not counted.
+//! - `wrapped!` serves a static MPI, whose bindings have no slots to set. The linker's `--wrap` sends every call of a
+//!   routine, and of its `PMPI_` twin, to these two entries.
 
 macro_rules! code {
     ($function:expr) => {
@@ -26,9 +29,33 @@ macro_rules! naked {
     };
 }
 
+/// Defines a function that only a static link can see.
+#[cfg(assembly)]
+macro_rules! hidden {
+    ($name:expr, [$($line:literal),*], $($operands:tt)*) => {
+        std::arch::global_asm!(
+            concat!(".pushsection .text.", $name, ",\"ax\",%progbits"),
+            concat!(".globl ", $name), concat!(".hidden ", $name), concat!(".type ", $name, ", %function"),
+            ".p2align 2",
+            concat!($name, ":"), $($line,)*
+            ".popsection",
+            $($operands)*
+        );
+    };
+}
+
 #[cfg(assembly = "x86_64")]
 #[macro_use]
 mod processor {
+    macro_rules! wrapped {
+        ($name:ident, $from_fortran:ident) => {
+            hidden!(concat!("__wrap_P", stringify!($name)), ["jmp {from_fortran}"], from_fortran = sym $from_fortran);
+            hidden!(concat!("__wrap_", stringify!($name)),
+                ["mov r10, [rip + fpmpi_local@GOTTPOFF]", "cmp qword ptr fs:[r10 + 8], 0", "jne {from_fortran}", "jmp {export}"],
+                from_fortran = sym $from_fortran, export = sym $name);
+        };
+    }
+
     macro_rules! export {
         ($name:ident, $index:literal, $parameters:tt) => {
             naked!(#[unsafe(no_mangle)] $name,
@@ -56,22 +83,25 @@ mod processor {
     macro_rules! shim {
         ($name:ident, $index:literal, $is_counted:literal) => {
             naked!(#[unsafe(no_mangle)] $name,
+                "cmp byte ptr [rip + {is_open} + {index}], 0",
+                "je 2f",
+                "3:",
                 ".if {is_counted}",
                 "mov r10, [rip + fpmpi_local@GOTTPOFF]",
                 "mov r11, [rsp]",
                 "mov fs:[r10 + 8], r11",
                 ".endif",
-                "mov r10, [rip + {bindings} + 8 * {index}]",
-                "test r10, r10",
-                "jz 2f",
-                "jmp r10",
+                "jmp [rip + {bindings} + 8 * {index}]",
                 "2: mov r11d, {index}",
+                "lea r10, [rip + 3b]",
                 "jmp {first_call}",
-                is_counted = const $is_counted as u8, bindings = sym BINDINGS, index = const $index, first_call = sym first_call);
+                is_open = sym IS_OPEN, is_counted = const $is_counted as u8,
+                bindings = sym BINDINGS, index = const $index, first_call = sym first_call);
         };
     }
 
-    /// Defines `first_call`, which looks up the binding of the shim in r11 and leaves every argument as it was.
+    /// Defines `first_call`, which asks where the shim in r11, with its inner entry in r10, goes on. It leaves every
+    /// argument as it was.
     macro_rules! first_call {
         ($resolve:ident) => {
             naked!(first_call,
@@ -81,7 +111,7 @@ mod processor {
                 ".irp n, 0,1,2,3,4,5,6,7", "movups [rsp + 16 * \\n], xmm\\n", ".endr",
                 "mov [rsp + 128], rdi", "mov [rsp + 136], rsi", "mov [rsp + 144], rdx", "mov [rsp + 152], rcx",
                 "mov [rsp + 160], r8", "mov [rsp + 168], r9", "mov [rsp + 176], rax",
-                "mov edi, r11d",
+                "mov edi, r11d", "mov rsi, [rsp + 184]", "mov rdx, r10",
                 "call {resolve}",
                 "mov r10, rax",
                 ".irp n, 0,1,2,3,4,5,6,7", "movups xmm\\n, [rsp + 16 * \\n]", ".endr",
@@ -99,6 +129,16 @@ mod processor {
 #[cfg(assembly = "aarch64")]
 #[macro_use]
 mod processor {
+    macro_rules! wrapped {
+        ($name:ident, $from_fortran:ident) => {
+            hidden!(concat!("__wrap_P", stringify!($name)), ["b {from_fortran}"], from_fortran = sym $from_fortran);
+            hidden!(concat!("__wrap_", stringify!($name)),
+                ["mrs x9, tpidr_el0", "adrp x10, :gottprel:fpmpi_local", "ldr x10, [x10, :gottprel_lo12:fpmpi_local]",
+                 "add x9, x9, x10", "ldr x10, [x9, 8]", "cbz x10, 2f", "b {from_fortran}", "2: b {export}"],
+                from_fortran = sym $from_fortran, export = sym $name);
+        };
+    }
+
     macro_rules! export {
         ($name:ident, $index:literal, $parameters:tt) => {
             naked!(#[unsafe(no_mangle)] $name,
@@ -133,6 +173,11 @@ mod processor {
     macro_rules! shim {
         ($name:ident, $index:literal, $is_counted:literal) => {
             naked!(#[unsafe(no_mangle)] $name,
+                "adrp x16, {is_open} + {index}",
+                "add x16, x16, :lo12:{is_open} + {index}",
+                "ldarb w16, [x16]",
+                "cbz w16, 2f",
+                "3:",
                 ".if {is_counted}",
                 "mrs x9, tpidr_el0",
                 "adrp x10, :gottprel:fpmpi_local",
@@ -145,27 +190,36 @@ mod processor {
                 "cbz x16, 2f",
                 "br x16",
                 "2: mov x9, {index}",
+                "adr x10, 3b",
                 "b {first_call}",
-                is_counted = const $is_counted as u8, bindings = sym BINDINGS, index = const $index, first_call = sym first_call);
+                is_open = sym IS_OPEN, is_counted = const $is_counted as u8,
+                bindings = sym BINDINGS, index = const $index, first_call = sym first_call);
         };
     }
 
-    /// Defines `first_call`, which looks up the binding of the shim in x9 and leaves every argument as it was.
+    /// Defines `first_call`, which asks where the shim in x9, with its inner entry in x10, goes on. It leaves every
+    /// argument as it was.
     macro_rules! first_call {
         ($resolve:ident) => {
             naked!(first_call,
+                ".cfi_startproc",
                 "sub sp, sp, 208",
+                ".cfi_adjust_cfa_offset 208",
                 "stp q0, q1, [sp]", "stp q2, q3, [sp, 32]", "stp q4, q5, [sp, 64]", "stp q6, q7, [sp, 96]",
                 "stp x0, x1, [sp, 128]", "stp x2, x3, [sp, 144]", "stp x4, x5, [sp, 160]", "stp x6, x7, [sp, 176]",
                 "stp x8, x30, [sp, 192]",
-                "mov x0, x9",
+                ".cfi_rel_offset x30, 200",
+                "mov x0, x9", "mov x1, x30", "mov x2, x10",
                 "bl {resolve}",
                 "mov x16, x0",
                 "ldp q0, q1, [sp]", "ldp q2, q3, [sp, 32]", "ldp q4, q5, [sp, 64]", "ldp q6, q7, [sp, 96]",
                 "ldp x0, x1, [sp, 128]", "ldp x2, x3, [sp, 144]", "ldp x4, x5, [sp, 160]", "ldp x6, x7, [sp, 176]",
                 "ldp x8, x30, [sp, 192]",
                 "add sp, sp, 208",
+                ".cfi_adjust_cfa_offset -208",
+                ".cfi_restore x30",
                 "br x16",
+                ".cfi_endproc",
                 resolve = sym $resolve);
         };
     }
@@ -177,6 +231,10 @@ mod processor {
 pub mod processor {
     thread_local! {
         pub static IS_NOTED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    }
+
+    macro_rules! wrapped {
+        ($name:ident, $from_fortran:ident) => {};
     }
 
     macro_rules! through {
@@ -227,8 +285,8 @@ pub mod processor {
                 if is_counted {
                     super::thunks::processor::IS_NOTED.set(true);
                 }
-                let known = BINDINGS[index].load(std::sync::atomic::Ordering::Acquire);
-                if known.is_null() { $resolve(index) } else { known }
+                let is_open = IS_OPEN[index].load(Ordering::Acquire);
+                (if is_open { BINDINGS[index].load(Ordering::Acquire) } else { $resolve(index, 0, 0) }) as *mut ()
             }
         };
     }

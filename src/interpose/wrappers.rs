@@ -5,7 +5,7 @@
 #![allow(non_snake_case, unused_variables, unused_unsafe, clippy::too_many_arguments, clippy::missing_safety_doc)]
 
 use super::missing::{self, Narrowing, unsupported};
-use super::{callbacks, lifecycle};
+use super::{callbacks, callers, lifecycle};
 use crate::abi::arguments::{Buffer, Datatype, FileHandle, Handles, Ints, Operation, Requests, Scope};
 use crate::abi::blocks::{CountsArgument, Extent, Per};
 use crate::abi::status::StatusArgument;
@@ -14,14 +14,20 @@ use crate::routes::{Export, Route};
 use crate::rules::vocabulary::*;
 use std::ffi::c_int;
 
-/// Calls the next definition of an export.
-macro_rules! next {
-    ($index:literal, ($($parameter:ident)*)) => {
-        // SAFETY: the next definition takes the same arguments.
+/// Calls another definition of an export.
+macro_rules! call {
+    ($definition:expr, ($($parameter:ident)*)) => {
+        // SAFETY: it takes the same arguments.
         unsafe {
             type Function = unsafe extern "C-unwind" fn($($parameter: usize),*) -> c_int;
-            std::mem::transmute::<*mut (), Function>(ROUTES[$index].next())($($parameter),*)
+            std::mem::transmute::<*mut (), Function>($definition)($($parameter),*)
         }
+    };
+}
+
+macro_rules! next {
+    ($index:literal, $parameters:tt) => {
+        call!(ROUTES[$index].next(), $parameters)
     };
 }
 
@@ -36,15 +42,19 @@ macro_rules! meaning {
 macro_rules! general {
     ($name:ident, $index:literal, $routine:literal, ($($parameter:ident)*), $replaced:ident, $meaning:block) => {
         #[inline(never)]
+        #[unsafe(link_section = "fpmpi_wrappers")]
         unsafe extern "C-unwind" fn $name($($parameter: usize,)* caller: f64) -> c_int {
+            let caller = caller.to_bits() as usize;
+            let divert = || callers::diverted($index, caller).map(|elsewhere| call!(elsewhere, ($($parameter)*)));
             let forward = move |$replaced: usize| next!($index, ($($parameter)*));
-            record::general($routine, caller.to_bits() as usize, meaning!($meaning), &forward, lifecycle::start_late)
+            record::general($routine, caller, meaning!($meaning), &forward, &divert, lifecycle::start_late)
         }
     };
 }
 
 macro_rules! hot {
     ($name:ident, $traced:literal, $general:ident, $index:literal, $routine:literal, ($($parameter:ident)*), $replaced:ident, $meaning:block) => {
+        #[unsafe(link_section = "fpmpi_wrappers")]
         unsafe extern "C-unwind" fn $name($($parameter: usize,)* caller: f64) -> c_int {
             let start = crate::os::clock::counter();
             let rule = meaning!($meaning);
@@ -59,8 +69,10 @@ macro_rules! hot {
 
 macro_rules! watched {
     ($name:ident, $index:literal, ($($parameter:ident)*), $forward:ident($replaced:ident), $meaning:block) => {
-        unsafe extern "C-unwind" fn $name($($parameter: usize),*) -> c_int {
-            crate::guard::catch_panic(super::link);
+        unsafe extern "C-unwind" fn $name($($parameter: usize,)* caller: f64) -> c_int {
+            if let Some(elsewhere) = callers::diverted($index, caller.to_bits() as usize) {
+                return call!(elsewhere, ($($parameter)*));
+            }
             let $forward = &move |$replaced: usize| next!($index, ($($parameter)*));
             meaning!($meaning)
         }

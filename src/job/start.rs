@@ -201,9 +201,7 @@ pub fn start_if_bypassed() -> Option<&'static Recorder> {
     }
     let (origin, member) = (Reading::now(), member_of_world(mpi, LaunchId::find())?);
     if member.rank == 0 {
-        say(
-            "MPI_Init bypassed fpmpi: the program or another tool defines it. The profile starts at the first call seen",
-        );
+        say("MPI_Init bypassed fpmpi, so the profile starts at the first call that did not");
     }
     mpi.at_finalize(finish::merge_now);
     open_alone(mpi, own_settings(member), member, origin).inspect(|recorder| add_world(recorder))

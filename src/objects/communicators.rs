@@ -234,6 +234,7 @@ impl Communicators {
         }
         let _one_at_a_time = self.adopting.lock();
         self.known(scope).or_else(|| {
+            mpi.is_communicator(handle).then_some(())?;
             let comm = self.register_new(mpi, ledger, handle, None, &Origin::default())?;
             comm.set_name(&mpi.comm_name(handle)?);
             Some(comm)

@@ -16,6 +16,7 @@ pub mod python;
 pub mod registers;
 pub mod sampling;
 pub mod scheduler;
+pub mod scopes;
 pub mod shared_page;
 pub mod signals;
 pub mod stack;

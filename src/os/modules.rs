@@ -19,6 +19,7 @@ pub struct Module<'a> {
     pub(super) headers: &'a [libc::Elf64_Phdr],
     /// How many modules the process has loaded and unloaded so far.
     pub changes: u64,
+    pub unloads: u64,
 }
 
 /// The first answer that `visit` gives, going through the modules in load order. It must not call the loader.
@@ -33,6 +34,7 @@ pub fn find_map<T>(mut visit: impl FnMut(&Module<'_>) -> Option<T>) -> Option<T>
                 name: if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) },
                 headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
                 changes: info.dlpi_adds + info.dlpi_subs,
+                unloads: info.dlpi_subs,
             };
             (*visitor.cast::<Visitor<'_>>())(&module).into()
         }
@@ -70,6 +72,17 @@ pub fn own_span() -> Range<usize> {
     // A thread that holds the loader's lock may come here, so none may wait for another's search.
     static SPAN: OnceBox<Range<usize>> = OnceBox::new();
     SPAN.get_or_init(|| Box::new(span_around(own_span as *const () as usize))).clone()
+}
+
+/// The addresses of the executable.
+pub fn program_span() -> Range<usize> {
+    static SPAN: OnceBox<Range<usize>> = OnceBox::new();
+    SPAN.get_or_init(|| Box::new(find_map(|program| Some(program.span())).unwrap_or_default())).clone()
+}
+
+/// Whether this library was linked statically into the executable.
+pub fn is_in_program() -> bool {
+    own_span() == program_span()
 }
 
 /// The names and spans of the shared libraries.

@@ -1,11 +1,13 @@
 //! Walks the thread's stack. This takes microseconds, so it is never on the usual path.
 
-use super::modules;
 use std::ffi::{c_int, c_void};
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(step: extern "C" fn(*mut c_void, *mut c_void) -> c_int, data: *mut c_void) -> c_int;
     fn _Unwind_GetIP(context: *mut c_void) -> usize;
+    /// The linker sets these around the section that the wrappers are put in.
+    static __start_fpmpi_wrappers: u8;
+    static __stop_fpmpi_wrappers: u8;
 }
 
 /// Gives `visit` each return address, innermost first, until it answers `false`.
@@ -36,13 +38,15 @@ pub fn above(caller: usize, depth: u32) -> usize {
 }
 
 /// Whether an outer wrapper of ours may still be running. If not, an error handler has left it by `longjmp` or by an
-/// exception.
+/// exception. A wrapper is known by its section, since a program that was linked statically shares our module.
 pub fn is_inside_wrapper() -> bool {
-    let own = modules::own_span();
-    let (mut has_left, mut has_returned, mut reached_end) = (false, false, false);
+    let wrappers = &raw const __start_fpmpi_wrappers as usize..&raw const __stop_fpmpi_wrappers as usize;
+    let (mut has_entered, mut has_left, mut has_returned, mut reached_end) = (false, false, false, false);
     walk(&mut |address| {
-        has_returned = has_left && own.contains(&address);
-        has_left |= !own.contains(&address);
+        let is_wrapper = wrappers.contains(&address);
+        has_returned = has_left && is_wrapper;
+        has_left |= has_entered && !is_wrapper;
+        has_entered |= is_wrapper;
         reached_end = address == 0;
         !has_returned
     });

@@ -3,11 +3,13 @@
 use super::modules;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
-use std::ops::Range;
 use std::ptr;
 
-/// A set of modules to search: those after ours in the global scope, or one library with its dependencies.
-pub struct Scope(usize);
+/// The modules after ours in the global scope.
+pub struct Scope;
+
+/// A library that is kept loaded, and searched together with the libraries that it needs.
+pub struct Opened(*mut c_void);
 
 fn lookup(scope: *mut c_void, name: &CStr) -> Option<usize> {
     // SAFETY: the scope is a pseudo-handle or an open library. A failure must not show in the program's `dlerror`.
@@ -20,56 +22,76 @@ fn lookup(scope: *mut c_void, name: &CStr) -> Option<usize> {
     }
 }
 
+fn other_than_ours(address: Option<usize>) -> Option<usize> {
+    address.filter(|address| !modules::own_span().contains(address))
+}
+
 impl Scope {
     pub fn after_ours() -> Self {
-        Self(libc::RTLD_NEXT as usize)
-    }
-
-    fn of_library(name: &CStr) -> Option<Self> {
-        // SAFETY: with RTLD_NOLOAD this only takes a reference to a library that is already loaded.
-        let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-        (!handle.is_null()).then_some(Self(handle as usize))
-    }
-
-    fn close(self) {
-        // SAFETY: the reference is ours.
-        unsafe { libc::dlclose(self.0 as *mut c_void) };
+        Self
     }
 
     /// A definition other than our own.
     pub fn find(&self, name: &CStr) -> Option<usize> {
-        lookup(self.0 as *mut c_void, name).filter(|address| !modules::own_span().contains(address))
+        other_than_ours(lookup(libc::RTLD_NEXT, name))
     }
 }
 
-/// The libraries that define one of `names` themselves. The caller closes each, or keeps it loaded for good.
-fn definers(names: &[&CStr]) -> impl Iterator<Item = (Scope, Range<usize>)> {
-    modules::libraries().into_iter().filter_map(move |(library, span)| {
-        let scope = Scope::of_library(&library)?;
-        if names.iter().any(|name| scope.find(name).is_some_and(|address| span.contains(&address))) {
-            return Some((scope, span));
+impl Opened {
+    /// A library that is loaded already, by the loader's name for it, which is empty for the program.
+    pub fn library(name: &CStr) -> Option<Self> {
+        let name = if name.is_empty() { ptr::null() } else { name.as_ptr() };
+        // SAFETY: with RTLD_NOLOAD this only takes a reference. A failure must not show in the program's `dlerror`.
+        unsafe {
+            let handle = libc::dlopen(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            libc::dlerror();
+            (!handle.is_null()).then(|| Self(handle))
         }
-        scope.close();
-        None
+    }
+
+    fn around(address: usize) -> Option<Self> {
+        Self::library(&modules::find_map(|module| module.span().contains(&address).then(|| module.name.to_owned()))?)
+    }
+
+    /// What the loader added to the addresses in its file.
+    pub fn base(&self) -> usize {
+        let mut map = ptr::null::<usize>();
+        // SAFETY: the library is open, and the base is the first field of its `link_map`.
+        unsafe {
+            libc::dlinfo(self.0, libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
+            map.as_ref().copied().unwrap_or(usize::MAX)
+        }
+    }
+
+    /// A definition other than our own.
+    pub fn find(&self, name: &CStr) -> Option<usize> {
+        other_than_ours(lookup(self.0, name))
+    }
+}
+
+impl Drop for Opened {
+    fn drop(&mut self) {
+        // SAFETY: the reference is ours.
+        unsafe { libc::dlclose(self.0) };
+    }
+}
+
+/// Keeps the module that holds `address` loaded for good, if there is one.
+pub fn keep_loaded(address: usize) -> bool {
+    Opened::around(address).map(std::mem::forget).is_some()
+}
+
+/// The first library that defines `name` itself, in whatever scope.
+pub(super) fn first_definer(name: &CStr) -> Option<Opened> {
+    modules::libraries().into_iter().find_map(|(path, span)| {
+        Opened::library(&path).filter(|library| library.find(name).is_some_and(|address| span.contains(&address)))
     })
 }
 
-/// The scope in which the definition of `name` that follows ours is found. It stays loaded.
-pub fn scope_with(name: &CStr) -> Option<Scope> {
-    let next = Scope::after_ours();
-    let Some(address) = next.find(name) else { return definers(&[name]).next().map(|(scope, _)| scope) };
-    let holder = modules::find_map(|module| module.span().contains(&address).then(|| module.name.to_owned()));
-    holder.as_deref().and_then(Scope::of_library);
-    Some(next)
-}
-
-/// The spans of the libraries that define one of `names`.
-pub fn spans_defining_any(names: &[&CStr]) -> Vec<Range<usize>> {
-    let close = |(scope, span): (Scope, _)| {
-        scope.close();
-        span
-    };
-    definers(names).map(close).collect()
+/// What this library exports under `name`, unless it is linked into the program.
+pub fn own_definition(name: &CStr) -> Option<usize> {
+    let own = Some(modules::own_span()).filter(|_| !modules::is_in_program())?;
+    lookup(Opened::around(own.start)?.0, name).filter(|address| own.contains(address))
 }
 
 /// The definition of `name` that the program uses.
@@ -79,8 +101,12 @@ pub fn first_definition(name: &CStr) -> Option<usize> {
 
 /// The path of the module whose definition of `name` comes before ours, if there is one.
 pub fn preceded_by(name: &CStr) -> Option<String> {
+    definer(other_than_ours(first_definition(name))?)
+}
+
+/// The path of the module that defines the symbol at `address`.
+pub(super) fn definer(address: usize) -> Option<String> {
     const RTLD_DL_SYMENT: c_int = 1;
-    let address = first_definition(name).filter(|address| !modules::own_span().contains(address))?;
     let (mut info, mut symbol) = (MaybeUninit::<libc::Dl_info>::uninit(), ptr::null_mut::<c_void>());
     // SAFETY: both outputs have room, and are read only after success.
     unsafe {

@@ -79,11 +79,11 @@ pub fn open(recorder: Recorder) -> &'static Recorder {
     RECORDER.get_or_init(|| Box::leak(Box::new(recorder)))
 }
 
-/// From now on calls are only forwarded.
+/// From now on calls are only forwarded, each to what its caller would have reached without us.
 pub fn close() {
     CLOSED.store(true, Relaxed);
     EPOCH.advance();
-    crate::routes::redirect(|_| crate::routes::Destination::Next);
+    crate::routes::redirect(|_| crate::routes::Destination::GeneralWrapper);
 }
 
 pub fn is_closed() -> bool {

@@ -71,17 +71,21 @@ pub fn cached<Held: Default>(routine: RoutineId, caller: usize, rule: &impl Rule
 fn seldom() {}
 
 /// Any call: the first from its site, one inside another, or one that finds no profile open and tries
-/// `start_late`.
+/// `start_late`. A caller that is not in the cache may mean another library: then `divert` makes the call.
 #[inline(never)]
 pub fn general<Held: Default>(
     routine: RoutineId,
     caller: usize,
     rule: impl Rule<Held>,
     forward: &dyn Fn(usize) -> c_int,
+    divert: &dyn Fn() -> Option<c_int>,
     start_late: fn() -> Option<&'static Recorder>,
 ) -> c_int {
-    let mut nested = None;
-    let resolved = cached(routine, caller, &rule).or_else(|| {
+    let (known, mut nested) = (cached(routine, caller, &rule), None);
+    if let Some(code) = known.is_none().then(divert).flatten() {
+        return code;
+    }
+    let resolved = known.or_else(|| {
         let nested = &mut nested;
         let recorder = super::recorder().or_else(|| catch_panic(start_late).flatten())?;
         let call =

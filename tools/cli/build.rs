@@ -1,4 +1,4 @@
-//! Builds the files that the command embeds: the profiler library, and the two small files that make `-lfpmpi` work.
+//! Builds the files that the command embeds: the profiler library, and the small files that relinking needs.
 //!
 //! Stable Cargo cannot depend on another package's shared library, so a second Cargo builds it.
 
@@ -12,13 +12,14 @@ const PREBUILT: &str = "LIBFPMPI_DIR";
 
 const SHARED: &str = "libfpmpi.so";
 const STATIC: &str = "libfpmpi.a";
+const STATIC_MPI: &str = "static-mpi.options";
 
 fn main() {
     let out = PathBuf::from(variable("OUT_DIR"));
     println!("cargo::rerun-if-env-changed={PREBUILT}");
     // Clippy has its own run of this script and links nothing, so it need not wait for the library.
     if cfg!(clippy) {
-        for name in [SHARED, "libfpmpi.a.gz", "stub.so", "keep.o"] {
+        for name in [SHARED, "libfpmpi.a.gz", "stub.so", "keep.o", STATIC_MPI] {
             fs::write(out.join(name), []).expect("OUT_DIR is writable");
         }
         println!("cargo::rustc-env=EMBEDDED_LIBRARIES={}", out.display());
@@ -89,10 +90,14 @@ fn build_library(out: &Path) -> PathBuf {
 fn build_link_files(library: &Path, out: &Path) {
     let symbols = run(Command::new(tool("NM", "nm")).args(["-D", "--defined-only", "-P"]).arg(library));
     let names = symbols.lines().filter_map(|line| line.split([' ', '@']).next());
-    let stub: String =
-        names.filter(|name| name.starts_with("fpmpi_")).map(|name| format!("void {name}(void) {{}}\n")).collect();
+    let stub: String = names
+        .clone()
+        .filter(|name| name.starts_with("fpmpi_"))
+        .map(|name| format!("void {name}(void) {{}}\n"))
+        .collect();
     assert!(stub.contains(" fpmpi_anchor("), "{} does not export fpmpi_anchor", library.display());
     fs::write(out.join("stub.c"), stub).expect("OUT_DIR is writable");
+    fs::write(out.join(STATIC_MPI), static_mpi_options(library, names)).expect("OUT_DIR is writable");
 
     let compiler = || {
         let mut command = Command::new(tool("CC", "cc"));
@@ -104,6 +109,36 @@ fn build_link_files(library: &Path, out: &Path) {
         .current_dir(out));
     watch(Path::new("link/keep.c"));
     run(compiler().args(["-c", "link/keep.c", "-o"]).arg(out.join("keep.o")));
+}
+
+/// The linker's options for a program that holds both the library and its MPI.
+///
+/// - The library comes first and keeps the plain names, also those that the MPI's `mpi_f08` does not make weak.
+/// - It finds the MPI's routines at run time by their profiling names, so those are linked in and exported. A name
+///   that this MPI lacks stays undefined, which does no harm while nothing calls it.
+/// - The Fortran bindings' calls to C are wrapped, since they have no slots to be set at run time.
+fn static_mpi_options<'a>(library: &Path, exports: impl Iterator<Item = &'a str>) -> String {
+    let mut options = String::from(
+        "--allow-multiple-definition --whole-archive -l:libfpmpi.a --no-whole-archive -lm -ldl -lpthread\n\
+         --export-dynamic-symbol=PMPI* --export-dynamic-symbol=pmpi*\n",
+    );
+    for name in exports {
+        let is_c = name.starts_with("MPI") && name.contains(char::is_lowercase);
+        if is_c && name != "MPI_Pcontrol" {
+            options += &format!("--wrap={name} --wrap=P{name}\n");
+        } else if let Some(rest) = name.strip_prefix("mpi_").filter(|rest| rest.ends_with('_')) {
+            options += &format!("--undefined=pmpi_{rest} --undefined=pmpir_{rest}\n");
+        }
+    }
+    // The library holds each name that it looks up as a C string.
+    let bytes = fs::read(library).expect("the library is readable");
+    for text in bytes.split(|byte| *byte == 0) {
+        let name = text.windows(4).rposition(|start| start == b"PMPI").and_then(|at| str::from_utf8(&text[at..]).ok());
+        if let Some(name) = name.filter(|name| name.chars().all(|letter| letter == '_' || letter.is_alphanumeric())) {
+            options += &format!("--undefined={name}\n");
+        }
+    }
+    options
 }
 
 fn tool(setting: &str, default: &str) -> OsString {

@@ -107,6 +107,10 @@ pub mod flag {
     pub const FAILED: u64 = 1 << 5;
     /// The rank holds a lock on its node-local file for as long as it runs.
     pub const LOCKED: u64 = 1 << 6;
+    /// The program or another tool defines some MPI routines before fpmpi.
+    pub const PRECEDED: u64 = 1 << 16;
+    /// The loader bound a library's calls to the MPI itself.
+    pub const BOUND_DIRECTLY: u64 = 1 << 17;
 }
 
 /// Declares structures of [`Word`]s. One that is given a kind, as in `Thread = 3 { … }`, is a [`Record`].

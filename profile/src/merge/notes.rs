@@ -14,6 +14,8 @@ pub enum Notice {
     Full,
     FileShort,
     Paused,
+    Preceded,
+    BoundDirectly,
     RegionsFull,
     UnseenReceives,
     UnmatchedRegionEnds,
@@ -38,6 +40,8 @@ impl Notices {
             (Notice::Full, flagged(flag::FULL)),
             (Notice::FileShort, flagged(flag::FILE_SHORT)),
             (Notice::Paused, flagged(flag::PAUSED)),
+            (Notice::Preceded, flagged(flag::PRECEDED)),
+            (Notice::BoundDirectly, flagged(flag::BOUND_DIRECTLY)),
             (Notice::RegionsFull, flagged(flag::REGIONS_FULL)),
             (Notice::UnseenReceives, ledger.header.unseen_receives.get()),
             (Notice::UnmatchedRegionEnds, ledger.header.unmatched_region_ends.get()),
@@ -61,6 +65,14 @@ impl Notices {
                 }
                 Notice::Paused => format!(
                     "Recording was off or reduced for part of the run on {who}. Wall times cover the whole run."
+                ),
+                Notice::Preceded => format!(
+                    "The program or another tool defines MPI routines before fpmpi on {who}. Calls that it does not pass \
+                     on to fpmpi are not counted."
+                ),
+                Notice::BoundDirectly => format!(
+                    "A library on {who} is bound straight to MPI, as RTLD_DEEPBIND does. Its calls are not counted, and \
+                     their time shows as computing."
                 ),
                 Notice::RegionsFull => {
                     format!("The table of regions and phases was full on {who}; later names share the row (other).")

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// Installs with `fpmpi`, which can find no other program to help it.
-fn install(fpmpi: &Path, scratch: &Scratch, prefix: &str) -> PathBuf {
+pub fn install(fpmpi: &Path, scratch: &Scratch, prefix: &str) -> PathBuf {
     Job::command(fpmpi).args(["install", "--prefix", prefix]).env("PATH", "").in_scratch(scratch).run_with_warnings();
     scratch.work().join(prefix)
 }

@@ -15,6 +15,7 @@ mod sanitizers;
 mod signals;
 mod sites;
 mod slurm;
+mod static_link;
 mod time_limit;
 mod top;
 mod wheel;

@@ -60,3 +60,9 @@ each_mpi! {
         }
     }
 }
+
+/// Open MPI does not check a handle, but follows it into freed memory.
+#[test]
+fn a_freed_communicator_runs_the_handler_once_for_each_call() {
+    after_errors(&Mpi::mpich(), "freed", 2);
+}

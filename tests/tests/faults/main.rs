@@ -3,7 +3,9 @@
 mod arguments;
 mod batches;
 mod errors;
+mod extensions;
 mod lifetime;
+mod loader;
 mod neighbours;
 mod peers;
 mod process;

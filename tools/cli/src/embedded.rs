@@ -6,6 +6,7 @@ use std::io::{self, Read};
 pub static SHARED_LIBRARY: &[u8] = include_bytes!(concat!(env!("EMBEDDED_LIBRARIES"), "/libfpmpi.so"));
 pub static LINK_STUB: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stub.so"));
 pub static LINK_KEEP: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/keep.o"));
+pub static STATIC_MPI_OPTIONS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/static-mpi.options"));
 
 /// The name by which relinked programs ask for the shared library.
 pub const SONAME: &str = "libfpmpi.so.1";

@@ -24,12 +24,13 @@ const DATA: u32 = 0o644;
 const PROGRAM: u32 = 0o755;
 
 /// Text files, in which `@VERSION@` stands for the version.
-const TEXTS: [(&str, &str); 10] = [
+const TEXTS: [(&str, &str); 11] = [
     ("include/fpmpi.h", include_str!("../../../../include/fpmpi.h")),
     ("include/fpmpi.f90", include_str!("../../../../include/fpmpi.f90")),
     ("include/fpmpif.h", include_str!("../../../../include/fpmpif.h")),
     ("lib/libfpmpi.so", include_str!("templates/libfpmpi.ld")),
     ("lib/pkgconfig/fpmpi.pc", include_str!("templates/fpmpi.pc")),
+    ("lib/pkgconfig/fpmpi-static-mpi.pc", include_str!("templates/fpmpi-static-mpi.pc")),
     ("lib/cmake/fpmpi/fpmpi-config.cmake", include_str!("templates/fpmpi-config.cmake")),
     ("lib/cmake/fpmpi/fpmpi-config-version.cmake", include_str!("templates/fpmpi-config-version.cmake")),
     (concat!("share/modulefiles/fpmpi/", env!("CARGO_PKG_VERSION")), include_str!("templates/modulefile")),
@@ -54,6 +55,7 @@ pub fn install(args: InstallArgs, command_line: clap::Command) -> Result<ExitCod
     // In lib/ itself, ldconfig would take the stub for the library whose soname it has.
     put("lib/fpmpi/stub.so", embedded::LINK_STUB, DATA)?;
     put("lib/fpmpi/keep.o", embedded::LINK_KEEP, DATA)?;
+    put("lib/fpmpi/static-mpi.options", embedded::STATIC_MPI_OPTIONS, DATA)?;
     for (name, text) in TEXTS {
         put(name, text.replace("@VERSION@", env!("CARGO_PKG_VERSION")).as_bytes(), DATA)?;
     }

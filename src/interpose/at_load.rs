@@ -1,0 +1,57 @@
+//! Undoes what our names alone would change in a program, before it has made any call.
+//!
+//! A weak reference to `MPI_Init` finds ours where there is no MPI, and a library's variable that is named like a Fortran
+//! routine, such as `mpi_wait`, is taken for ours. A preload also reaches shells and launchers, so in a process that has
+//! neither this allocates nothing and makes no system call.
+
+use super::adapt_loaded_modules;
+use crate::guard::catch_panic;
+use crate::os::got::{Dynamic, Import, Use};
+use crate::os::{modules, scopes, symbols};
+use std::ffi::CStr;
+use std::ptr;
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = at_load;
+
+extern "C" fn at_load() {
+    catch_panic(|| {
+        let (mut own, mut is_misled, mut copies) = (0..0, false, Vec::new());
+        modules::for_each(|module| {
+            if module.span().contains(&(at_load as *const () as usize)) {
+                own = module.span();
+            }
+        });
+        modules::for_each(|module| {
+            let Some(dynamic) = Dynamic::of(module) else { return };
+            dynamic.mpi_imports(false, |name, import| match import.used_as {
+                Use::Copy => copies.push((name.to_owned(), import)),
+                // SAFETY: the module stays loaded during the visit.
+                _ => is_misled |= (import.is_weak || import.is_variable) && own.contains(&unsafe { import.slot.get() }),
+            });
+        });
+        for (name, import) in copies {
+            copy_again(&name, import);
+        }
+        if is_misled {
+            adapt_loaded_modules();
+        }
+    });
+}
+
+/// The loader has filled the program's copy of a library's variable with our code. It gets its true first value, unless
+/// a constructor has set it since.
+fn copy_again(name: &CStr, Import { slot, bytes, .. }: Import) -> Option<()> {
+    /// No shim is shorter, and the loader copies no more than the shim.
+    const COMPARED: usize = 8;
+    let (ours, native) = (symbols::own_definition(name)?, scopes::next_definition(name)?);
+    // SAFETY: the copy and the variable have this size, and the copy is writable unless it is protected.
+    unsafe {
+        let start = |address: usize| std::slice::from_raw_parts(address as *const u8, bytes.min(COMPARED));
+        if !slot.is_protected && start(slot.address) == start(ours) {
+            ptr::copy_nonoverlapping(native as *const u8, slot.address as *mut u8, bytes);
+        }
+    }
+    Some(())
+}
