@@ -6,7 +6,7 @@ from statistics import median
 from jobs import Bench, print_table
 
 # Microseconds of delay, doubles in a message, and the method of sync time.
-CASES = [(20_000, 1, "batch"), (200, 1, "batch"), (20_000, 131_072, "batch"), (20_000, 1, "barrier"), (200, 1, "barrier")]
+CASES = [*((us, 1, "batch") for us in [20_000, 200, 10, 3, 1]), (20_000, 131_072, "batch"), (200, 1, "barrier")]
 
 
 def waits(bench: Bench) -> None:

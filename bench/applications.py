@@ -54,9 +54,13 @@ def slowdowns(bench: Bench, name: str, command: Sequence[str]) -> None:
     print_table(f"{bench.mpi}: {name} on 2 ranks, {pairs} pairs of jobs", ["", "bare s", "slower by", "95% interval"], rows)
 
 
-def applications(bench: Bench) -> None:
+def melt(bench: Bench) -> None:
     if bench.mpi == "openmpi":
         slowdowns(bench, f"{STEPS} steps of LAMMPS melt", lammps(bench, STEPS))
+
+
+def challenge(bench: Bench) -> None:
+    if bench.mpi == "openmpi":
         slowdowns(bench, "hpcc", hpcc(bench))
 
 
@@ -73,9 +77,9 @@ def memory(bench: Bench) -> None:
     if bench.mpi != "openmpi":
         return
     rows = []
-    for steps in [250, 2500]:
-        command = lammps(bench, steps)
+    commands = {f"LAMMPS, {steps} steps": lammps(bench, steps) for steps in [250, 2500]}
+    for name, command in {**commands, "1,000 busy communicators": [bench.build("communicators.c")]}.items():
         libraries = [None, *bench.tools.values()]
         bare, *profiled = (median(peak_mib(bench, command, library) for _ in range(bench.runs)) for library in libraries)
-        rows.append([f"{steps} steps", f"{bare:.1f}", *(f"{mib - bare:+.1f}" for mib in profiled)])
-    print_table("openmpi: peak resident MiB of a LAMMPS rank", ["", "bare", *bench.tools], rows)
+        rows.append([name, f"{bare:.1f}", *(f"{mib - bare:+.1f}" for mib in profiled)])
+    print_table("openmpi: peak resident MiB of a rank", ["", "bare", *bench.tools], rows)

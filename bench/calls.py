@@ -10,6 +10,8 @@ CASES = ["iprobe", "testany", "send_recv", "allreduce", "pingpong"]
 STARTS_PER_RUN = 5
 
 Samples = defaultdict[str, list[float]]
+# A name, a command, the library to preload, and settings.
+Tool = tuple[str, list[str], Path, list[str]]
 
 
 def collect(output: str, bare: Samples, added: Samples) -> None:
@@ -20,32 +22,43 @@ def collect(output: str, bare: Samples, added: Samples) -> None:
             added[fields[0]].append(float(fields[2]))
 
 
-def calls(bench: Bench) -> None:
-    c, fortran = bench.build("overhead.c"), bench.build("overhead.f90")
-    minimal = Path(bench.build("minimal.c", "-shared", "-fPIC"))
-    ours = bench.library
-    tools: list[tuple[str, list[str], Path, list[str]]] = [
-        ("a wrapper that only counts and times", [c], minimal, []),
-        ("fpmpi", [c], ours, []),
-        ("fpmpi, from Fortran", [fortran], ours, []),
-        ("fpmpi, MPI_THREAD_MULTIPLE", [c, "multiple"], ours, []),
-        ("fpmpi, no sync time", [c], ours, ["FPMPI_PROF_COLLSYNC=no"]),
-        ("fpmpi, recording off", [c], ours, ["FPMPI_PROF=no"]),
-        ("fpmpi, routines excluded", [c], ours, ["FPMPI_EXCLUDE=Iprobe,Testany,Irecv,Send,Wait,Allreduce,Recv"]),
-        *((name, [c], library, []) for name, library in bench.peers.items()),
-    ]
+def compare(bench: Bench, tools: list[Tool]) -> None:
+    """Runs the tools in turn. The ratio to the first peer is taken within each turn, so that drift cancels."""
+    tools = [*tools, *((name, [bench.build("overhead.c")], library, []) for name, library in bench.peers.items())]
     bare: defaultdict[str, Samples] = defaultdict(lambda: defaultdict(list))
     added: defaultdict[str, Samples] = defaultdict(lambda: defaultdict(list))
-    for _ in range(bench.runs):
-        for name, command, library, settings in tools:
+    for turn in range(bench.runs):
+        for name, command, library, settings in tools[:: -1 if turn % 2 else 1]:
             collect(bench.launch(command, library, *settings), bare[name], added[name])
+    reference = next(iter(bench.peers), None)
+
+    def cost(name: str, case: str) -> str:
+        base = added[reference][case] if reference else added[name]["clock_pair"]
+        ratio = median(own / other for own, other in zip(added[name][case], base))
+        return f"{max(median(added[name][case]), 0):.0f} ({max(ratio, 0):.2f})"
+
+    rows = [["the bare call", *(f"{median(bare[tools[0][0]][case]):.0f}" for case in CASES)]]
+    rows += [[name, *(cost(name, case) for case in CASES)] for name, *_ in tools]
     pair = median(sample for samples in added.values() for sample in samples["clock_pair"])
-    costs = {name: [median(samples[case]) for case in CASES] for name, samples in added.items()}
-    # Neighbours on a shared host only ever add time, so this is near the cost on a machine of one's own.
-    costs["fpmpi, lower quartile of the runs"] = [sorted(added["fpmpi"][case])[bench.runs // 4] for case in CASES]
-    rows = [["the bare call", *(f"{median(bare['fpmpi'][case]):.0f}" for case in CASES)]]
-    rows += [[name, *(f"{max(ns, 0):.0f} ({max(ns, 0) / pair:.2f})" for ns in row)] for name, row in costs.items()]
-    print_table(f"{bench.mpi}: ns added to a call, and that over clock_pair ({pair:.1f} ns)", ["", *CASES], rows)
+    title = f"{bench.mpi}: ns added to a call, and that over {reference or 'clock_pair'}; clock_pair is {pair:.1f} ns"
+    print_table(title, ["", *CASES], rows)
+
+
+def calls(bench: Bench) -> None:
+    compare(bench, [("fpmpi", [bench.build("overhead.c")], bench.library, [])])
+
+
+def variants(bench: Bench) -> None:
+    c, fortran, ours = bench.build("overhead.c"), bench.build("overhead.f90"), bench.library
+    minimal = Path(bench.build("minimal.c", "-shared", "-fPIC"))
+    tools: list[Tool] = [
+        ("a wrapper that only counts and times", [c], minimal, []),
+        ("fpmpi, from Fortran", [fortran], ours, []),
+        ("fpmpi, MPI_THREAD_MULTIPLE", [c, "multiple"], ours, []),
+        ("fpmpi, exact polls, no sync time", [c], ours, ["FPMPI_EXACT_POLLS=yes", "FPMPI_PROF_COLLSYNC=no"]),
+        ("fpmpi, recording off", [c], ours, ["FPMPI_PROF=no"]),
+    ]
+    compare(bench, tools)
 
 
 def requests(bench: Bench) -> None:

@@ -12,7 +12,7 @@
 
 enum { ALLREDUCE, BARRIER, RECV, WAIT, BCAST, ROUTINES };
 static const char *const NAMES[ROUTINES] = {"MPI_Allreduce", "MPI_Barrier", "MPI_Recv", "MPI_Wait", "MPI_Bcast"};
-static const double NS_PER_ROUTINE = 3e8;
+static const double NS_PER_ROUTINE = 1.2e8;
 
 int main(int argc, char **argv) {
     int rank;

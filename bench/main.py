@@ -11,15 +11,19 @@ import accuracy
 import applications
 import calls
 import diagnosis
+import polls
 from jobs import LAUNCH_OPTIONS, Bench, Failure
 
 PARTS: dict[str, Callable[[Bench], None]] = {
     "calls": calls.calls,
+    "variants": calls.variants,
+    "polls": polls.polls,
     "requests": calls.requests,
     "startup": calls.startup,
     "waits": accuracy.waits,
     "memory": applications.memory,
-    "applications": applications.applications,
+    "lammps": applications.melt,
+    "hpcc": applications.challenge,
 }
 
 

@@ -14,7 +14,7 @@
 
 #include "timing.h"
 
-enum { BLOCKS = 101, ITERATIONS = 2000, NEVER_SENT = 99 };
+enum { BLOCKS = 41, ITERATIONS = 2000, NEVER_SENT = 99 };
 
 static int rank, peer;
 static double in, out;

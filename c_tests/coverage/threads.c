@@ -49,6 +49,18 @@ static void exchanges(int thread) {
     }
 }
 
+/* Handles that one thread's poll has just completed are at once given to the others' requests. */
+static void polling(int thread) {
+    struct batch batch = {0};
+    MPI_Status *volatile ignored = MPI_STATUSES_IGNORE;
+    for (int round = 0; round < 20; round++) {
+        post(&batch, thread);
+        for (int left = 2 * BATCH, count, indices[2 * BATCH]; left > 0; left -= count)
+            MPI_Testsome(2 * BATCH, batch.requests, &count, indices, ignored);
+        finish(&batch, thread);
+    }
+}
+
 /* Each thread finishes what the next one posted, while it is posting more itself. */
 static void handover(int thread) {
     static struct batch batches[2][THREADS];
@@ -112,7 +124,7 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(int);
     } scenes[] = {{"exchanges", exchanges}, {"handover", handover}, {"collectives", collectives},
-                  {"churn", churn},         {"waiting", waiting}};
+                  {"churn", churn},         {"waiting", waiting},   {"polling", polling}};
     for (size_t i = 0; argc == 2 && i < sizeof scenes / sizeof *scenes; i++)
         if (strcmp(argv[1], scenes[i].name) == 0)
             scene = scenes[i].run;

@@ -111,11 +111,11 @@ static void far_apart(void)
         CHECK(naps < 1900);
         sleep_ms(1 + naps / 1000 * 30);
     }
-    for (int round = 0; round < 20000; round++)
+    for (int round = 0; round < 40000; round++)
         MPI_Alltoallv(&in, counts, places, MPI_INT, &out, counts, places, MPI_INT, WORLD);
     if (rank == 0)
         fclose(fopen("rank 0 is through", "w"));
-    check_sums(MPI_Allreduce, WORLD, 1000);
+    check_sums(MPI_Allreduce, WORLD, 4000);
     for (int round = 0; round < 5; round++) {
         sleep_ms(20 * rank);
         MPI_Barrier(WORLD);

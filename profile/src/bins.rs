@@ -49,6 +49,12 @@ pub fn latency_bucket(duration: u64) -> usize {
     (((duration | 1) as i64 as f64).to_bits() as usize >> 48).wrapping_sub(FIRST_LATENCY_BITS)
 }
 
+/// 1 plus the bucket of a duration, up to [`LATENCY_BUCKETS`]; 0 for a duration of 0.
+#[inline(always)]
+pub(crate) fn latency_index(duration: u64) -> usize {
+    ((duration as i64 as f64).to_bits() as usize >> 48).saturating_sub(FIRST_LATENCY_BITS - 1).min(LATENCY_BUCKETS)
+}
+
 /// The shortest duration that falls in a bucket, in the unit given to [`latency_bucket`].
 pub fn latency_floor(bucket: usize) -> f64 {
     f64::from_bits(((bucket + FIRST_LATENCY_BITS) as u64) << 48)

@@ -134,6 +134,23 @@ impl FileHandle<'_> {
     }
 }
 
+/// An array of handles as it was before a call.
+#[derive(Default)]
+pub struct HandlesCopy {
+    bytes: Vec<u8>,
+    is_narrow: bool,
+}
+
+impl HandlesCopy {
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> Option<Handle> {
+        Some(match self.is_narrow {
+            true => u32::from_ne_bytes(*self.bytes.as_chunks().0.get(index)?) as Handle,
+            false => Handle::from_ne_bytes(*self.bytes.as_chunks().0.get(index)?),
+        })
+    }
+}
+
 /// The requests given to one call.
 #[derive(Clone, Copy)]
 pub enum Requests<'a> {
@@ -155,6 +172,22 @@ impl Requests<'_> {
         match self {
             Self::Array(handles) => handles.get(mpi, index),
             Self::Value(handle) => mpi.tidy(handle),
+        }
+    }
+
+    /// Takes all of the handles at the speed of a copy of memory.
+    pub fn copy_to(self, mpi: &Mpi, copy: &mut HandlesCopy) {
+        copy.bytes.clear();
+        copy.is_narrow = mpi.has_narrow_handles();
+        match self {
+            Self::Array(Handles(array)) if array.address != 0 => {
+                let length = array.length * mpi.constants.handle_bytes;
+                // SAFETY: see the module.
+                copy.bytes.extend_from_slice(unsafe { std::slice::from_raw_parts(array.address as *const u8, length) });
+            }
+            Self::Array(_) => {}
+            Self::Value(handle) if copy.is_narrow => copy.bytes.extend((handle as u32).to_ne_bytes()),
+            Self::Value(handle) => copy.bytes.extend(handle.to_ne_bytes()),
         }
     }
 

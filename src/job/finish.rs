@@ -115,7 +115,7 @@ fn leave_to_the_command(job: &Job, directory: &Path) {
 
 /// Saves this rank's ledger, and merges all that were saved if this rank is the last.
 fn finish_by_files(job: &Job, recorder: &Recorder) -> Option<()> {
-    job.traces.lock().take().into_iter().for_each(|traces| traces.clear());
+    job.leftovers.lock().take().into_iter().for_each(|leftovers| leftovers.clear());
     job.background.stop();
     let (rank, ranks) = rank_and_ranks(recorder);
     let saved = endings::save_last(ending::FINALIZE, 0);
@@ -128,8 +128,10 @@ fn finish_by_files(job: &Job, recorder: &Recorder) -> Option<()> {
     }
     let ledgers = Some(merge_files::ledgers_in(directory)).filter(|ledgers| !ledgers.is_empty());
     let Some(ledgers) = ledgers else { return fs::remove_dir(directory).ok() };
+    let since = Instant::now();
     let is_feasible = ledgers.len() <= merge_files::MAX_LEDGERS && can_merge(recorder, ledgers.len() as u32);
-    let profile = is_feasible.then(|| process::with_own_floating_point(|| write(job, merge_files::merge(&ledgers)?)));
+    let profile =
+        is_feasible.then(|| process::with_own_floating_point(|| write(job, merge_files::merge(&ledgers)?, since)));
     let Some(Profile { missing_ranks, .. }) = profile.flatten() else {
         leave_to_the_command(job, directory);
         return None;
@@ -216,8 +218,9 @@ fn merge(job: &Job, recorder: &'static Recorder, tool_comm: &ToolComm) -> Option
     let (rank, ranks) = rank_and_ranks(recorder);
     let below = if rank == 0 { ranks } else { ranks.min(1 << rank.trailing_zeros()) };
     tool_comm.all(can_merge(recorder, below)).then_some(())?;
+    let since = Instant::now();
     let merged = merge_tree::gather(tool_comm, rank, ranks, catch_panic(|| own_part(recorder)).flatten());
-    let written = merged.and_then(|merged| catch_panic(|| write(job, merged)).flatten());
+    let written = merged.and_then(|merged| catch_panic(|| write(job, merged, since)).flatten());
     // No rank gives up its ledger before the profile is safe.
     let [written] = tool_comm.allreduce_sum([written.is_some().into()], |_| true)?;
     tool_comm.close();
@@ -247,8 +250,11 @@ fn name_sites(profile: &mut Profile) {
     analysis::analyze(profile);
 }
 
-fn write(job: &Job, merged: Partial) -> Option<Profile> {
+/// `since` is when the merge began, which all ranks wait for.
+fn write(job: &Job, merged: Partial, since: Instant) -> Option<Profile> {
     let (plan, mut profile) = (&job.plan, merged.finish());
+    let merging_s = since.elapsed().as_secs_f64();
+    profile.ranks.iter_mut().for_each(|rank| rank.profiler_s += merging_s);
     name_sites(&mut profile);
     log::write(plan, &profile);
     if plan.only_logs() {

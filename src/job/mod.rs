@@ -38,7 +38,7 @@ struct Job {
     /// A job that gathers by files has none.
     tool_comm: OnceLock<ToolComm>,
     /// What the roll call has left in directories, if ranks may still come to look.
-    traces: Mutex<Option<roll_call::Traces>>,
+    leftovers: Mutex<Option<roll_call::Leftovers>>,
     background: background::Background,
     finish: finish::State,
 }

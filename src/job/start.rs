@@ -131,12 +131,12 @@ impl Start {
     pub fn world_is_ready(&mut self) -> Option<&'static Recorder> {
         self.expected.take_if(|_| log::stands_aside()).into_iter().for_each(Expected::leave);
         let mpi = mpi_to_profile().filter(|_| !HAS_WORLD.swap(true, Relaxed))?;
-        let member = member_of_world(mpi, self.launch)?;
+        let (began, member) = (clock::ticks(), member_of_world(mpi, self.launch)?);
         let settings = own_settings(member);
         let output = (!settings.only_logs()).then(|| Plan::alone(settings.clone(), member).output.directory());
         let answer = self.expected.take().map(|expected| expected.answer(member.rank, member.ranks, output.as_deref()));
         let will_hear_of_end = mpi.at_finalize(finish::merge_now).is_some();
-        let (verdict, mut traces) = answer.unzip();
+        let (verdict, mut leftovers) = answer.unzip();
         // Such a rank has answered all the same, since others may lack the setting.
         let agreed =
             (verdict == Some(Verdict::All) || settings.overrules_roll_call).then(|| agree(mpi, &settings, member));
@@ -150,7 +150,7 @@ impl Start {
                 let recorder = earlier.or_else(|| catch_panic(|| open(mpi, plan, member, self.origin)).flatten());
                 // A rank whose start has failed would be waited for in vain at the end.
                 let have_all_started = tool_comm.all(recorder.is_some() && will_hear_of_end);
-                traces.take().into_iter().for_each(|traces| traces.clear());
+                leftovers.take().into_iter().for_each(|leftovers| leftovers.clear());
                 let (job, recorder) = super::job().zip(recorder)?;
                 recorder.ledger.header.job.set(job_id);
                 recorder.ledger.set_flag(flag::JOB_AGREED);
@@ -165,8 +165,9 @@ impl Start {
                 recorder
             }
         };
-        *super::job()?.traces.lock() = traces;
+        *super::job()?.leftovers.lock() = leftovers;
         add_world(recorder);
+        ledger::add_shared(&recorder.ledger.header.own_work_ticks, clock::ticks().saturating_sub(began));
         earlier.is_none().then_some(recorder)
     }
 
@@ -275,8 +276,9 @@ fn open(mpi: &'static Mpi, plan: Plan, member: Member, origin: Reading) -> Optio
     super::trace::start(&recorder, &plan.settings.trace);
     // The one setting that each rank takes from its own environment, so that a panic can be on some ranks only.
     recorder.must_panic.store(Settings::read(std::env::vars_os()).0.must_panic, Relaxed);
-    let (tool_comm, traces, background, finish) = Default::default();
-    let job = JOB.get_or_init(|| Box::new(Job { plan, pid, saved_copy, tool_comm, traces, background, finish }));
+    recorder.exact_polls.store(plan.settings.exact_polls, Relaxed);
+    let (tool_comm, leftovers, background, finish) = Default::default();
+    let job = JOB.get_or_init(|| Box::new(Job { plan, pid, saved_copy, tool_comm, leftovers, background, finish }));
     let recorder = record::open(recorder);
     recorder.record_code(job.plan.settings.code);
     endings::watch();

@@ -63,6 +63,7 @@ struct Plan {
     topology: OnceLock<Topology>,
     is_like_world: bool,
     is_ours: bool,
+    has_long_batches: bool,
 }
 
 fn hash(parts: impl Hash) -> u64 {
@@ -73,6 +74,12 @@ fn hash(parts: impl Hash) -> u64 {
 
 fn sample(members: &Members, size: u32) -> u64 {
     hash((size, members.world_ranks((0..size).step_by(size.div_ceil(SAMPLED_MEMBERS).max(1) as usize))))
+}
+
+/// Long batches cost less time and more memory. A program's main communicators are among the first that it makes, and
+/// every member can tell those without a message.
+fn has_long_batches(parent: &Comm, birth: u64) -> bool {
+    parent.batch.is_long && birth < 4
 }
 
 fn forget_handles() {
@@ -114,8 +121,8 @@ impl Communicators {
             table.made += 1;
             (table.new_row(ledger, &plan, origin), table.made)
         };
-        let Plan { key, shape, members, topology, is_like_world, is_ours } = plan;
-        let (batch, children) = (Batch::default(), 0.into());
+        let Plan { key, shape, members, topology, is_like_world, is_ours, has_long_batches } = plan;
+        let (batch, children) = (Batch::new(has_long_batches), 0.into());
         let comm = Arc::new(Comm {
             key,
             serial,
@@ -167,7 +174,15 @@ impl Communicators {
         {
             if let Some(shape) = mpi.shape(handle) {
                 let (key, members, is_like_world) = (hash(routine), members.into(), handle == mpi.comm_world);
-                let plan = Plan { key, shape, members, topology: OnceLock::new(), is_like_world, is_ours: true };
+                let plan = Plan {
+                    key,
+                    shape,
+                    members,
+                    topology: OnceLock::new(),
+                    is_like_world,
+                    is_ours: true,
+                    has_long_batches: is_like_world,
+                };
                 self.register(ledger, handle, plan, &Origin { routine, ..Origin::default() });
             }
         }
@@ -182,6 +197,7 @@ impl Communicators {
             topology: parent.topology.clone(),
             is_like_world: parent.is_like_world,
             is_ours: parent.is_ours,
+            has_long_batches: has_long_batches(parent, birth),
         };
         self.register(ledger, handle, plan, origin);
     }
@@ -206,13 +222,15 @@ impl Communicators {
             }
             None => self.key_by_members(sample(&members, shape.size)),
         };
+        let has_long_batches = parent.zip(birth).is_some_and(|(parent, birth)| has_long_batches(parent, birth));
         let is_within_world = || !shape.inter && !members.world_ranks(0..shape.size).contains(&peer::OUTSIDE);
         let topology = origin
             .layout
             .and_then(|layout| mpi.topology(handle, shape, layout))
             .map_or_else(OnceLock::new, OnceLock::from);
         let is_ours = !origin.routine.is_empty() && (parent.is_some() || is_within_world());
-        let plan = Plan { key, shape, members: members.into(), topology, is_like_world: false, is_ours };
+        let plan =
+            Plan { key, shape, members: members.into(), topology, is_like_world: false, is_ours, has_long_batches };
         Some(self.register(ledger, handle, plan, origin))
     }
 

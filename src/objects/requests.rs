@@ -5,12 +5,15 @@
 //! Requests that are complete at birth may share a handle, and for that reason nothing is booked when a send completes.
 
 use crate::abi::Handle;
+use crate::abi::arguments::HandlesCopy;
 use crate::abi::status::Room;
 use crate::ledger::Ledger;
 use crate::os::static_ref::StaticRef;
 use fpmpi_profile::ledger::layout::request::{ACTIVE, CLAIMED, PERSISTENT, PRIVATE, RECEIVES};
 use fpmpi_profile::ledger::layout::{Request, peer, tag};
 use parking_lot::Mutex;
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 /// The arrival is still to be booked.
 pub const ARMED: u64 = PRIVATE;
@@ -68,6 +71,17 @@ impl Pending {
     }
 
     #[inline(always)]
+    fn write(self, record: &Request) {
+        record.site_id.set(self.site_id);
+        record.peer.set(self.peer);
+        record.tag.set(self.tag);
+        record.booking[0].set(self.bytes);
+        record.booking[1].set(self.extra[0]);
+        record.booking[2].set(self.extra[1]);
+        record.state.set(self.state);
+    }
+
+    #[inline(always)]
     pub fn has(self, bits: u64) -> bool {
         self.state & bits != 0
     }
@@ -115,11 +129,31 @@ pub struct RequestTable {
     all: StaticRef<Slots>,
     /// The number of records; the lock of whoever adds one.
     records: Mutex<usize>,
+    /// How many [`Watch`]es there are, and how many requests have been displaced during any.
+    watches: AtomicU64,
+    displacements: AtomicU64,
+    /// The latest of those, each with its number and handle.
+    displaced: Mutex<VecDeque<(u64, Handle, Pending)>>,
 }
+
+/// A call that may complete requests without having claimed them. MPI can give a completed one's handle to another
+/// thread at once, so while there is a watch, a request whose record is taken over is kept aside.
+pub struct Watch {
+    since: u64,
+}
+
+const MAX_DISPLACED: usize = 1 << 14;
 
 impl RequestTable {
     const fn new() -> Self {
-        Self { first: [const { StaticRef::empty() }; 2048], all: StaticRef::empty(), records: Mutex::new(0) }
+        Self {
+            first: [const { StaticRef::empty() }; 2048],
+            all: StaticRef::empty(),
+            records: Mutex::new(0),
+            watches: AtomicU64::new(0),
+            displacements: AtomicU64::new(0),
+            displaced: Mutex::new(VecDeque::new()),
+        }
     }
 
     #[inline(always)]
@@ -179,13 +213,50 @@ impl RequestTable {
     #[inline(always)]
     pub fn store<'a>(&self, ledger: impl FnOnce() -> &'a Ledger, handle: Handle, pending: Pending) {
         let record = self.find(handle).unwrap_or_else(|| self.add(ledger(), handle));
-        record.site_id.set(pending.site_id);
-        record.peer.set(pending.peer);
-        record.tag.set(pending.tag);
-        record.booking[0].set(pending.bytes);
-        record.booking[1].set(pending.extra[0]);
-        record.booking[2].set(pending.extra[1]);
-        record.state.set(pending.state);
+        if self.watches.load(SeqCst) == 0 { pending.write(record) } else { self.displace(record, pending) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn displace(&self, record: &Request, pending: Pending) {
+        let mut displaced = self.displaced.lock();
+        if let Some(earlier) = Pending::read(record).filter(|earlier| earlier.has(ACTIVE)) {
+            (displaced.len() == MAX_DISPLACED).then(|| displaced.pop_front());
+            displaced.push_back((self.displacements.fetch_add(1, SeqCst), record.handle.get() as Handle, earlier));
+        }
+        pending.write(record);
+    }
+
+    pub fn watch(&self) -> Watch {
+        self.watches.fetch_add(1, SeqCst);
+        Watch { since: self.displacements.load(SeqCst) }
+    }
+
+    pub fn end_watch(&self, _: Watch) {
+        self.watches.fetch_sub(1, SeqCst);
+    }
+
+    /// The request that had `handle` when the watch began: one that has been displaced since, or else what `in_table`
+    /// gives, which can change the record undisturbed.
+    pub fn displaced_or(
+        &self,
+        watch: &Watch,
+        handle: Handle,
+        in_table: impl FnOnce() -> Option<Pending>,
+    ) -> Option<Pending> {
+        let mut displaced = self.displaced.lock();
+        let first = displaced.partition_point(|(number, ..)| *number < watch.since);
+        match displaced.range(first..).position(|(_, own, _)| *own == handle) {
+            Some(index) => displaced.remove(first + index).map(|(.., pending)| pending),
+            None => in_table(),
+        }
+    }
+
+    /// False if no request of at least this size is active, and that is cheap to tell.
+    pub fn may_have_active(&self, bytes: u64) -> bool {
+        let is_such =
+            |record: &Request| record.state.get() & (ACTIVE | CLAIMED) != 0 && record.booking[0].get() >= bytes;
+        self.all.get().is_some_and(|slots| slots.0.len() > 4096 || slots.records().any(is_such))
     }
 
     /// Whether no request is active, where that is cheap to tell.
@@ -202,7 +273,8 @@ pub struct Claim(pub Option<(&'static Request, Pending)>);
 /// A thread's buffers for a call with any number of requests: their handles, or else their claims.
 #[derive(Default)]
 pub struct SnapshotBuffers {
-    pub handles: Vec<Handle>,
+    pub handles: HandlesCopy,
+    pub watch: Option<Watch>,
     pub claims: Vec<Claim>,
     statuses: &'static [Room],
 }
@@ -251,6 +323,19 @@ mod tests {
         assert!(table.is_idle() && table.look_up(42).is_none());
         table.store(|| &ledger, 42, receive(16));
         assert_eq!((table.look_up(42).unwrap().1.bytes, ledger.header.used.get()), (16, used));
+    }
+
+    #[test]
+    fn a_watch_finds_its_own_request_whoever_has_had_the_handle_before_or_since() {
+        let (table, ledger) = (RequestTable::new(), Ledger::for_tests(None));
+        let bytes = |watch| table.displaced_or(watch, 42, || Some(table.look_up(42)?.1)).unwrap().bytes;
+        let first = table.watch();
+        [8, 16].into_iter().for_each(|bytes| table.store(|| &ledger, 42, receive(bytes)));
+        let second = table.watch();
+        assert_eq!(bytes(&second), 16);
+        table.store(|| &ledger, 42, receive(24));
+        assert_eq!((bytes(&second), bytes(&first), table.look_up(42).unwrap().1.bytes), (16, 8, 24));
+        assert!(table.may_have_active(24) && !table.may_have_active(25));
     }
 
     #[test]

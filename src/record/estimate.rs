@@ -81,9 +81,10 @@ impl Done<'_> {
 }
 
 impl Call<'_> {
+    /// The waiting in a call that is not known to be usual.
     #[cold]
     #[inline(never)]
-    fn excess(self, ticks: u64, bytes: u64) -> u64 {
+    pub fn excess(self, ticks: u64, bytes: u64) -> u64 {
         let floor = self.0.remember(|memo| memo.floor = (bytes, self.resolved().site.floors.of(bytes))).floor.1;
         if floor.get().is_usual(ticks, self.resolved().slack_ticks) {
             return 0;

@@ -11,6 +11,7 @@ mod routing;
 mod rule;
 mod site;
 mod site_table;
+mod spin;
 mod sync_time;
 mod thread_state;
 mod timeline;
@@ -49,6 +50,8 @@ pub struct Recorder {
     pub threaded: AtomicBool,
     /// `FPMPI_PROF_DEBUG=panic`: fail on purpose, to show that the job survives it.
     pub must_panic: AtomicBool,
+    /// `FPMPI_EXACT_POLLS`: time every poll of a spin.
+    pub exact_polls: AtomicBool,
     pub origin: Reading,
     pub sites: SiteTable,
     /// The record of every thread that has called MPI.
@@ -99,6 +102,7 @@ impl Recorder {
             options,
             threaded: false.into(),
             must_panic: false.into(),
+            exact_polls: false.into(),
             origin,
             sites: SiteTable::new(),
             threads: Mutex::default(),

@@ -5,8 +5,9 @@ use super::site::SiteKey;
 use super::{Call, Recorder, Rule, ThreadState, run};
 use crate::abi::arguments::{Datatype, Scope};
 use crate::guard::catch_panic;
+use crate::ledger::add_shared;
 use crate::objects::{COMMUNICATORS, Comm};
-use crate::os::{stack, thread_word};
+use crate::os::{clock, stack, thread_word};
 use crate::routines::{Class, ROUTINES, RoutineId};
 use crate::sync::{Instance, Method};
 use fpmpi_profile::ledger::layout::peer;
@@ -88,8 +89,10 @@ pub fn general<Held: Default>(
     let resolved = known.or_else(|| {
         let nested = &mut nested;
         let recorder = super::recorder().or_else(|| catch_panic(start_late).flatten())?;
+        let start = clock::ticks();
         let call =
             catch_panic(move || resolve(recorder, routine, caller, &|state| Arguments::of(&rule, state), nested));
+        add_shared(&recorder.ledger.header.own_work_ticks, clock::ticks().saturating_sub(start));
         if call.is_none() && recorder.sync_method(routine).is_some() {
             catch_panic(move || keep_in_step(recorder, routine, &|state| rule.scope(state)));
         }
@@ -153,6 +156,7 @@ fn resolve<'a>(
         region: thread_state.region(),
         communicator: comm.as_ref().map_or(0, |comm| comm.row.id.get() as u32),
     });
+    site.polls.time_next();
     // With a stack depth the caller does not determine the site. An unknown window or file may yet be opened.
     let is_lasting = depth == 0 && (scope == Scope::None || comm.is_some());
     let resolved =

@@ -1,7 +1,8 @@
 //! The hot path: forwards one call, times it, and has its rule book the rest.
 
+use super::spin::Entry;
 use super::{Call, Done, ThreadState, Tracer};
-use crate::abi::arguments::{Datatype, Scope};
+use crate::abi::arguments::{Datatype, Ints, Scope};
 use crate::abi::status::{Room, StatusArgument};
 use crate::guard::catch_panic;
 use crate::os::{clock, registers};
@@ -49,6 +50,16 @@ pub trait Rule<Held: Default = ()>: Copy {
         Held::default()
     }
 
+    /// Of a poll: the output that is not 0 when it has found something.
+    #[inline(always)]
+    fn found(&self) -> Option<Ints<'_>> {
+        None
+    }
+
+    /// Takes the place of [`Rule::after`] for a poll that has found nothing and is not timed.
+    #[inline(always)]
+    fn after_untimed(&self, _call: Call<'_>, _held: Held) {}
+
     /// Runs once the call is counted and timed, also if it failed.
     fn after(&self, done: Done<'_>, held: Held);
 
@@ -95,10 +106,14 @@ pub fn run<const HOT: bool, const TRACED: bool, Held: Default, R: Rule<Held>>(
     // Any call may be the one that never returns, and then another thread walks the stack from here.
     registers::save(call.thread().registers.each_ref().map(|word| &word.0));
     let mut start = if HOT { start } else { now() };
+    let mut left = call.thread().left_ticks.get();
+    let entry = if rule.found().is_some() { call.thread_state().spin.enter(start, left) } else { Entry::NO_POLL };
+    left += entry.booked;
     if call.thread_state().sampler.is_due(start) {
+        call.thread().left_ticks.set(left);
         start = call.look_before(start);
     } else {
-        call.resolved().counters.site.work_ticks.add(start.saturating_sub(call.thread().left_ticks.get()));
+        call.resolved().counters.site.work_ticks.add(start.saturating_sub(left));
     }
 
     let resolved = call.resolved();
@@ -113,6 +128,11 @@ pub fn run<const HOT: bool, const TRACED: bool, Held: Default, R: Rule<Held>>(
         barrier_ticks = Some(now().saturating_sub(start));
     }
     let code = forward(statuses.address());
+    let is_vain = code == 0 && rule.found().is_some_and(|found| !found.is_set());
+    if is_vain && call.count_untimed(start) {
+        rule.after_untimed(call, held);
+        return code;
+    }
     let end = now();
 
     catch_panic(
@@ -131,6 +151,9 @@ pub fn run<const HOT: bool, const TRACED: bool, Held: Default, R: Rule<Held>>(
             resolved.counters.histograms.count_latency(ticks);
             resolved.thread.left_ticks.set(end);
             resolved.thread.entered_ticks.set(0);
+            if is_vain {
+                call.note_timed_poll(entry, ticks, end);
+            }
             let done = Done { call, code, ticks, barrier_ticks, statuses };
             let traced =
                 if TRACED { call.tracer().map(|tracer| (tracer, tracer.begin(call, start, end))) } else { None };

@@ -1,6 +1,7 @@
 //! A place that calls MPI, as one thread knows it.
 
 use super::estimate::Floors;
+use super::spin::PollHistory;
 use crate::routines::RoutineId;
 use fpmpi_profile::ledger::layout::{Histograms, SiteCounters};
 use std::cell::Cell;
@@ -22,7 +23,9 @@ pub struct Counters {
 }
 
 /// One thread's calls with one [`SiteKey`].
+#[repr(C)]
 pub struct Site {
+    pub polls: PollHistory,
     pub floors: Floors,
     pub key: SiteKey,
     /// Made when the site is first recorded.
@@ -30,7 +33,7 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn new(key: SiteKey) -> Self {
-        Self { floors: Floors::new(), key, counters: None.into() }
+    pub fn new(key: SiteKey, nowhere: &'static SiteCounters) -> Self {
+        Self { polls: PollHistory::new(nowhere), floors: Floors::new(), key, counters: None.into() }
     }
 }

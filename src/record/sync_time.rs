@@ -23,7 +23,7 @@ impl ThreadState {
         comm.with_membership(|own| {
             sync_time.attend(&comm.batch, own, self.rate.get(), &mut |outcome| self.book_sync(outcome))
         });
-        add_shared(&self.recorder.ledger.header.settling_ticks, clock::ticks().saturating_sub(start));
+        add_shared(&self.recorder.ledger.header.own_work_ticks, clock::ticks().saturating_sub(start));
     }
 
     /// For a communicator that has been freed, or is left at the end.

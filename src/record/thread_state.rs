@@ -5,6 +5,7 @@ use super::call_cache::{self, CallCache};
 use super::regions::OpenRegions;
 use super::site::{Counters, Site, SiteKey};
 use super::site_table::RecordedSite;
+use super::spin::Spin;
 use super::timeline::Timeline;
 use super::trace::Tracer;
 use crate::abi::arguments::{Datatype, Scope};
@@ -42,6 +43,7 @@ pub struct ThreadState {
     /// Added to the epoch, it makes cache entries from another region stale.
     pub region_salt: Cell<u64>,
     pub timeline: Timeline,
+    pub spin: Spin,
     pub sampler: Sampler,
     pub id: u64,
     pub thread: &'static Thread,
@@ -49,6 +51,9 @@ pub struct ThreadState {
     pub recorder: &'static Recorder,
     pub rate: Cell<Rate>,
     pub slack_ticks: u64,
+    /// A loop that takes no longer than this between two timed polls does next to nothing but poll.
+    pub idle_gap_ticks: u64,
+    pub skips_readings: bool,
     pub regions: RefCell<OpenRegions>,
     pub matched: Matched,
     /// What calls that are not recorded write to.
@@ -102,6 +107,9 @@ impl ThreadState {
             snapshot_buffers: None.into(),
             recorder,
             rate: rate.into(),
+            spin: Spin::new(rate.ticks(SLACK_NS)),
+            idle_gap_ticks: recorder.ledger.header.call_cost_milliticks.get() * 3 / 2000,
+            skips_readings: !recorder.exact_polls.load(std::sync::atomic::Ordering::Relaxed),
             slack_ticks: rate.ticks(SLACK_NS),
             regions: RefCell::default(),
             matched: Matched::default(),
@@ -109,7 +117,10 @@ impl ThreadState {
             unrecorded: Counters { site: scratch(), histograms: scratch() },
             uncounted: scratch(),
             unrecorded_partner: scratch(),
-            nowhere: Box::leak(Box::new(Site::new(SiteKey { caller: 0, routine: 0, region: 0, communicator: 0 }))),
+            nowhere: Box::leak(Box::new(Site::new(
+                SiteKey { caller: 0, routine: 0, region: 0, communicator: 0 },
+                scratch(),
+            ))),
             tracer: Tracer::new(recorder, id, rate),
             longest: OnceCell::new(),
             tables: RefCell::default(),
@@ -136,7 +147,7 @@ impl ThreadState {
         if sites.len() >= MAX_SITES && !sites.contains_key(&key) {
             key.caller = UNKNOWN_CALLERS;
         }
-        sites.entry(key).or_insert_with(|| Box::leak(Box::new(Site::new(key))))
+        sites.entry(key).or_insert_with(|| Box::leak(Box::new(Site::new(key, self.unrecorded.site))))
     }
 
     /// The site's records in the ledger. `place` is its module and offset, if they are already known.

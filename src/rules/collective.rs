@@ -60,18 +60,39 @@ pub fn book_wait(done: Done<'_>, bytes: u64, hears_from_all: impl FnOnce() -> bo
         return;
     }
     let site_id = if call.books_waiting() { resolved.site_id as u32 } else { 0 };
-    let (ticks, waited_ticks, synchronizes) = match done.barrier_ticks {
-        None => (done.ticks, done.waited(bytes), hears_from_all()),
-        Some(ticks) => (ticks, if site_id == 0 { 0 } else { ticks }, true),
-    };
-    let mut instance = Instance { ticks, estimate_ticks: 0, site_id, routine: call.routine(), synchronizes };
-    if waited_ticks != 0 {
-        instance.estimate_ticks = Instance::rounded(waited_ticks);
-        call.blame(instance.estimate_ticks, peer::NONE);
+    let synchronizes = done.barrier_ticks.is_some() || hears_from_all();
+    let instance = Instance { ticks: done.ticks, estimate_ticks: 0, site_id, routine: call.routine(), synchronizes };
+    if done.barrier_ticks.is_none() && done.is_usual(bytes) {
+        enter(call, instance)
+    } else {
+        enter_with_estimate(call, done.ticks, done.barrier_ticks, bytes, site_id, synchronizes)
     }
+}
+
+#[inline(always)]
+fn enter(call: Call<'_>, instance: Instance) {
     if let Some(comm) = &*call.comm() {
         call.thread_state().enter_collective(comm, instance);
     }
+}
+
+#[cold]
+#[inline(never)]
+fn enter_with_estimate(
+    call: Call<'_>,
+    ticks: u64,
+    barrier_ticks: Option<u64>,
+    bytes: u64,
+    site_id: u32,
+    synchronizes: bool,
+) {
+    let waited_ticks =
+        barrier_ticks.map_or_else(|| call.excess(ticks, bytes), |ticks| if site_id == 0 { 0 } else { ticks });
+    let (ticks, estimate_ticks) = (barrier_ticks.unwrap_or(ticks), Instance::rounded(waited_ticks));
+    if estimate_ticks != 0 {
+        call.blame(estimate_ticks, peer::NONE);
+    }
+    enter(call, Instance { ticks, estimate_ticks, site_id, routine: call.routine(), synchronizes });
 }
 
 #[derive(Clone, Copy)]

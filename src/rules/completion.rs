@@ -11,7 +11,7 @@ use crate::abi::status::{Room, StatusArgument};
 use crate::objects::requests::{Claim, SnapshotBuffers};
 use crate::record::{Call, Done, Rule, run};
 use fpmpi_profile::ledger::layout::request::RECEIVES;
-use fpmpi_profile::ledger::layout::{AWAITED, peer};
+use fpmpi_profile::ledger::layout::{AWAITED, cost, peer};
 use std::ffi::c_int;
 use std::marker::PhantomData;
 
@@ -155,6 +155,7 @@ impl<'a, H: RequestSnapshot> Completion<'a, H> {
     #[inline(always)]
     fn book(self, done: Done<'_>, held: &mut H) {
         let (call, mpi, completed) = (done.call, done.call.mpi(), self.completed());
+        call.thread().extra_cost.add(cost::COMPLETION * completed as u64);
         let is_checked = self.has_many_statuses() && !done.succeeded();
         let is_long = self.found.is_none() && done.ticks > call.resolved().slack_ticks;
         let share = if completed > 1 { done.ticks / completed as u64 } else { done.ticks };
@@ -257,7 +258,7 @@ impl<H: RequestSnapshot> Rule<H> for Completion<'_, H> {
         for (index, word) in thread.awaited.iter().enumerate().take(count) {
             word.set(self.requests.get(mpi, index) as u64);
         }
-        H::take(call, self.requests)
+        H::take(call, self.requests, self.found.is_some())
     }
 
     #[inline(always)]
@@ -268,6 +269,16 @@ impl<H: RequestSnapshot> Rule<H> for Completion<'_, H> {
             return out_of_line(move || if H::IS_ALONE { rule.alone() } else { rule }.finish(done, held));
         }
         held.release(done.call);
+    }
+
+    #[inline(always)]
+    fn found(&self) -> Option<Ints<'_>> {
+        self.found
+    }
+
+    #[inline(always)]
+    fn after_untimed(&self, call: Call<'_>, held: H) {
+        held.release(call);
     }
 
     #[inline(always)]

@@ -43,6 +43,10 @@ impl Rule for Timed<'_> {
         Some(self.scope)
     }
 
+    fn found(&self) -> Option<Ints<'_>> {
+        self.found
+    }
+
     fn after(&self, done: Done<'_>, (): ()) {
         if !done.succeeded() {
             return;

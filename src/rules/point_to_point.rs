@@ -343,6 +343,11 @@ impl Rule for Probe<'_> {
     begins_as_receive!();
 
     #[inline(always)]
+    fn found(&self) -> Option<Ints<'_>> {
+        self.found
+    }
+
+    #[inline(always)]
     fn room<'a>(&self, (): &mut (), on_stack: &'a [Room]) -> Option<&'a [Room]> {
         (self.found.is_none() || self.message.is_some()).then_some(on_stack)
     }

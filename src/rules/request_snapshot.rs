@@ -7,13 +7,13 @@ use crate::objects::REQUESTS;
 use crate::objects::requests::{ARMED, Claim, PLAIN_RECEIVE, Pending, SnapshotBuffers};
 use crate::record::Call;
 use fpmpi_profile::ledger::layout::request::{ACTIVE, PERSISTENT};
-use fpmpi_profile::ledger::layout::{AWAITED, Request};
+use fpmpi_profile::ledger::layout::{AWAITED, Request, cost};
 
 pub trait RequestSnapshot: Default {
     /// As a rule's own snapshot, it is given one request only.
     const IS_ALONE: bool = true;
 
-    fn take(call: Call<'_>, requests: Requests<'_>) -> Self;
+    fn take(call: Call<'_>, requests: Requests<'_>, is_poll: bool) -> Self;
 
     /// Marks request `index` as complete, and gives it if it was active. With `keeps`, MPI has left it in place.
     fn retire(&mut self, call: Call<'_>, index: usize, keeps: bool) -> Option<Pending>;
@@ -59,7 +59,7 @@ pub struct FewRequests;
 
 impl RequestSnapshot for FewRequests {
     #[inline(always)]
-    fn take(_: Call<'_>, _: Requests<'_>) -> Self {
+    fn take(_: Call<'_>, _: Requests<'_>, _: bool) -> Self {
         Self
     }
 
@@ -80,7 +80,7 @@ impl RequestSnapshot for FewRequests {
 
 impl RequestSnapshot for Claim {
     #[inline(always)]
-    fn take(call: Call<'_>, requests: Requests<'_>) -> Self {
+    fn take(call: Call<'_>, requests: Requests<'_>, _: bool) -> Self {
         REQUESTS.claim(requests.get(call.mpi(), 0))
     }
 
@@ -111,18 +111,23 @@ impl RequestSnapshot for Option<&'static mut SnapshotBuffers> {
     const IS_ALONE: bool = false;
 
     #[inline]
-    fn take(call: Call<'_>, requests: Requests<'_>) -> Self {
+    fn take(call: Call<'_>, requests: Requests<'_>, is_poll: bool) -> Self {
         let resolved = call.resolved();
         if requests.len() <= AWAITED && !resolved.claims {
             return None;
         }
         let snapshot_buffers =
             resolved.thread_state.snapshot_buffers.take().unwrap_or_else(|| Box::leak(Box::default()));
-        let handles = (0..requests.len()).map(|index| requests.get(resolved.mpi, index));
-        if resolved.claims {
+        let count = requests.len() as u64;
+        // Most polls complete nothing, so they claim nothing, and have the table keep what it would lose meanwhile.
+        if resolved.claims && (!is_poll || requests.len() <= AWAITED) {
+            let handles = (0..requests.len()).map(|index| requests.get(resolved.mpi, index));
             snapshot_buffers.claims.extend(handles.map(|handle| REQUESTS.claim(handle)));
+            resolved.thread.extra_cost.add(cost::CALL + cost::CLAIM * count);
         } else {
-            snapshot_buffers.handles.extend(handles);
+            requests.copy_to(resolved.mpi, &mut snapshot_buffers.handles);
+            snapshot_buffers.watch = resolved.claims.then(|| REQUESTS.watch());
+            resolved.thread.extra_cost.add(cost::CALL + cost::COPY * count);
         }
         Some(snapshot_buffers)
     }
@@ -130,18 +135,21 @@ impl RequestSnapshot for Option<&'static mut SnapshotBuffers> {
     #[inline(always)]
     fn retire(&mut self, call: Call<'_>, index: usize, keeps: bool) -> Option<Pending> {
         let Some(snapshot_buffers) = self else { return FewRequests.retire(call, index, keeps) };
-        match snapshot_buffers.claims.get_mut(index) {
-            Some(claim) => claim.retire(call, 0, keeps),
-            None => REQUESTS
-                .look_up(*snapshot_buffers.handles.get(index)?)
-                .and_then(|(record, pending)| retire(record, pending, keeps, false)),
+        if let Some(claim) = snapshot_buffers.claims.get_mut(index) {
+            return claim.retire(call, 0, keeps);
+        }
+        let handle = snapshot_buffers.handles.get(index)?;
+        let in_table = || REQUESTS.look_up(handle).and_then(|(record, pending)| retire(record, pending, keeps, false));
+        match &snapshot_buffers.watch {
+            Some(watch) => REQUESTS.displaced_or(watch, handle, in_table),
+            None => in_table(),
         }
     }
 
     #[inline(always)]
     fn release(self, call: Call<'_>) {
         if let Some(snapshot_buffers) = self {
-            snapshot_buffers.handles.clear();
+            snapshot_buffers.watch.take().into_iter().for_each(|watch| REQUESTS.end_watch(watch));
             snapshot_buffers.claims.drain(..).for_each(|claim| claim.release(call));
             call.thread_state().snapshot_buffers.set(Some(snapshot_buffers));
         }
@@ -151,7 +159,7 @@ impl RequestSnapshot for Option<&'static mut SnapshotBuffers> {
     fn handle(&self, call: Call<'_>, index: usize) -> Option<Handle> {
         let Some(buffers) = self else { return Some(call.thread().awaited.get(index)?.get() as Handle) };
         let claimed = || Some(buffers.claims.get(index)?.0?.0.handle.get() as Handle);
-        buffers.handles.get(index).copied().or_else(claimed)
+        if buffers.claims.is_empty() { buffers.handles.get(index) } else { claimed() }
     }
 
     fn room(&mut self, statuses: usize) -> Option<&'static [Room]> {

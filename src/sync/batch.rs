@@ -3,10 +3,15 @@
 use crate::routines::RoutineId;
 use fpmpi_profile::ledger::layout::Word;
 use once_cell::race::OnceBox;
+use parking_lot::Mutex;
 use std::array::from_fn;
 
-/// Long enough to make the cost of its messages small, and short enough for a thousand busy communicators.
-pub const LENGTH: usize = 512;
+/// Short enough for a thousand busy communicators.
+pub const LENGTH: usize = 480;
+/// A long batch is this many times that, which makes the cost of its messages small, and is still sent at once.
+const PARTS_OF_LONG: usize = 4;
+/// A power of two, so that an index needs no test.
+const ROOM: usize = LENGTH.next_power_of_two();
 /// Most communicators see fewer collectives than this, and so need no more memory.
 const FIRST: usize = 8;
 /// While a batch is under way, it is looked after once in this many calls.
@@ -100,8 +105,12 @@ pub struct Batch {
     due: Word,
     /// How many were taken before it.
     number: Word,
-    all: OnceBox<[Word; LENGTH]>,
+    all: OnceBox<[Word; ROOM]>,
     first: [Word; FIRST],
+    /// All members agree on it.
+    pub is_long: bool,
+    /// The parts of a long batch that are full.
+    earlier_parts: Mutex<Vec<Sample>>,
 }
 
 /// A batch that has been taken for posting.
@@ -118,13 +127,17 @@ impl Taken {
 }
 
 impl Batch {
+    pub fn new(is_long: bool) -> Self {
+        Self { is_long, ..Self::default() }
+    }
+
     /// The answer is whether the batch asks for attention, which it must then get.
     #[inline(always)]
     pub fn push(&self, instance: Instance) -> bool {
         let (index, sample) = (self.length.get(), Sample::of(instance));
         self.length.set(index + 1);
         match self.all.get() {
-            Some(all) => all[index as usize % LENGTH].set(sample.0),
+            Some(all) => all[index as usize % ROOM].set(sample.0),
             None => return self.push_early(index as usize, sample),
         }
         index + 1 >= self.due.get()
@@ -138,13 +151,30 @@ impl Batch {
         false
     }
 
+    /// Whether it must be taken now. If only a part of a long one is full, that is put aside.
     pub(super) fn is_full(&self) -> bool {
-        self.length.get() >= LENGTH as u64
+        if self.length.get() < LENGTH as u64 {
+            return false;
+        }
+        let mut samples = self.earlier_parts.lock();
+        let is_last_part = !self.is_long || samples.len() == (PARTS_OF_LONG - 1) * LENGTH;
+        if !is_last_part {
+            let rest = PARTS_OF_LONG * LENGTH - samples.len();
+            samples.reserve_exact(rest);
+            self.move_to(&mut samples);
+        }
+        is_last_part
+    }
+
+    fn move_to(&self, samples: &mut Vec<Sample>) {
+        let words = self.all.get().map_or(&self.first[..], |all| all);
+        samples.extend(words[..words.len().min(self.length.get() as usize)].iter().map(|word| Sample(word.get())));
+        self.length.set(0);
     }
 
     /// Whether it has seen any collective at all.
     pub fn is_used(&self) -> bool {
-        self.length.get() + self.number.get() > 0
+        self.length.get() > 0 || self.all.get().is_some()
     }
 
     pub(super) fn ask_again(&self, soon: bool) {
@@ -152,12 +182,10 @@ impl Batch {
     }
 
     pub(super) fn take(&self, is_last: bool) -> Taken {
-        let (length, number) = (self.length.get(), self.number.get());
-        let words = self.all.get().map_or(&self.first[..], |all| all);
-        let samples: Vec<_> = words[..words.len().min(length as usize)].iter().map(|word| Sample(word.get())).collect();
+        let (mut samples, number) = (std::mem::take(&mut *self.earlier_parts.lock()), self.number.get());
+        self.move_to(&mut samples);
         let weighted = samples.iter().zip(1u32..).map(|(sample, place)| sample.routine_bits() * place);
-        let check = (number * LENGTH as u64 + length) << 24 ^ u64::from(weighted.fold(0, u32::wrapping_add));
-        self.length.set(0);
+        let check = (number << 12 | samples.len() as u64) << 28 ^ u64::from(weighted.fold(0, u32::wrapping_add));
         self.number.set(number + 1);
         Taken { number: if is_last { Taken::LAST } else { number }, check, samples }
     }
@@ -195,6 +223,15 @@ mod tests {
                 assert_eq!((sample.ticks(), sample.estimate_ticks(), sample.site_id()), (Some(ticks), ticks / 2, 7));
             }
         }
+    }
+
+    #[test]
+    fn a_long_batch_is_full_after_all_of_its_parts() {
+        let batch = Batch::new(true);
+        batch.ask_again(false);
+        let full = (0..).position(|ticks| batch.push(Instance { ticks, ..instance(3) }) && batch.is_full());
+        assert_eq!(full, Some(PARTS_OF_LONG * LENGTH - 1));
+        assert!(batch.take(false).samples.iter().map(|sample| sample.ticks()).eq((0..1920).map(Some)));
     }
 
     #[test]

@@ -40,6 +40,8 @@ struct Heading {
     members: u32,
     /// If there is one member.
     world_rank: u32,
+    /// Usually the durations fit in 16 bits, and then 1 is added to each.
+    is_narrow: u32,
 }
 
 fn column<T: FromBytes + IntoBytes + Default + Clone>(bytes: &mut &[u8], length: usize) -> Option<Vec<T>> {
@@ -97,6 +99,16 @@ impl Durations {
         let shift = self.shift.max(other.shift);
         self.coarsen(shift);
         other.coarsen(shift);
+        if let (Members::One(rank), Members::One(other_rank)) = (&self.members, &other.members) {
+            // Two lone members are the commonest case, and need no sums.
+            let (low, high) = if rank < other_rank { (&self, &other) } else { (&other, &self) };
+            let (pairs, ranks) =
+                (|| low.shortest.iter().zip(&high.shortest), [*rank.min(other_rank), *rank.max(other_rank)]);
+            let late = pairs().map(|(low, high)| if low > high { ranks[1] } else { ranks[0] });
+            let waited = pairs().map(|(own, other)| u64::from(own.abs_diff(*other)));
+            let members = Members::Several(Sums { late: late.collect(), waited: waited.collect(), members: 2 });
+            return Self { shift, shortest: pairs().map(|(own, other)| *own.min(other)).collect(), members };
+        }
         let ((mut shortest, mut sums), (other_shortest, others)) = (self.into_columns(), other.into_columns());
         let (members, other_members) = (u64::from(sums.members), u64::from(others.members));
         let own = shortest.iter_mut().zip(&mut sums.late).zip(&mut sums.waited);
@@ -122,16 +134,23 @@ impl Durations {
             Members::One(rank) => (1, *rank, &[][..], &[][..]),
             Members::Several(sums) => (sums.members, 0, sums.late.as_bytes(), sums.waited.as_bytes()),
         };
-        let heading = Heading { shift: self.shift, instances: self.shortest.len() as u32, members, world_rank };
-        let parts = [heading.as_bytes(), self.shortest.as_bytes(), late, waited];
+        let is_narrow = self.shortest.iter().fold(0, |any_bits, units| any_bits | units.wrapping_add(1)) >> 16 == 0;
+        let narrow: Vec<_> =
+            if is_narrow { self.shortest.iter().map(|units| (units + 1) as u16).collect() } else { Vec::new() };
+        let (shift, instances) = (self.shift, self.shortest.len() as u32);
+        let heading = Heading { shift, instances, members, world_rank, is_narrow: is_narrow.into() };
+        let parts =
+            [heading.as_bytes(), if is_narrow { narrow.as_bytes() } else { self.shortest.as_bytes() }, late, waited];
         message.reserve_exact(parts.iter().map(|part| part.len()).sum());
         parts.iter().for_each(|part| message.extend_from_slice(part));
     }
 
     pub fn read(bytes: &[u8]) -> Option<Self> {
-        let (Heading { shift, instances, members, world_rank }, mut rest) = Heading::read_from_prefix(bytes).ok()?;
+        let (Heading { shift, instances, members, world_rank, is_narrow }, mut rest) =
+            Heading::read_from_prefix(bytes).ok()?;
         let length = instances as usize;
-        let shortest = column(&mut rest, length)?;
+        let widen = |narrow: Vec<u16>| narrow.iter().map(|units| i32::from(*units) - 1).collect();
+        let shortest = if is_narrow == 0 { column(&mut rest, length)? } else { widen(column(&mut rest, length)?) };
         let members = match members {
             1 => Members::One(world_rank),
             _ => {

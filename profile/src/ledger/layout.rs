@@ -12,7 +12,7 @@
 //! records with `words!` in a file of its own.
 
 use super::submission::{LogRequest, Submission};
-use crate::bins::{BINS, LATENCY_BUCKETS, latency_bucket};
+use crate::bins::{BINS, LATENCY_BUCKETS, latency_index};
 use crate::model::{Kind, Options};
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -190,8 +190,8 @@ words! {
         max_rss_kb: Word,
         /// What timing one call costs, in thousandths of a tick.
         call_cost_milliticks: Word,
-        /// Time spent settling batches of sync times.
-        settling_ticks: Word,
+        /// Time that the library has measured in its own work: its start, new sites, and comparing sync times.
+        own_work_ticks: Word,
         /// Waiting of other ranks in the synchronizing calls that this rank reached last.
         caused_wait_ns: Word,
         /// Receives that the program freed before they completed; their bytes are unknown.
@@ -231,6 +231,8 @@ words! {
         marks: [Word; SLICES],
         /// For the library alone: the registers from which the stack of the call in progress can be walked.
         registers: [Word; 3],
+        /// What calls have cost beyond the usual, in the units of [`cost`].
+        extra_cost: Word,
     }
 
     /// The messages of one size bin.
@@ -248,9 +250,10 @@ words! {
         sizes: [Bin; BINS],
         /// The sizes that `MPI_Irecv` posted.
         posted: [Bin; BINS],
-        /// 1 plus the bucket of the latest call, which enters `latency` at the next. An address that depends on the
-        /// duration just measured would stall the processor. Read both through [`Histograms::latencies`].
-        latest_bucket: Word,
+        /// The ticks of the latest call with the lowest bit set, or 0. It enters `latency` at the next, since work that
+        /// depends on the duration just measured would stall the processor. Read both through
+        /// [`Histograms::latencies`].
+        latest_ticks: Word,
         /// Calls by 1 plus the `latency_bucket` of their ticks. The first word is spare, and the last takes all that
         /// are too long for the others.
         latency: [Word; LATENCY_BUCKETS + 1],
@@ -282,6 +285,8 @@ words! {
         completion_ticks: Word,
         /// The time outside MPI between each call and the thread's call before it.
         work_ticks: Word,
+        /// Failed polls whose time is an estimate, because the counter was read only as they began.
+        untimed_polls: Word,
     }
 
     /// Part of a site's time that was waiting for one peer.
@@ -371,12 +376,17 @@ impl Histograms {
     #[inline(always)]
     pub fn count_latency(&self, ticks: u64) {
         self.latency[self.latest_index()].add(1);
-        self.latest_bucket.set(latency_bucket(ticks) as u64 + 1);
+        self.latest_ticks.set(ticks | 1);
+    }
+
+    /// The count of calls that take this long, for those that are added without being timed.
+    pub fn latency_word(&self, ticks: u64) -> &Word {
+        &self.latency[latency_index(ticks | 1)]
     }
 
     #[inline(always)]
     fn latest_index(&self) -> usize {
-        self.latest_bucket.get().min(LATENCY_BUCKETS as u64) as usize
+        latency_index(self.latest_ticks.get())
     }
 
     /// The calls in each bucket.
@@ -384,6 +394,16 @@ impl Histograms {
         let buckets = self.latency.iter().enumerate().skip(1);
         buckets.map(|(index, calls)| calls.get().saturating_add((index == self.latest_index()).into()))
     }
+}
+
+/// What things cost beside a usual call, which is `Header::call_cost_milliticks`.
+pub mod cost {
+    pub const CALL: u64 = 256;
+    pub const UNTIMED_POLL: u64 = 128;
+    /// For each request of a Wait or Test: copying its handle, claiming it, and booking it.
+    pub const COPY: u64 = 2;
+    pub const CLAIM: u64 = 48;
+    pub const COMPLETION: u64 = 96;
 }
 
 /// Bits of `Request::state`; 0 once the request is gone.

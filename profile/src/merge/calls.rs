@@ -77,10 +77,12 @@ impl<'a> SiteFigures<'a> {
         let ns = clock.ns(counters.ticks.get());
         // Waiting is part of the time, also where the process stopped between two stores.
         let failed_polls_ns = if routine.polls { ns.saturating_sub(clock.ns(counters.success_ticks.get())) } else { 0 };
-        let known_ns = total(|waiting| waiting.measured_ns.get()).saturating_add(failed_polls_ns).min(ns);
+        let (timed_polls_ns, untimed_polls_ns) =
+            if counters.untimed_polls.get() == 0 { (failed_polls_ns, 0) } else { (0, failed_polls_ns) };
+        let known_ns = total(|waiting| waiting.measured_ns.get()).saturating_add(timed_polls_ns).min(ns);
         let standing_ticks = total(|waiting| waiting.estimated_ticks.get())
             .saturating_sub(total(|waiting| waiting.withdrawn_ticks.get()));
-        let estimated_ns = clock.ns(standing_ticks).min(ns - known_ns);
+        let estimated_ns = clock.ns(standing_ticks).saturating_add(untimed_polls_ns).min(ns - known_ns);
 
         let late = waitings.iter().filter_map(|waiting| {
             let ticks = waiting.estimated_ticks.get().saturating_sub(waiting.withdrawn_ticks.get());

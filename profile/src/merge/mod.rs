@@ -23,6 +23,7 @@ pub use timeline::MAX_TIMELINE_ROWS;
 
 use crate::analysis::analyze;
 use crate::ledger::layout::flag;
+use crate::ledger::layout::{SiteCounters, cost};
 use crate::ledger::{Ledger, communicator_key};
 use crate::model::{Ending, FORMAT, Job, Profile, Rank, RankRange, Unfinished};
 use calls::{Calls, SiteFigures};
@@ -228,10 +229,23 @@ fn job_of(ledger: &Ledger) -> Job {
     }
 }
 
+/// An estimate of what the calls' wrappers have cost.
+fn timing_ticks(ledger: &Ledger) -> u64 {
+    let of_site = |site: &SiteCounters| {
+        let untimed = site.untimed_polls.get().min(site.calls.get());
+        u128::from(site.calls.get() - untimed) * u128::from(cost::CALL)
+            + u128::from(untimed) * u128::from(cost::UNTIMED_POLL)
+    };
+    let extras = ledger.records.threads.iter().map(|thread| u128::from(thread.extra_cost.get()));
+    let units: u128 = ledger.records.site_counters.values().map(of_site).chain(extras).sum();
+    let milliticks = units.saturating_mul(ledger.header.call_cost_milliticks.get().into()) / u128::from(cost::CALL);
+    u64::try_from(milliticks / 1000).unwrap_or(u64::MAX)
+}
+
 fn rank_of(ledger: &Ledger, site_counters: &[SiteFigures]) -> Rank {
     let (header, totals) = (&ledger.header, ledger.totals());
     let (partners, distance) = edges::partners_and_distance(ledger);
-    let timing_ticks = totals.calls.saturating_mul(header.call_cost_milliticks.get()) / 1000;
+    let timing_ticks = timing_ticks(ledger);
     Rank {
         rank: ledger.facts.rank,
         host: ledger.process.host.clone(),
@@ -252,7 +266,7 @@ fn rank_of(ledger: &Ledger, site_counters: &[SiteFigures]) -> Rank {
         profiler_s: seconds(
             ledger
                 .clock
-                .ns(timing_ticks.saturating_add(header.settling_ticks.get()))
+                .ns(timing_ticks.saturating_add(header.own_work_ticks.get()))
                 .saturating_add(ledger.code_cost_ns()),
         ),
         pending_requests: ledger.pending_requests(),

@@ -32,9 +32,9 @@ pub struct Expected {
 }
 
 /// What a leader has left in the directories.
-pub struct Traces([SharedDirectory; 2]);
+pub struct Leftovers([SharedDirectory; 2]);
 
-impl Traces {
+impl Leftovers {
     /// For when every rank is known to have its verdict.
     pub fn clear(self) {
         self.0.into_iter().for_each(SharedDirectory::clear);
@@ -73,14 +73,14 @@ impl Expected {
 
     /// Every rank that has the library gets the same verdict. `output` is the directory of the profile, which serves
     /// where the home directory is not shared.
-    pub fn answer(self, rank: u32, ranks: u32, output: Option<&Path>) -> (Verdict, Traces) {
+    pub fn answer(self, rank: u32, ranks: u32, output: Option<&Path>) -> (Verdict, Leftovers) {
         let name = self.launch.everywhere.map(|id| format!(".fpmpi-roll-call.{id:016x}.{ranks}"));
         let home = std::env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute());
         let parents = [home.map(|home| home.join(".cache")), output.map(Path::to_owned)];
         let directories = parents
             .map(|parent| SharedDirectory::new(parent.zip(name.as_ref()).map(|(parent, name)| parent.join(name))));
         if ranks == 1 {
-            return (Verdict::All, Traces(directories));
+            return (Verdict::All, Leftovers(directories));
         }
         let own_board = Board::default();
         let board = self.page.as_ref().map_or(&own_board, |page| page.get());
@@ -90,7 +90,7 @@ impl Expected {
             if let Some(verdict) = roll_call.step(backoff.pause()) {
                 // A rank that never comes back from `MPI_Init` would leave the file behind.
                 self.page.iter().for_each(SharedPage::remove_name);
-                return (verdict, Traces(roll_call.directories));
+                return (verdict, Leftovers(roll_call.directories));
             }
         }
     }

@@ -57,6 +57,10 @@ each_mpi! {
         threads::handover(mpi);
     }
 
+    fn threads_that_poll_many_requests_count_each_once(mpi) {
+        threads::polling(mpi);
+    }
+
     fn threads_run_collectives_at_once(mpi) {
         threads::collectives(mpi);
     }

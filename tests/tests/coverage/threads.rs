@@ -34,6 +34,10 @@ pub fn exchanges(mpi: &Mpi) {
     assert_exchanges(&profile(mpi, "exchanges"), 10_000);
 }
 
+pub fn polling(mpi: &Mpi) {
+    assert_exchanges(&profile(mpi, "polling"), 2_000);
+}
+
 pub fn handover(mpi: &Mpi) {
     assert_exchanges(&profile(mpi, "handover"), 2_000);
 }

@@ -77,7 +77,7 @@ each_mpi! {
 fn a_rank_far_ahead_is_not_held_up_and_later_waits_are_still_measured() {
     let profile = profile_of(&Mpi::mpich(), "batches.c", 2, "far_apart");
     let barrier = profile.routine("MPI_Barrier");
-    assert_eq!((profile.calls("MPI_Alltoallv"), barrier.wait_estimated_s), (40_000, 0.0));
+    assert_eq!((profile.calls("MPI_Alltoallv"), barrier.wait_estimated_s), (80_000, 0.0));
     assert!(barrier.wait_s.sum > 0.05, "{barrier:?}");
 }
 

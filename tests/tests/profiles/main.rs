@@ -8,6 +8,7 @@ mod layout;
 mod neighbours;
 mod outputs;
 mod pcontrol;
+mod polls;
 mod ports;
 mod programs;
 mod raw_ledgers;

@@ -1,0 +1,36 @@
+//! Polls that fail in quick succession: counted exactly, and timed by an estimate that says so.
+
+use fpmpi_tests::model::Routine;
+use fpmpi_tests::{Figures, Mpi, each_mpi};
+
+/// The row of `MPI_Test`, and the seconds of the loop and of the work in it.
+fn spin(mpi: &Mpi, kind: &str, exact: &str) -> (Routine, f64, f64) {
+    let job = mpi.job(mpi.build("spin.c").flag("-O2").finish(), 2).arg(kind).env("FPMPI_EXACT_POLLS", exact);
+    let run = job.rank_env("LD_PRELOAD", fpmpi_tests::library()).rank_env("OMPI_MCA_mpi_yield_when_idle", "0").run();
+    let (profile, [polls, loop_s, worked_s]) =
+        (run.profile(), ["polls", "loop", "worked"].map(|of| run.measurements(of)[0]));
+    let test = profile.routine("MPI_Test").clone();
+    assert_eq!((test.calls.sum, test.successful.map(|found| found.sum)), (polls as u64, Some(1)));
+    assert!(test.time_s.sum <= (loop_s - worked_s) * 1.02, "{test:?} in {loop_s} s, of which {worked_s} were work");
+    (test, loop_s, worked_s)
+}
+
+each_mpi! {
+    fn a_rank_that_only_polls_is_waiting_and_the_time_is_marked(mpi) {
+        let (test, loop_s, _) = spin(mpi, "idle", "no");
+        // A busy machine takes the core away for half of the time, or more, and that may fall between polls.
+        assert!(test.wait_s.sum > 0.25 * loop_s && test.wait_estimated_s == test.wait_s.sum, "{test:?} in {loop_s} s");
+    }
+
+    fn work_between_polls_is_not_waiting(mpi) {
+        let (test, loop_s, worked_s) = spin(mpi, "working", "no");
+        assert!(worked_s > 0.0 && test.wait_s.sum < loop_s - worked_s);
+    }
+
+    fn a_setting_or_a_large_message_has_every_poll_timed(mpi) {
+        for (kind, exact) in [("idle", "yes"), ("large", "no")] {
+            let (test, ..) = spin(mpi, kind, exact);
+            assert!(test.wait_s.sum > 0.0 && test.wait_estimated_s == 0.0, "{kind}: {test:?}");
+        }
+    }
+}
