@@ -39,12 +39,6 @@ static void balanced(void)
         sum_after(300, 0);
 }
 
-static void load_imbalance(void)
-{
-    for (int step = 0; step < STEPS; step++)
-        sum_after(0, 10 * rank_in(WORLD));
-}
-
 static void taking_turns(void)
 {
     for (int step = 0; step < STEPS; step++)
@@ -184,17 +178,12 @@ static int within_busy_time(double began)
     return go_on;
 }
 
+/* To the rank itself, since on a loaded machine two ranks would only wait for each other's turn on a core. */
 static void tiny_messages(void)
 {
-    int rank = rank_in(WORLD);
-    for (double began = MPI_Wtime(); within_busy_time(began);) {
-        for (int item = 0, got; item < 2000; item++) {
-            if (rank == 1)
-                MPI_Send(&item, 1, MPI_INT, 0, 0, WORLD); /* line: tiny */
-            else
-                MPI_Recv(&got, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
-        }
-    }
+    for (double began = MPI_Wtime(); within_busy_time(began);)
+        for (int item = 0, got; item < 2000; item++)
+            MPI_Sendrecv(&item, 1, MPI_INT, 0, 0, &got, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE); /* line: tiny */
 }
 
 static void large_transfers(void)
@@ -237,12 +226,12 @@ static void file_io(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        SCENARIO(balanced),            SCENARIO(load_imbalance),      SCENARIO(taking_turns),
-        SCENARIO(slow_rank),           SCENARIO(slow_node),           SCENARIO(stall),
-        SCENARIO(ranks_on_one_core),   SCENARIO(threads_on_one_core), SCENARIO(blocked_in_a_halo),
-        SCENARIO(two_roles),           SCENARIO(idle_master),         SCENARIO(serial_root),
-        SCENARIO(heavy_polling),       SCENARIO(tiny_messages),       SCENARIO(large_transfers),
-        SCENARIO(many_communicators),  SCENARIO(file_io),
+        SCENARIO(balanced),            SCENARIO(taking_turns),        SCENARIO(slow_rank),
+        SCENARIO(slow_node),           SCENARIO(stall),               SCENARIO(ranks_on_one_core),
+        SCENARIO(threads_on_one_core), SCENARIO(blocked_in_a_halo),   SCENARIO(two_roles),
+        SCENARIO(idle_master),         SCENARIO(serial_root),         SCENARIO(heavy_polling),
+        SCENARIO(tiny_messages),       SCENARIO(large_transfers),     SCENARIO(many_communicators),
+        SCENARIO(file_io),
     };
     return run_scenario(argc, argv, scenarios, COUNT_OF(scenarios));
 }

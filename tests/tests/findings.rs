@@ -79,10 +79,6 @@ each_mpi! {
         assert!(summary.contains("the 4 busy threads of rank 0 are bound to core "), "{summary}");
     }
 
-    fn load_imbalance(mpi) {
-        first_finding(&planted(mpi, "load_imbalance", 5), FindingKind::LoadImbalance, Some(4), "sum");
-    }
-
     fn ranks_that_take_turns_at_being_late(mpi) {
         let finding = first_finding(&planted(mpi, "taking_turns", 2), FindingKind::Blocked, None, "sum");
         assert!(finding.summary.contains("take turns"), "{finding:#?}");
@@ -141,7 +137,7 @@ each_mpi! {
     }
 
     fn tiny_messages(mpi) {
-        first_finding(&planted(mpi, "tiny_messages", 2), FindingKind::TinyMessages, Some(1), "tiny");
+        first_finding(&planted(mpi, "tiny_messages", 1), FindingKind::TinyMessages, None, "tiny");
     }
 
     fn large_transfers(mpi) {

@@ -11,6 +11,8 @@ use std::collections::BTreeSet;
 
 /// Less queueing than this share of the run is the noise of any busy node.
 const MIN_QUEUED: f64 = 0.15;
+/// A loss inside MPI is inferred and not measured, so it must be this share of the run.
+const MIN_LOSS_IN_MPI: f64 = 0.3;
 
 pub fn shared(run: &Run) -> Option<Found> {
     // The ranks that are waited for count. One that only spins in MPI loses nothing by queueing.
@@ -19,8 +21,9 @@ pub fn shared(run: &Run) -> Option<Found> {
     let slowest = greatest_by(&run.accounts, |account| account.work_s)?;
     let in_work_loss_s = slowest.work_s - run.busiest().own_s;
     let saving_s = in_work_loss_s + in_mpi_loss_s(run, slowest, most_queued.queued_s * 2.0 - in_work_loss_s);
-    let worst = if in_work_loss_s > saving_s / 2.0 { slowest } else { most_queued };
-    if worst.queued_s < MIN_QUEUED * run.wall_s {
+    let is_in_work = in_work_loss_s > saving_s / 2.0;
+    let worst = if is_in_work { slowest } else { most_queued };
+    if worst.queued_s < MIN_QUEUED * run.wall_s || (!is_in_work && saving_s < MIN_LOSS_IN_MPI * run.wall_s) {
         return None;
     }
 

@@ -53,6 +53,9 @@ impl<'a> Case<'a> {
         let (blocked_s, running_s) = (more_s(|account| account.blocked_s), more_s(|account| account.running_s()));
         let is_blocked = blocked_s > running_s && blocked_s >= lateness.lead_s / 3.0;
         let function = code::longer_function(run, &late, |row| others.function(row.index).time_s);
+        // Another role runs none of these functions, so one that is far longer than the lead is just this role's work.
+        let function =
+            function.filter(|function| lateness.shape != Shape::Role || function.seconds < 1.5 * lateness.lead_s);
         let stretch = code::longer_stretch(run, &late, &others, own_work_s);
         let difference = Difference { function: function.filter(|_| !is_blocked), stretch }.explaining(lateness.lead_s);
         let waiting = code::waiting_place(run, &others, &late, lateness.lead_s);

@@ -138,7 +138,12 @@ impl<'a> Lateness<'a> {
         let in_files_s = run.time_s(&run.sites(|site| run.kind(site) == Kind::File)) * run.accounts.len() as f64;
         let found = Self { lead_s: self.lead_s.min(idle_s - in_files_s / self.others.len().max(1) as f64), ..self };
         // Ranks that share cores also share caches and the cores' units, so small differences mean nothing there.
-        let least = if run.found(FindingKind::SharedCores).is_some() { 3.0 * MIN_MEAN_LOSS } else { MIN_MEAN_LOSS };
+        let is_computing = mean(found.late.iter().map(|account| account.running_s())) > found.lead_s / 2.0;
+        let least = if is_computing && run.found(FindingKind::SharedCores).is_some() {
+            3.0 * MIN_MEAN_LOSS
+        } else {
+            MIN_MEAN_LOSS
+        };
         (run.matters(found.saving_s()) && found.mean_loss_s() >= least * run.wall_with_cores_s()).then_some(found)
     }
 

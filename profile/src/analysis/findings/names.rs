@@ -64,10 +64,6 @@ impl<'a> Place<'a> {
         self.path.and_then(|path| code.paths.get(path as usize)).into_iter().flat_map(|path| code.stack(path))
     }
 
-    pub fn is_python(self) -> bool {
-        self.stack().any(|frame| frame.python)
-    }
-
     /// The line that makes the call, and then the callers that tell it from other uses of that line.
     fn frames(self) -> (&'a Location, Vec<&'a Location>) {
         let own = self.stack().find(|frame| frame.python).map_or(&self.site.location, |frame| &frame.location);
@@ -76,16 +72,14 @@ impl<'a> Place<'a> {
         };
         let telling = self.path.map_or(&[][..], |path| self.run.telling_frames(path)).iter();
         let telling = telling.filter_map(|&frame| Some(&self.run.profile.code.frames.get(frame as usize)?.location));
-        let mut callers: Vec<&Location> = telling.filter(|frame| !is_same(frame)).collect();
-        if callers.is_empty() {
-            // With one way to the call, a wrapper shows only by lying in a file of its own.
-            let outer = self.stack().skip_while(|frame| !is_same(&frame.location)).map(|frame| &frame.location);
-            let is_python = self.is_python();
-            let mut named = outer.take_while(|frame| is_python || frame.line.is_some() || frame.module != own.module);
-            let is_elsewhere = |frame: &&Location| frame.line.is_some() && frame.file != own.file;
-            callers.extend(named.find(is_elsewhere).filter(|frame| !is_start_up(frame)));
-        }
-        (own, callers)
+        (own, telling.filter(|frame| !is_same(frame)).collect())
+    }
+
+    /// The nearest caller in another file. With one way to the call, that is all that a wrapper shows by.
+    fn caller_elsewhere(self, own: &Location) -> Option<&'a Location> {
+        let outer = self.stack().map(|frame| &frame.location).skip_while(|frame| frame.file != own.file);
+        let mut elsewhere = outer.filter(|frame| frame.line.is_some() && frame.file != own.file);
+        elsewhere.next().filter(|frame| !is_start_up(frame))
     }
 
     /// The line that a user would look at.
@@ -96,7 +90,10 @@ impl<'a> Place<'a> {
 
     /// `MPI_Allreduce at cg.c:88`, or behind a wrapper `MPI_Allreduce at sum.c:9, called from energy (cg.c:88)`.
     pub fn call(self) -> String {
-        let (own, callers) = self.frames();
+        let (own, mut callers) = self.frames();
+        if callers.is_empty() {
+            callers.extend(self.caller_elsewhere(own));
+        }
         let call = format!("{} at {}", safe(&self.site.routine), words::location(own));
         let callers: Vec<String> = callers.into_iter().take(2).map(function).collect();
         if callers.is_empty() { call } else { format!("{call}, called from {}", callers.join(" in ")) }

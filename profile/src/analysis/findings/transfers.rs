@@ -43,7 +43,7 @@ pub fn large(run: &Run) -> Option<Found> {
     let surely_s = time_s - wait_s.min(run.others_work_s());
     let plausibly_s = (time_s - wait_s.min(for_late_ranks_s)).min(2.0 * bytes_each / SLOW_BYTES_PER_S);
     let saving_s = surely_s.max(plausibly_s).min(run.unexplained_s());
-    if saving_s < MIN_SHARE * run.wall_s {
+    if saving_s < MIN_SHARE * run.wall_with_cores_s() {
         return None;
     }
 
