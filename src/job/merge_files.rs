@@ -32,9 +32,11 @@ pub fn withdraw(saved: &Place, rank: u32) {
     sign_out(saved, rank).then(|| fs::remove_dir(saved.directory()));
 }
 
+/// Those that the ranks saved. A copy that the command collected while they ran is older.
 pub fn ledgers_in(directory: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths.filter(|path| path.extension().is_some_and(|end| end == places::EXTENSION)).collect()
+    let saved = paths.filter(|path| !path.to_string_lossy().ends_with(places::COLLECTED_EXTENSION));
+    saved.filter(|path| path.extension().is_some_and(|end| end == places::EXTENSION)).collect()
 }
 
 /// For ranks that have not signed in, and are known to be leaving at this moment.

@@ -7,6 +7,10 @@ use std::time::Duration;
 /// The extension of every whole ledger. A ledger that is being written has another.
 pub const EXTENSION: &str = "ledger";
 
+/// The extension of a node-local ledger that the command has copied. It differs from that of a copy which the rank
+/// saved itself, and which may be the better one.
+pub const COLLECTED_EXTENSION: &str = "node.ledger";
+
 /// How the name of a directory of saved ledgers begins; the job's id follows.
 pub const SAVED_PREFIX: &str = "fpmpi_ledgers.";
 

@@ -28,7 +28,8 @@ fn running_ranks_are_watched_and_keep_their_ledgers() {
     let blind = fpmpi(running.scratch(), &["recover"]).env("FPMPI_LEDGER_DIR", running.scratch().temporary());
     assert_holds(&blind.run_with_warnings().stderr, "may still be running");
     release(&running);
-    assert!(running.wait().profile().complete);
+    let run = running.wait();
+    assert!(run.profile().complete, "{run}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use crate::files;
 use crate::input::shown;
 use crate::ledgers::Job;
 use anyhow::{Context, Result};
-use fpmpi_profile::ledger::places::{EXTENSION, RUNNING, SAVED_PREFIX, saved_directory};
+use fpmpi_profile::ledger::places::{COLLECTED_EXTENSION, EXTENSION, RUNNING, SAVED_PREFIX, saved_directory};
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
@@ -16,8 +16,7 @@ pub fn bring_to(job: &Job, directory: &Path) -> Result<PathBuf> {
     let mut kept = job.first().path.parent().unwrap_or(directory).to_owned();
     for entry in job.ranks.iter().filter(|entry| entry.node_local) {
         kept = saved_directory(directory, entry.facts.job);
-        // The name differs from that of a copy which the rank saved itself, and which may be the better one.
-        let copy = kept.join(entry.path.file_name().unwrap_or_default()).with_extension(format!("node.{EXTENSION}"));
+        let copy = kept.join(entry.path.file_name().unwrap_or_default()).with_extension(COLLECTED_EXTENSION);
         let has_ended = entry.is_known_to_have_ended();
         let bring = || -> Result<()> {
             DirBuilder::new().recursive(true).mode(0o700).create(&kept)?;
