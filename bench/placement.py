@@ -8,10 +8,10 @@ import json
 import math
 import random
 import re
+import resource
 import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -82,12 +82,17 @@ def call(*command: str | Path) -> str:
         raise Failure(f"{error}\n{getattr(error, 'stderr', '')}") from error
 
 
+def children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def cut(traffic: Traffic, nodes: Sequence[int]) -> int:
     return sum(count for (a, b), count in traffic.items() if nodes[a] != nodes[b])
 
 
 def by_fpmpi(fpmpi: Path, directory: Path, ranks: int, size: int, traffic: Traffic) -> tuple[list[int], float]:
-    """The node of each rank, and the seconds that the whole command took."""
+    """The node of each rank, and the processor time that the whole command took."""
     times = {"wall_s": 1, "mpi_s": 0, "distance": 0, "caused_wait_s": 0, "in_call": None}
     profile = {
         "format": 1,
@@ -99,9 +104,9 @@ def by_fpmpi(fpmpi: Path, directory: Path, ranks: int, size: int, traffic: Traff
         "sites": [],
     }
     (directory / "fpmpi_profile.json").write_text(json.dumps(profile))
-    began = time.monotonic()
+    began = children_seconds()
     hosts = call(fpmpi, "place", directory, "--format", "slurm")
-    return [int(host) for host in hosts.split()], time.monotonic() - began
+    return [int(host) for host in hosts.split()], children_seconds() - began
 
 
 def by_metis(directory: Path, ranks: int, size: int, traffic: Traffic) -> int:

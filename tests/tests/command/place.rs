@@ -45,7 +45,7 @@ fn gives_the_bytes_between_nodes_before_and_after() {
 fn writes_each_launcher_s_file() {
     let scratch = directory_with(|_| {});
     for (options, file, usage) in [
-        ("openmpi", "rank 0=+n0 slot=0\nrank 1=+n1 slot=0\nrank 2=+n0 slot=1\nrank 3=+n1 slot=1\n", "--rankfile FILE"),
+        ("openmpi", "rank 0=a slot=0\nrank 1=b slot=0\nrank 2=a slot=1\nrank 3=b slot=1\n", "--rankfile FILE"),
         (
             "OpenMPI --cores-per-rank 4 --hosts x,y",
             "rank 0=x slot=0-3\nrank 1=y slot=0-3\nrank 2=x slot=4-7\nrank 3=y slot=4-7\n",

@@ -63,10 +63,11 @@ impl Launcher {
         let node_of_rank = node_of_rank.iter().map(|&node| node as usize);
         Ok(match self {
             Self::Openmpi => {
-                let names = nodes.chosen.map(|_| nodes.names()).transpose()?;
+                // Relative names, such as `+n0`, would work only inside a batch job.
+                let names = nodes.names()?;
                 let mut used_cores = vec![0u64; node_sizes.len()];
                 let line = |(rank, node): (usize, usize)| {
-                    let host = names.as_ref().map_or(format!("+n{node}"), |names| names[node].into());
+                    let host = names[node];
                     let first = used_cores[node];
                     used_cores[node] += u64::from(cores_per_rank);
                     let last = if cores_per_rank > 1 { format!("-{}", used_cores[node] - 1) } else { String::new() };
@@ -103,14 +104,16 @@ impl Launcher {
                 vec![format!("{settings} srun -n {ranks} --ntasks-per-node={most} ./app")]
             }
         };
-        let caveat = match self {
-            Self::Hydra | Self::Slurm if nodes.chosen.is_none() => {
-                Some("The file names the nodes that the job ran on. For others, give --hosts.".into())
-            }
-            Self::Openmpi => Some("The file binds each rank to cores of its own; see --cores-per-rank.".into()),
-            _ => None,
-        };
+        let caveats = [
+            (nodes.chosen.is_none() && !matches!(self, Self::Cray))
+                .then_some("The file names the nodes that the job ran on. For others, give --hosts."),
+            matches!(self, Self::Openmpi).then_some("It binds each rank to cores of its own; see --cores-per-rank."),
+        ];
         let commands = commands.into_iter().map(|command| format!("  {command}"));
-        ["To run in this order:".into()].into_iter().chain(commands).chain(caveat).collect()
+        ["To run in this order:".into()]
+            .into_iter()
+            .chain(commands)
+            .chain(caveats.into_iter().flatten().map(String::from))
+            .collect()
     }
 }
