@@ -12,6 +12,7 @@ import applications
 import calls
 import diagnosis
 import polls
+import tracing
 from jobs import LAUNCH_OPTIONS, Bench, Failure
 
 PARTS: dict[str, Callable[[Bench], None]] = {
@@ -21,6 +22,9 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "requests": calls.requests,
     "startup": calls.startup,
     "waits": accuracy.waits,
+    "trace": tracing.cost,
+    "export": tracing.export,
+    "late-senders": tracing.late_senders,
     "memory": applications.memory,
     "lammps": applications.melt,
     "hpcc": applications.challenge,

@@ -1,7 +1,7 @@
 //! Figures, ranks and places as people read them.
 
 use crate::bins::upper_edge;
-use crate::model::{AwaitedRequest, Call, Communicator, Ending, Kind, Location, RankRange, Unfinished};
+use crate::model::{Activity, AwaitedRequest, Call, Communicator, Ending, Kind, Location, RankRange, Unfinished};
 use std::borrow::Cow;
 
 /// Three significant digits of a value from 1 to 1,000.
@@ -181,6 +181,20 @@ pub fn request(request: &AwaitedRequest) -> String {
     let preposition = if request.receives { "from" } else { preposition(routine) };
     let what = format!("{}{}", safe(routine), envelope(preposition, request.peer, request.any_source, request.tag));
     placed(what, request.tag, request.location.as_ref())
+}
+
+/// A rank outside MPI: `running in solve outside MPI`, `blocked outside MPI`, or just `outside MPI`. It is [`safe`].
+pub fn outside(activity: Option<Activity>, running: Option<&Location>) -> String {
+    let name = |at: &Location| {
+        let outermost = at.inlined_in.last().map_or(&at.function, |frame| &frame.function);
+        outermost.as_deref().map_or_else(|| location(at), |name| safe(function(name)).into())
+    };
+    match (activity, running) {
+        (Some(Activity::Blocked), _) => "blocked outside MPI".into(),
+        (_, Some(running)) => format!("running in {} outside MPI", name(running)),
+        (Some(Activity::Running), None) => "running outside MPI".into(),
+        _ => "outside MPI".into(),
+    }
 }
 
 /// A call without its duration: `MPI_Recv from 2, tag 9, at halo.c:41`, or for a Wait

@@ -8,6 +8,7 @@ use crate::objects::requests::{ARMED, COLLECTS, FILLED, MESSAGE, Pending, REPLY,
 use crate::record::{Call, Done, Tracer};
 use crate::routines::ROUTINES;
 use fpmpi_profile::ledger::layout::peer;
+use fpmpi_profile::ledger::layout::request::RECEIVES;
 use fpmpi_profile::ledger::trace_layout::Envelope;
 
 /// On the call's own communicator.
@@ -51,17 +52,29 @@ pub fn posted(done: Done<'_>, tracer: &Tracer, posting: Posting<'_>, tag: i32, r
     }
 }
 
+/// Partitioned messages are matched apart from the others, as if they had a communicator of their own.
+#[inline(always)]
+fn key_of(pending: Pending, is_partitioned: bool) -> u64 {
+    if is_partitioned { pending.extra[1].swap_bytes() } else { pending.extra[1] }
+}
+
+/// Whether the request receives from a rank, and not from a file or from `MPI_PROC_NULL`.
+#[inline(always)]
+fn is_message(pending: Pending) -> bool {
+    pending.has(MESSAGE | REPLY) || (pending.has(RECEIVES) && pending.peer != peer::NONE)
+}
+
 /// A persistent request that the call has started.
 pub fn start(call: Call<'_>, tracer: &Tracer, handle: Handle) -> Option<()> {
     let (_, pending) = REQUESTS.look_up(handle)?;
     let routine = call.thread_state().recorder.sites.by_id(pending.site_id)?.key.routine;
-    let envelope = Envelope::new(pending.extra[1], pending.peer, pending.tag as i32);
+    let is_partitioned = matches!(ROUTINES[routine].name, "MPI_Psend_init" | "MPI_Precv_init");
+    let envelope = Envelope::new(key_of(pending, is_partitioned), pending.peer, pending.tag as i32);
     let part = |bit, bytes| if pending.has(bit) { bytes } else { 0 };
     tracer.add_bytes(part(SENDS, pending.bytes), part(COLLECTS, pending.extra[0]));
-    // Partitioned messages are matched apart from the others, and once for all their starts.
-    if pending.has(TO_PARTNER) && ROUTINES[routine].name != "MPI_Psend_init" {
+    if pending.has(TO_PARTNER) {
         tracer.sent(envelope, pending.bytes);
-    } else if pending.has(MESSAGE) {
+    } else if is_message(pending) {
         tracer.posted(envelope, handle as u64, 0);
     }
     Some(())
@@ -73,10 +86,11 @@ pub fn arrival(call: Call<'_>, tracer: &Tracer, handle: Handle, pending: Pending
     match bytes {
         _ if !pending.has(ARMED) => {}
         None => tracer.cancelled(handle as u64),
-        Some(bytes) if !pending.has(MESSAGE | REPLY) => tracer.add_bytes(0, bytes),
+        Some(bytes) if !is_message(pending) => tracer.add_bytes(0, bytes),
         Some(bytes) => {
             let tag = if pending.has(FILLED) { pending.tag as i32 } else { status.tag() };
-            let (key, mut peer) = (pending.extra[1], pending.partner(call.thread_state(), status));
+            let key = key_of(pending, !pending.has(MESSAGE | REPLY));
+            let mut peer = pending.partner(call.thread_state(), status);
             if peer == peer::NONE && !pending.has(FILLED) {
                 peer = tracer.kept_peer(key, status.source()).unwrap_or(peer);
             }

@@ -3,6 +3,7 @@
 use super::Ledger;
 use super::layout::{SiteCounters, Thread, Word};
 use crate::model::{Activity, Call, Location, StackFrame};
+use zerocopy::FromZeros;
 
 /// How many calls, and how many gaps, a thread and a rank keep.
 pub const KEPT: usize = 4;
@@ -101,7 +102,8 @@ impl Ledger {
 
     /// The function that a rank outside MPI was last found running.
     pub fn running_function(&self) -> Option<Location> {
-        let function = self.function_of_thread(self.foremost_thread()?)?;
+        // Until its first call a thread has no record, and is sampled under the id 0.
+        let function = self.function_of_thread(self.foremost_thread().unwrap_or(&Thread::new_zeroed()))?;
         (function.module.is_some() && function.offset != 0 && self.activity() != Some(Activity::Blocked))
             .then_some(function)
     }

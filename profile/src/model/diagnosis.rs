@@ -86,6 +86,17 @@ model! {
         pub groups: Vec<HangGroup>,
         /// Sentences on why they could not go on: a cycle of receives, a wrong tag, a skipped collective.
         pub causes: Vec<String>,
+        /// The ranks by their whole call paths: each node is followed by those below it. Empty if no stack is known.
+        #[serde(default)]
+        pub tree: Vec<HangNode>,
+    }
+
+    pub struct HangNode {
+        /// How many callers it has.
+        pub depth: u32,
+        /// Such as `exchange (halo.c:41)`; at the end of a path, the routine or what the ranks did outside MPI.
+        pub label: String,
+        pub ranks: Vec<RankRange>,
     }
 
     pub struct HangGroup {

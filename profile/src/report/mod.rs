@@ -6,6 +6,7 @@
 pub mod calls;
 pub mod facts;
 pub mod figures;
+pub mod moments;
 pub mod paths;
 pub mod placement;
 pub mod ranks;
@@ -107,6 +108,7 @@ pub const SUBJECTS: &[Subject] = &[
     Subject::new("Functions outside MPI", Chapter::Work, work::functions).text(15).page(100),
     Subject::new("Work before calls", Chapter::Work, work::before_calls).text(10).page(100),
     Subject::new("Cores", Chapter::Ranks, work::cores).text(16).page(128),
+    Subject::new("Worst moments", Chapter::Timeline, moments::worst).text(8).page(20),
     Subject::new("Regions", Chapter::Regions, regions::regions)
         .text(200)
         .page(200)

@@ -1,8 +1,8 @@
 //! Lays out the report's sentences: the verdict at the top, and the hang, findings, efficiencies and notes below.
 
-use super::table::section;
+use super::table::{Columns, section};
 use crate::model::{Hang, Profile};
-use crate::report::verdict;
+use crate::report::{moments, verdict};
 use crate::words;
 use std::io::{self, Write};
 
@@ -10,6 +10,7 @@ use std::io::{self, Write};
 const WIDTH: usize = 110;
 /// A hang lists this many places.
 const MAX_PLACES: usize = 40;
+const MAX_TREE_ROWS: usize = 200;
 
 /// Writes a sentence after `lead`, with later lines indented to match. Names stay whole, so that they can be searched for.
 pub fn paragraph(lead: &str, sentence: &str, out: &mut dyn Write) -> io::Result<()> {
@@ -67,7 +68,17 @@ fn write_hang(profile: &Profile, hang: &Hang, out: &mut dyn Write) -> io::Result
     if !causes.is_empty() {
         section("Why they could not go on", out)?;
     }
-    causes.iter().try_for_each(|cause| writeln!(out, "- {cause}"))
+    causes.iter().try_for_each(|cause| writeln!(out, "- {cause}"))?;
+
+    let tree = moments::hang_tree(&hang.tree, MAX_TREE_ROWS);
+    if tree.rows.is_empty() {
+        return Ok(());
+    }
+    section("The ranks by their call paths", out)?;
+    let mut columns = Columns::new(&["<Ranks", "<Call path"]);
+    tree.rows.iter().for_each(|row| columns.row(row.iter().map(|cell| "  ".repeat(cell.depth) + &cell.text)));
+    columns.write("", out)?;
+    tree.omission().iter().try_for_each(|omission| writeln!(out, "{omission}"))
 }
 
 pub fn write_notes(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {

@@ -1,6 +1,7 @@
 //! The `fpmpi` command with real jobs: running, installing, naming call sites, recovering and watching.
 
 mod containers;
+mod deadlocks;
 mod endings;
 mod hangs;
 mod hosts;
@@ -18,6 +19,8 @@ mod slurm;
 mod static_link;
 mod time_limit;
 mod top;
+mod trace;
+mod trace_file;
 mod wheel;
 
 use fpmpi_tests::{Job, Mpi, Running, Scratch, command, root, wait_until};
@@ -43,7 +46,11 @@ fn fpmpi(scratch: &Scratch, args: &[&str]) -> Job {
 
 /// A job that may be killed: what Open MPI then leaves behind goes with the job's directories.
 fn doomed(mpi: &Mpi, source: &str, ranks: u32) -> Job {
-    let job = mpi.job(mpi.compile(source), ranks);
+    doomed_program(mpi, mpi.compile(source), ranks)
+}
+
+fn doomed_program(mpi: &Mpi, program: impl AsRef<OsStr>, ranks: u32) -> Job {
+    let job = mpi.job(program, ranks);
     let temporary = job.scratch().temporary();
     job.env("OMPI_MCA_btl_vader_backing_directory", temporary).env("OMPI_MCA_odls_base_sigkill_timeout", "0")
 }

@@ -15,6 +15,7 @@ mod run;
 mod stored;
 mod symbols;
 mod top;
+mod trace;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use std::process::ExitCode;
@@ -39,6 +40,8 @@ enum Action {
     Scaling(compare::ScalingArgs),
     /// Find an order of ranks that keeps more traffic inside nodes
     Place(place::PlaceArgs),
+    /// Write a traced job's calls and messages as a file for Perfetto
+    Trace(trace::TraceArgs),
     /// Watch the ranks of running jobs on this node
     Top(top::TopArgs),
     /// Make a profile of a job that was killed, aborted or hangs
@@ -63,6 +66,7 @@ fn main() -> ExitCode {
         Action::Diff(args) => compare::diff(args),
         Action::Scaling(args) => compare::scaling(args),
         Action::Place(args) => place::place(args),
+        Action::Trace(args) => trace::trace(args),
         Action::Top(args) => top::top(args),
         Action::Recover(args) => recover::recover(args),
         Action::Jobs(args) => jobs::jobs(args),

@@ -2,7 +2,7 @@
 //!
 //! Members make their collective calls on a communicator in one order, so their counts say who has not arrived.
 
-use super::{capitalized, stuck_call, whereabouts, without_peers};
+use super::{call_with_callers, capitalized, stack_of, stuck_call, whereabouts, without_peers};
 use crate::model::{Call, Kind, Profile, Rank};
 use crate::words;
 use std::collections::{BTreeMap, BTreeSet};
@@ -82,8 +82,12 @@ fn cause(profile: &Profile, key: &String, members: &[Member], counted: bool) -> 
         return None;
     }
     let verb = if stuck.len() == 1 { "waits" } else { "wait" };
-    let waiting =
-        format!("{} {verb} in {}, {which}", ranks_in(stuck.iter().map(|&(rank, _)| rank)), without_peers(stuck[0].1));
+    let (first, waiters) = (stuck[0], || stuck.iter().map(|&(rank, _)| rank));
+    let call = match waiters().all(|rank| stack_of(rank) == stack_of(first.0)) {
+        true => call_with_callers(profile, &without_peers(first.1), stack_of(first.0)),
+        false => format!("{} ({})", words::safe(&first.1.routine), whereabouts(profile, waiters())),
+    };
+    let waiting = format!("{} {verb} in {call}, {which}", ranks_in(waiters()));
     let with = |chosen: &dyn Fn(&Member) -> bool| -> Vec<&Rank> {
         members.iter().filter(|member| chosen(member)).map(|&(rank, _)| rank).collect()
     };

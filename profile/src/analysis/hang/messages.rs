@@ -1,6 +1,6 @@
 //! Ranks that are stuck on point-to-point messages.
 
-use super::{Place, capitalized, groups, place, stuck_call};
+use super::{Place, call_with_callers, capitalized, groups, place, stack_of, stuck_call};
 use crate::ledger::layout::AWAITED;
 use crate::model::{Call, Kind, Profile, Rank};
 use crate::words;
@@ -58,8 +58,8 @@ impl<'a> Waiter<'a> {
         self.needs[0].peer.filter(|&peer| all_known && self.needs.iter().all(|need| need.peer == Some(peer)))
     }
 
-    fn waits_in(&self) -> String {
-        format!("rank {} waits in {}", self.rank.rank, words::call(self.call))
+    fn waits_in(&self, profile: &Profile) -> String {
+        format!("rank {} waits in {}", self.rank.rank, call_with_callers(profile, self.call, stack_of(self.rank)))
     }
 }
 
@@ -105,7 +105,11 @@ impl<'a> Waits<'a> {
     pub fn wrong_tags(&self) -> Vec<String> {
         let (mut causes, mut explained) = (Vec::new(), BTreeSet::new());
         for (sender, receiver, difference) in self.mismatches() {
-            causes.push(format!("{difference}: {}, but {}.", sender.waits_in(), receiver.waits_in()));
+            causes.push(format!(
+                "{difference}: {}, but {}.",
+                sender.waits_in(self.profile),
+                receiver.waits_in(self.profile)
+            ));
             explained.insert(receiver.rank.rank);
         }
         // A small send completes at once, and its rank moves on. The counts still show that nobody took the message.
@@ -141,12 +145,14 @@ impl<'a> Waits<'a> {
             Some(sent) => format!(
                 "The tags {}differ: {}, and {untaken}; the last from rank {} was {}.",
                 if senders.len() > 1 { "probably " } else { "" },
-                receiver.waits_in(),
+                receiver.waits_in(self.profile),
                 sent.rank,
                 words::call(&sent.call),
             ),
             None if senders.len() > 1 && need.peer.is_some() => return None,
-            None => format!("A tag or communicator is probably wrong: {}, and {untaken}.", receiver.waits_in()),
+            None => {
+                format!("A tag or communicator is probably wrong: {}, and {untaken}.", receiver.waits_in(self.profile))
+            }
         })
     }
 
@@ -212,7 +218,8 @@ impl<'a> Waits<'a> {
             _ => "sends and receives",
         };
         let ranks = words::ranges_of(cycle.iter().map(|&(rank, _)| rank).collect::<BTreeSet<_>>());
-        let steps: Vec<_> = cycle.iter().take(MAX_CYCLE_STEPS).map(|(rank, _)| self.waiters[rank].waits_in()).collect();
+        let steps: Vec<_> =
+            cycle.iter().take(MAX_CYCLE_STEPS).map(|(rank, _)| self.waiters[rank].waits_in(self.profile)).collect();
         let more = if cycle.len() > MAX_CYCLE_STEPS { "; and so on" } else { "" };
         format!("Deadlock of {} in a cycle of {of}: {}{more}.", words::ranks(&ranks), steps.join("; "))
     }
@@ -236,7 +243,7 @@ impl<'a> Waits<'a> {
             };
             let first = &self.waiters[waiters.first()?];
             let who = match waiters.len() {
-                1 => format!("{}, for", first.waits_in()),
+                1 => format!("{}, for", first.waits_in(self.profile)),
                 _ => format!("{} wait for", words::ranks(&words::ranges_of(waiters))),
             };
             Some(capitalized(&format!("{who} rank {peer}, which {there}.")))

@@ -2,9 +2,11 @@
 
 mod collectives;
 mod messages;
+mod stacks;
 
 use crate::model::{Call, Ending, Hang, HangGroup, Profile, Rank};
 use crate::words::{self, seconds};
+use stacks::{call_with_callers, stack_of};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -25,7 +27,8 @@ pub fn of(profile: &Profile) -> Option<Hang> {
         collectives::causes(profile),
         messages.idle_peers(),
     ];
-    Some(Hang { groups: groups(profile, profile.ranks.iter()), causes: sorts.into_iter().flat_map(abridged).collect() })
+    let causes = sorts.into_iter().flat_map(abridged).collect();
+    Some(Hang { groups: groups(profile, profile.ranks.iter()), causes, tree: stacks::tree(profile) })
 }
 
 fn abridged(mut causes: Vec<String>) -> Vec<String> {
@@ -78,14 +81,21 @@ fn stuck_call<'a>(profile: &Profile, rank: &'a Rank) -> Option<&'a Call> {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct State(String, String);
 
-/// `describe` words the call, with or without its peers.
-fn state(profile: &Profile, rank: &Rank, describe: fn(&Call) -> String) -> (State, Option<f64>) {
+/// What a rank outside MPI was doing, as far as that is known.
+fn outside(rank: &Rank) -> String {
+    let state = rank.unfinished.as_deref();
+    words::outside(state.and_then(|state| state.activity), state.and_then(|state| state.function.as_ref()))
+}
+
+/// `detail` gives the call with or without its peers.
+fn state(profile: &Profile, rank: &Rank, detail: fn(&Call) -> Call) -> (State, Option<f64>) {
+    let describe = |call: &Call| call_with_callers(profile, &detail(call), stack_of(rank));
     let after = |call: Option<&Call>| call.map(|call| format!(", after {}", describe(call))).unwrap_or_default();
     let (before, duration_s, after) = match place(profile, rank) {
         Place::Finalized => ("reached MPI_Finalize".into(), None, String::new()),
         Place::Inside(call) => (describe(call), Some(call.seconds), String::new()),
         Place::Polling(call) => (format!("polling with {}", describe(call)), None, String::new()),
-        Place::Outside(last) => ("outside MPI".into(), last.map(|call| call.seconds), after(last)),
+        Place::Outside(last) => (outside(rank), last.map(|call| call.seconds), after(last)),
         Place::Gone(call) => {
             let ending = rank.unfinished.as_deref().map(words::ending).unwrap_or_default();
             match call.filter(|_| rank.in_call.is_some()) {
@@ -100,8 +110,8 @@ fn state(profile: &Profile, rank: &Rank, describe: fn(&Call) -> String) -> (Stat
     (State(before, after), duration_s)
 }
 
-fn without_peers(call: &Call) -> String {
-    words::call(&Call { routine: call.routine.clone(), location: call.location.clone(), ..Call::default() })
+fn without_peers(call: &Call) -> Call {
+    Call { routine: call.routine.clone(), location: call.location.clone(), ..Call::default() }
 }
 
 fn group(State(before, after): State, members: &[(&Rank, Option<f64>)]) -> HangGroup {
@@ -127,7 +137,7 @@ fn groups<'a>(profile: &Profile, ranks: impl Iterator<Item = &'a Rank>) -> Vec<H
     };
     let mut groups = Vec::new();
     for (coarse, members) in by_state(&mut { ranks }, without_peers) {
-        let fine = by_state(&mut members.iter().map(|&(rank, _)| rank), words::call);
+        let fine = by_state(&mut members.iter().map(|&(rank, _)| rank), Call::clone);
         if fine.len() > MAX_GROUPS_AT_A_PLACE {
             groups.push(group(coarse, &members));
         } else {

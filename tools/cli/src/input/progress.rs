@@ -1,5 +1,6 @@
 //! A sign of life on standard error during long work.
 
+use std::fmt::Display;
 use std::io::{IsTerminal, Write, stderr};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::{Builder, JoinHandle};
@@ -18,6 +19,11 @@ pub struct Progress {
 
 /// Starts showing `task`, which must be safe for a terminal.
 pub fn show(task: String) -> Progress {
+    follow(task)
+}
+
+/// The same for a task that words itself anew each time.
+pub fn follow(task: impl Display + Send + 'static) -> Progress {
     let (stop, stopped) = channel();
     let start = Instant::now();
     let tick = move || {

@@ -118,6 +118,7 @@ pub fn recover_job(job: &Job, plan: &Plan, path_is_chosen: bool) -> Result<Store
         say("the job is still running, so this is a snapshot");
     } else if plan.keep_ledgers {
     } else if has_ended && missing.is_empty() {
+        crate::trace::keep(job, directory)?;
         ledger_files::remove(job);
     } else {
         let kept = ledger_files::bring_to(job, directory)?;

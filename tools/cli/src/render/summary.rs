@@ -4,12 +4,13 @@ use super::terminal::{ALARM, FAINT, STRONG, Screen, TRANSFER, WAITING, clipped, 
 use clap::builder::styling::Style;
 use fpmpi_profile::model::Profile;
 use fpmpi_profile::report::figures::Split;
-use fpmpi_profile::report::{Chapter, SUBJECTS, calls, facts, verdict};
+use fpmpi_profile::report::{Chapter, SUBJECTS, calls, facts, moments, verdict};
 use fpmpi_profile::words::{self, percent};
 
 /// How many of each are shown.
 const FINDINGS: usize = 3;
 const HANG_PLACES: usize = 8;
+const HANG_TREE_ROWS: usize = 30;
 const NOTES: usize = 3;
 const COLUMNS: usize = 7;
 
@@ -59,6 +60,11 @@ fn unfinished(profile: &Profile, screen: &mut Screen) {
         screen.paragraph("  ", PLAIN, &format!("{}: {}", row.text("Ranks"), row.text("Where they were")));
     }
     more(screen, hang.groups.len(), HANG_PLACES, "place");
+    if !hang.tree.is_empty() {
+        screen.table(&moments::hang_tree(&hang.tree, HANG_TREE_ROWS));
+        more(screen, hang.tree.len(), HANG_TREE_ROWS, "frame");
+        screen.gap();
+    }
     let causes = verdict::hang_causes(profile);
     causes.iter().take(FINDINGS).for_each(|cause| screen.paragraph("Why: ", STRONG, cause));
     more(screen, causes.len(), FINDINGS, "cause");

@@ -2,6 +2,7 @@
 
 use super::watch::{JobState, RankState};
 use clap::builder::styling::{AnsiColor, Style};
+use fpmpi_profile::report::moments;
 use fpmpi_profile::words;
 
 const BOLD: Style = Style::new().bold();
@@ -29,6 +30,12 @@ pub fn lines(jobs: &[JobState], by_share: bool) -> Vec<String> {
         }
         lines.extend(ranks.into_iter().map(rank_line));
         lines.extend(job.causes.iter().map(|cause| words::safe(cause).into()));
+        let tree = moments::hang_tree(&job.tree, usize::MAX).rows;
+        let width = tree.iter().map(|row| row[0].text.len()).max().unwrap_or(0).max("ranks".len());
+        lines.extend(tree.first().map(|_| format!("{BOLD}{:width$}  call path{BOLD:#}", "ranks")));
+        lines.extend(
+            tree.iter().map(|row| format!("{:width$}  {}{}", row[0].text, "  ".repeat(row[1].depth), row[1].text)),
+        );
     }
     lines
 }
@@ -58,6 +65,7 @@ fn rate(per_s: f64) -> String {
 
 /// The time comes first, since a narrow terminal cuts the end.
 fn place(rank: &RankState) -> String {
+    let outside = words::outside(rank.activity, rank.function.as_ref());
     match (&rank.in_call, &rank.last_call) {
         _ if rank.finalizing => "in MPI_Finalize".into(),
         (Some(call), _) | (_, Some(call)) if rank.polling => format!("polling with {}", words::call(call)),
@@ -65,7 +73,7 @@ fn place(rank: &RankState) -> String {
             let mark = if rank.stalled { format!("{ALARM}STALLED{ALARM:#} ") } else { String::new() };
             format!("{mark}{} in {}", words::seconds(call.seconds), words::call(call))
         }
-        (_, Some(call)) => format!("{} outside MPI, after {}", words::seconds(call.seconds), words::call(call)),
-        (None, None) => "outside MPI".into(),
+        (_, Some(call)) => format!("{} {outside}, after {}", words::seconds(call.seconds), words::call(call)),
+        (None, None) => outside,
     }
 }

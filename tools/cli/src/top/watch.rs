@@ -5,7 +5,7 @@ use crate::symbols::Resolver;
 use fpmpi_profile::analysis;
 use fpmpi_profile::ledger::{Ledger, places};
 use fpmpi_profile::merge::Partial;
-use fpmpi_profile::model::Call;
+use fpmpi_profile::model::{Activity, Call, Hang, HangNode, Location};
 use serde::Serialize;
 use std::collections::HashMap;
 use std::path::Path;
@@ -21,6 +21,8 @@ pub struct JobState {
     pub ranks: Vec<RankState>,
     /// Why stalled ranks cannot go on, as far as this node can tell.
     pub causes: Vec<String>,
+    /// The ranks by their call paths, once some are stalled.
+    pub tree: Vec<HangNode>,
 }
 
 #[derive(Serialize)]
@@ -37,6 +39,9 @@ pub struct RankState {
     pub in_call: Option<Call>,
     /// The latest call of a rank that is outside MPI; its `seconds` have passed since it returned.
     pub last_call: Option<Call>,
+    /// Of a rank that has been outside MPI for long enough to tell.
+    pub activity: Option<Activity>,
+    pub function: Option<Location>,
     pub polling: bool,
     pub finalizing: bool,
     pub stalled: bool,
@@ -104,12 +109,14 @@ impl Watcher {
         let first = ledgers.first()?;
         let ranks: Vec<_> = ledgers.iter().map(|ledger| self.rank_state(ledger, earlier)).collect();
         let any_stalled = ranks.iter().any(|rank| rank.stalled);
+        let hang = any_stalled.then(|| self.hang(&ledgers)).flatten().unwrap_or_default();
         Some(JobState {
             id: format!("{:016x}", first.facts.job),
             command: first.process.command.clone(),
             size: first.facts.ranks,
             wall_s: first.totals().wall_s,
-            causes: any_stalled.then(|| self.causes(&ledgers)).flatten().unwrap_or_default(),
+            causes: hang.causes,
+            tree: hang.tree,
             ranks,
         })
     }
@@ -118,11 +125,13 @@ impl Watcher {
         let (facts, totals) = (ledger.facts, ledger.totals());
         let mut in_call = ledger.in_call();
         let mut last_call = ledger.last_call().filter(|_| in_call.is_none());
-        for call in in_call.iter_mut().chain(&mut last_call) {
-            let requests = call.requests.iter_mut().flat_map(|request| &mut request.location);
-            for location in requests.chain(&mut call.location) {
-                self.resolver.name(location, facts.start_unix_ns / 1_000_000_000);
-            }
+        let mut function = ledger.running_function();
+        for location in in_call.iter_mut().chain(&mut last_call).flat_map(Call::locations_mut).chain(&mut function) {
+            self.resolver.name(location, facts.start_unix_ns / 1_000_000_000);
+        }
+        let python = ledger.stack().into_iter().find(|frame| frame.python);
+        if let Some((call, frame)) = in_call.as_mut().or(last_call.as_mut()).zip(python) {
+            call.location = Some(frame.location);
         }
         let in_call_s = in_call.as_ref().map_or(0.0, |call| call.seconds);
         let reading = Reading {
@@ -143,18 +152,20 @@ impl Watcher {
             recent: earlier.get(&process).and_then(|&earlier| reading.rates_since(earlier)),
             in_call,
             last_call,
+            activity: ledger.activity(),
+            function,
             polling: ledger.is_polling(),
             finalizing: facts.ending.is_none(),
             stalled: in_call_s >= self.stall.as_secs_f64(),
         }
     }
 
-    fn causes(&mut self, ledgers: &[Ledger]) -> Option<Vec<String>> {
+    fn hang(&mut self, ledgers: &[Ledger]) -> Option<Hang> {
         let mut profile = Partial::merge_all(ledgers.iter().map(Partial::from_ledger)).0?.finish();
         let start_unix_s = profile.job.start_unix_s;
         profile.locations_mut().for_each(|location| _ = self.resolver.name(location, start_unix_s));
         analysis::analyze(&mut profile);
-        Some(profile.analysis.hang?.causes)
+        profile.analysis.hang
     }
 }
 

@@ -7,6 +7,7 @@ use fpmpi_profile::report::verdict;
 use fpmpi_profile::words::{self, percent, seconds};
 use maud::{Markup, html};
 
+const HANG_TREE_ROWS: usize = 500;
 const HANG_PLACES: usize = 200;
 
 pub fn verdict(profile: &Profile) -> Markup {
@@ -21,6 +22,7 @@ pub fn verdict(profile: &Profile) -> Markup {
                     @for cause in verdict::hang_causes(profile) { p { b { "Why: " } (cause) } }
                     @if let Some(hang) = profile.analysis.hang.as_ref().filter(|hang| !hang.groups.is_empty()) {
                         (table(&verdict::hang_places(hang, HANG_PLACES)))
+                        @if !hang.tree.is_empty() { (table(&fpmpi_profile::report::moments::hang_tree(&hang.tree, HANG_TREE_ROWS))) }
                     }
                 }
             }
