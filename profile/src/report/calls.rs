@@ -1,6 +1,6 @@
 //! The tables of routines and of call sites.
 
-use super::figures::{self, mostly_estimated};
+use super::figures::{self, greatest_first, mostly_estimated};
 use super::{Cell, Table, Tone, ranks};
 use crate::analysis::share;
 use crate::model::{Call, Location, Profile, Routine, Site, Spread};
@@ -67,7 +67,7 @@ pub fn routines(profile: &Profile, limit: usize) -> Table {
     let mut rows: Vec<_> =
         called.map(|(name, row)| (name, row, unreturned.remove(name).map(|open| open.1).unwrap_or_default())).collect();
     rows.extend(unreturned.into_iter().map(|(name, (_, open))| (name, &never_returned, open)));
-    rows.sort_by(|a, b| (b.1.time_s.sum + b.2.time_s).total_cmp(&(a.1.time_s.sum + a.2.time_s)));
+    let rows = greatest_first(rows, |(_, routine, open)| routine.time_s.sum + open.time_s);
     let rows = rows.into_iter().map(|(name, routine, open)| {
         let latency = routine.latency.as_ref();
         let calls = Cell::count(routine.calls.sum);
@@ -158,7 +158,7 @@ pub fn sites(profile: &Profile, limit: usize) -> Table {
     let (never_returned, open): (Vec<_>, Vec<_>) =
         unreturned.into_values().map(|(call, open)| (site_of(call), open)).unzip();
     rows.extend(never_returned.iter().zip(open));
-    rows.sort_by(|a, b| (b.0.time_s.sum + b.1.time_s).total_cmp(&(a.0.time_s.sum + a.1.time_s)));
+    let rows = greatest_first(rows, |(site, open)| site.time_s.sum + open.time_s);
     let rows = rows.into_iter().map(|(site, open)| {
         vec![
             place(&site.location),

@@ -19,10 +19,20 @@ pub fn routine_sum(profile: &Profile, figure: impl Fn(&Routine) -> f64) -> f64 {
     profile.called_routines().map(|(_, routine)| figure(routine)).fold(0.0, |sum, figure| sum + figure)
 }
 
+/// Sorts by a figure, and keeps the order of equals. Every rank maps this code, so all types share one sort.
+pub fn greatest_first<T>(items: Vec<T>, figure: impl Fn(&T) -> f64) -> Vec<T> {
+    fn order(figures: &[f64]) -> Vec<usize> {
+        let mut order: Vec<_> = (0..figures.len()).collect();
+        order.sort_by(|&a, &b| figures[b].total_cmp(&figures[a]));
+        order
+    }
+    let order = order(&items.iter().map(figure).collect::<Vec<_>>());
+    let mut items: Vec<_> = items.into_iter().map(Some).collect();
+    order.into_iter().filter_map(|index| items[index].take()).collect()
+}
+
 pub fn routines_by_time(profile: &Profile) -> Vec<(&str, &Routine)> {
-    let mut routines: Vec<_> = profile.called_routines().collect();
-    routines.sort_by(|a, b| b.1.time_s.sum.total_cmp(&a.1.time_s.sum));
-    routines
+    greatest_first(profile.called_routines().collect(), |(_, routine)| routine.time_s.sum)
 }
 
 /// How long the other ranks, added together, waited for this one: measured and estimated.
@@ -39,9 +49,8 @@ pub fn mostly_estimated(time_s: f64, estimated_s: f64) -> bool {
 pub fn leaders(figures: impl Iterator<Item = (u32, f64)> + Clone) -> Vec<(u32, f64)> {
     const TIED_FROM: f64 = 0.8;
     let most = figures.clone().map(|(_, figure)| figure).fold(0.0, f64::max);
-    let mut leaders: Vec<_> = figures.filter(|&(_, figure)| figure > 0.0 && figure >= TIED_FROM * most).collect();
-    leaders.sort_by_key(|&(rank, _)| rank);
-    leaders
+    let leaders = figures.filter(|&(_, figure)| figure > 0.0 && figure >= TIED_FROM * most).collect();
+    greatest_first(leaders, |&(rank, _)| -f64::from(rank))
 }
 
 /// Where wall time went. The parts do not overlap.

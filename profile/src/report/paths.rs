@@ -66,9 +66,7 @@ fn grouped<'a, K: Ord>(stacks: &'a [Stack<'a>], key: impl Fn(&Stack) -> K) -> Ve
         let key = (&stack.site.routine, label(stack.lead()), stack.wrapper().map(Caller::function), key(stack));
         groups.entry(key).or_insert((stack, Times::default())).1.add(stack.times);
     }
-    let mut groups: Vec<_> = groups.into_values().collect();
-    groups.sort_by(|a, b| b.1.time_s.total_cmp(&a.1.time_s));
-    groups
+    figures::greatest_first(groups.into_values().collect(), |(_, times)| times.time_s)
 }
 
 fn through(stack: &Stack) -> Cell {

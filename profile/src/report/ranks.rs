@@ -1,6 +1,6 @@
 //! The tables of ranks, and whom the reports name as late.
 
-use super::figures::{self, Split, caused_wait_s, mostly_estimated};
+use super::figures::{self, Split, caused_wait_s, greatest_first, mostly_estimated};
 use super::{Cell, Table, calls, verdict};
 use crate::model::{LateRank, Profile, Rank, RankRange};
 use crate::words;
@@ -40,9 +40,7 @@ pub fn blame(profile: &Profile) -> Vec<LateRank> {
         wait_s: caused_wait_s(rank),
         estimated: mostly_estimated(caused_wait_s(rank), rank.caused_wait_estimated_s),
     };
-    let mut late: Vec<_> = profile.ranks.iter().map(direct).filter(|late| late.wait_s > 0.0).collect();
-    late.sort_by(|a, b| b.wait_s.total_cmp(&a.wait_s));
-    late
+    greatest_first(profile.ranks.iter().map(direct).filter(|late| late.wait_s > 0.0).collect(), |late| late.wait_s)
 }
 
 /// The ranks of each finding that is about some, in the findings' order.
@@ -88,11 +86,11 @@ pub fn late(profile: &Profile, limit: usize) -> Table {
     let blame: BTreeMap<_, _> = blame(profile).into_iter().map(|late| (late.rank, late)).collect();
     let blamed_s = |rank: &Rank| blame.get(&rank.rank).map_or(0.0, |late| late.wait_s);
     let has_finding = |rank: &Rank| named.alone().any(|alone| alone == rank.rank);
-    let mut late: Vec<_> = profile.ranks.iter().filter(|rank| caused_wait_s(rank) > 0.0 || has_finding(rank)).collect();
-    late.sort_by(|a, b| {
-        let by_blame = blamed_s(b).total_cmp(&blamed_s(a)).then(caused_wait_s(b).total_cmp(&caused_wait_s(a)));
-        named.place(a.rank).cmp(&named.place(b.rank)).then(by_blame)
-    });
+    let late = profile.ranks.iter().filter(|rank| caused_wait_s(rank) > 0.0 || has_finding(rank)).collect();
+    // The last order counts most.
+    let late = greatest_first(late, |rank| caused_wait_s(rank));
+    let late = greatest_first(late, |rank| blamed_s(rank));
+    let late = greatest_first(late, |rank| -(named.place(rank.rank) as f64));
     let reordered = !late.iter().take(limit).is_sorted_by(|a, b| blamed_s(a) >= blamed_s(b));
     let passed_on = late.first().is_some_and(|rank| blamed_s(rank) > NOTABLE_GAIN * caused_wait_s(rank));
     let rows = late.into_iter().map(|rank| {
@@ -122,9 +120,7 @@ fn notable(profile: &Profile, limit: usize) -> Vec<&Rank> {
         [&blamed, &|rank| rank.mpi_share, &|rank| -rank.mpi_share, &|rank| rank.wall_s];
     let (mut rest, mut notable): (Vec<_>, _) = (profile.ranks.iter().collect(), Vec::new());
     for order in orders {
-        let most_first = |a: &&Rank, b: &&Rank| order(b).total_cmp(&order(a)).then(a.rank.cmp(&b.rank));
-        let (chosen, ..) = rest.select_nth_unstable_by(limit / orders.len(), most_first);
-        chosen.sort_by(most_first);
+        rest = greatest_first(rest, |rank| order(rank));
         notable.extend(rest.drain(..limit / orders.len()));
     }
     notable

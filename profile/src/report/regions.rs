@@ -1,6 +1,6 @@
 //! The tables of the regions and phases that the program named.
 
-use super::figures::mostly_estimated;
+use super::figures::{greatest_first, mostly_estimated};
 use super::{Breakdown, Cell, Table, calls};
 use crate::analysis::share;
 use crate::model::{Profile, Region, RegionRoutine};
@@ -27,9 +27,7 @@ fn mean(region: &Region, sum: f64) -> f64 {
 }
 
 fn by_time(region: &Region) -> Vec<(&String, &RegionRoutine)> {
-    let mut routines: Vec<_> = region.routines.iter().collect();
-    routines.sort_by(|a, b| b.1.time_s.sum.total_cmp(&a.1.time_s.sum));
-    routines
+    greatest_first(region.routines.iter().collect(), |(_, routine)| routine.time_s.sum)
 }
 
 fn table(profile: &Profile, phases: bool, limit: usize) -> Table {

@@ -1,7 +1,7 @@
 //! Call paths as people read them, and the trees that they make.
 
 use super::calls;
-use super::figures::mostly_estimated;
+use super::figures::{greatest_first, mostly_estimated};
 use crate::model::{CallPath, Location, Profile, Site, StackFrame};
 use crate::words;
 use std::collections::BTreeMap;
@@ -174,8 +174,7 @@ pub fn stacks(profile: &Profile) -> Vec<Stack<'_>> {
         let frames = vec![Caller { location: &site.location, python: false }];
         stacks.push(Stack { site, path: None, telling: frames.clone(), frames, times });
     }
-    stacks.sort_by(|a, b| b.times.time_s.total_cmp(&a.times.time_s));
-    stacks
+    greatest_first(stacks, |stack| stack.times.time_s)
 }
 
 /// Stacks that are joined for as long as their names are the same.
@@ -204,8 +203,7 @@ impl Tree {
     }
 
     pub fn longest_first(&self) -> Vec<(&str, &Tree)> {
-        let mut branches: Vec<_> = self.branches.iter().map(|(name, branch)| (name.as_str(), branch)).collect();
-        branches.sort_by(|a, b| b.1.times.time_s.total_cmp(&a.1.times.time_s));
-        branches
+        let branches = self.branches.iter().map(|(name, branch)| (name.as_str(), branch));
+        greatest_first(branches.collect(), |(_, branch)| branch.times.time_s)
     }
 }

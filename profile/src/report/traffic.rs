@@ -4,7 +4,6 @@ use super::{Cell, Table, calls, figures, verdict};
 use crate::analysis::share;
 use crate::model::{Cartesian, Profile, RankRange};
 use crate::words;
-use std::cmp::Reverse;
 
 pub fn communicators(profile: &Profile, limit: usize) -> Table {
     let mpi_s = figures::routine_sum(profile, |routine| routine.time_s.sum);
@@ -85,8 +84,7 @@ fn about_blocks(profile: &Profile) -> Option<String> {
 
 pub fn busiest_pairs(profile: &Profile, limit: usize) -> Table {
     let total: f64 = profile.edges.iter().map(|edge| edge.bytes as f64).sum();
-    let mut edges: Vec<_> = profile.edges.iter().collect();
-    edges.sort_by_key(|edge| Reverse((edge.bytes, edge.messages)));
+    let edges = figures::greatest_first(profile.edges.iter().collect(), |edge| edge.bytes as f64);
     let rows = edges.into_iter().map(|edge| {
         let hosts = profile.rank(edge.from).zip(profile.rank(edge.to)).filter(|_| profile.edge_block <= 1);
         let nodes = hosts.filter(|_| profile.locality.nodes > 1);
@@ -125,8 +123,8 @@ pub fn locality(profile: &Profile, limit: usize) -> Table {
 }
 
 pub fn one_sided(profile: &Profile, limit: usize) -> Table {
-    let mut edges: Vec<_> = profile.one_sided_edges.iter().collect();
-    edges.sort_by_key(|edge| Reverse(edge.bytes_sent.saturating_add(edge.bytes_received)));
+    let edges = profile.one_sided_edges.iter().collect();
+    let edges = figures::greatest_first(edges, |edge| edge.bytes_sent as f64 + edge.bytes_received as f64);
     let rows = edges.into_iter().map(|edge| {
         let figures = [edge.from.into(), edge.to.into(), edge.calls, edge.bytes_sent, edge.bytes_received];
         figures.map(|figure: u64| Cell::number(figure.to_string(), figure as f64)).into()

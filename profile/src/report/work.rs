@@ -1,5 +1,6 @@
 //! The tables of what the ranks did outside MPI: the work before each call, their functions and their cores.
 
+use super::figures::greatest_first;
 use super::stacks::{Stack, stacks};
 use super::{Cell, Table, Tone, calls, ranks};
 use crate::analysis::share;
@@ -35,8 +36,8 @@ fn wall_sum_s(profile: &Profile) -> f64 {
 
 /// For each site, the time since the call before it.
 pub fn before_calls(profile: &Profile, limit: usize) -> Table {
-    let mut sites: Vec<_> = profile.sites.iter().filter(|site| site.work_s.sum > 0.0).collect();
-    sites.sort_by(|a, b| b.work_s.sum.total_cmp(&a.work_s.sum));
+    let sites = profile.sites.iter().filter(|site| site.work_s.sum > 0.0).collect();
+    let sites = greatest_first(sites, |site| site.work_s.sum);
     let (stacks, wall_s) = (if sites.is_empty() { Vec::new() } else { stacks(profile) }, wall_sum_s(profile));
     let chief_caller = |site: &Site| {
         let own = stacks.iter().filter(|stack| std::ptr::eq(stack.site, site));
@@ -137,7 +138,7 @@ pub fn late_rank_functions(profile: &Profile, limit: usize) -> Table {
             role.map_or(row.time_s.sum, |role| role.mean.function(index).map_or(0.0, |mean| mean.time_s * peers));
         rows.extend((all_s > 0.0).then(|| (row, own_s, (all_s - own_s).max(0.0) / (peers - 1.0))));
     }
-    rows.sort_by(|a, b| (b.1 - b.2).total_cmp(&(a.1 - a.2)));
+    let rows = greatest_first(rows, |(_, own_s, others_s)| own_s - others_s);
     let rows = rows.into_iter().map(|(row, own_s, others_s)| {
         let excess_s = own_s - others_s;
         let size = words::seconds(excess_s.abs());
@@ -173,8 +174,7 @@ pub fn cores(profile: &Profile, limit: usize) -> Table {
     let mut ranks = with_cores(profile);
     let too_many = ranks.len() > limit;
     if too_many {
-        let lost_s = |cores: &CoreUse| cores.queued_s + cores.blocked_s + cores.others_queued_s;
-        ranks.sort_by(|a, b| lost_s(b.1).total_cmp(&lost_s(a.1)));
+        ranks = greatest_first(ranks, |(_, cores)| cores.queued_s + cores.blocked_s + cores.others_queued_s);
     }
     let rows = ranks.into_iter().map(|(rank, cores)| {
         let with_work = |time_s, work_s| Cell::seconds(time_s).tip(format!("{} outside MPI", words::seconds(work_s)));
