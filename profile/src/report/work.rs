@@ -3,8 +3,8 @@
 use super::figures::greatest_first;
 use super::stacks::{Stack, stacks};
 use super::{Cell, Table, Tone, calls, ranks};
-use crate::analysis::share;
-use crate::model::{CoreUse, Location, OmissionKind, Profile, Rank, Site, Spread};
+use crate::analysis::{peers, share};
+use crate::model::{Breakdown, CoreUse, Location, OmissionKind, Profile, Rank, Site, Spread};
 use crate::words;
 
 /// A rank is named as having the most of something if it has this much more than the mean.
@@ -127,17 +127,12 @@ pub fn functions(profile: &Profile, limit: usize) -> Table {
 /// The functions of the rank that the reports name as late, the greatest excess over its peers first.
 pub fn late_rank_functions(profile: &Profile, limit: usize) -> Table {
     let code = &profile.code;
-    let late = ranks::the_late_rank(profile).and_then(|rank| Some((profile.rank(rank)?, code.rank(rank)?)));
-    let Some((rank, own)) = late.filter(|_| profile.ranks.len() > 1) else { return Table::default() };
-    let role = code.role(rank.role).filter(|role| role.count > 1);
-    let peers = role.map_or(profile.ranks.len() as f64, |role| role.count.into());
-    let mut rows = Vec::new();
-    for (index, row) in (0..).zip(&code.functions) {
-        let own_s = own.function(index).map_or(0.0, |share| share.time_s);
-        let all_s =
-            role.map_or(row.time_s.sum, |role| role.mean.function(index).map_or(0.0, |mean| mean.time_s * peers));
-        rows.extend((all_s > 0.0).then(|| (row, own_s, (all_s - own_s).max(0.0) / (peers - 1.0))));
-    }
+    let late = ranks::the_late_rank(profile).filter(|_| !code.functions.is_empty());
+    let compared = late.and_then(|rank| Some((rank, code.rank(rank)?, peers(profile, rank)?)));
+    let Some((rank, own, others)) = compared else { return Table::default() };
+    let time_s = |of: &Breakdown, index| of.function(index).map_or(0.0, |share| share.time_s);
+    let rows = (0..).zip(&code.functions).map(|(index, row)| (row, time_s(own, index), time_s(&others, index)));
+    let rows = rows.filter(|(_, own_s, others_s)| own_s + others_s > 0.0).collect();
     let rows = greatest_first(rows, |(_, own_s, others_s)| own_s - others_s);
     let rows = rows.into_iter().map(|(row, own_s, others_s)| {
         let excess_s = own_s - others_s;
@@ -155,9 +150,8 @@ pub fn late_rank_functions(profile: &Profile, limit: usize) -> Table {
             difference,
         ]
     });
-    let titles = ["*Function", "<In", &format!("Rank {}", rank.rank), "Others", "Difference"];
-    let about =
-        format!("The sampled time of rank {}, beside the mean of the ranks that it is compared with.", rank.rank);
+    let titles = ["*Function", "<In", &format!("Rank {rank}"), "Others", "Difference"];
+    let about = format!("The sampled time of rank {rank}, beside the mean of the ranks that it is compared with.");
     about_samples(Table::new(&titles, rows, limit).about(about), profile)
 }
 

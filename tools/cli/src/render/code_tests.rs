@@ -92,6 +92,9 @@ fn the_late_rank_is_set_beside_the_others_without_itself() {
     assert_eq!(column(&table, "Function"), ["refine_patches", "relax"]);
     assert_eq!(column(&table, "Rank 2"), ["~4.00 s", "~5.00 s"]);
     assert_eq!(column(&table, "Others"), ["", "~5.00 s"]);
+    assert_eq!(column(&table, "Difference")[0], "~4.00 s more");
+    let summary = &wrapped().analysis.findings[0].summary;
+    assert!(summary.contains("4.00 s more") && summary.contains("refine_patches"), "{summary}");
 }
 
 #[test]
