@@ -11,6 +11,7 @@ import accuracy
 import applications
 import calls
 import diagnosis
+import paths
 import polls
 import tracing
 from jobs import LAUNCH_OPTIONS, Bench, Failure
@@ -19,6 +20,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "calls": calls.calls,
     "variants": calls.variants,
     "polls": polls.polls,
+    "paths": paths.shares,
     "requests": calls.requests,
     "startup": calls.startup,
     "waits": accuracy.waits,

@@ -58,6 +58,7 @@ fn counts_are_exact(mpi: &Mpi, counts: Counts) {
 fn threaded(mpi: &Mpi) {
     threads::exchanges(mpi);
     threads::handover(mpi);
+    threads::polling(mpi);
     threads::collectives(mpi);
     threads::churn(mpi);
     threads::waiting(mpi);
