@@ -101,7 +101,8 @@ pub fn first_definition(name: &CStr) -> Option<usize> {
 
 /// The path of the module whose definition of `name` comes before ours, if there is one.
 pub fn preceded_by(name: &CStr) -> Option<String> {
-    definer(other_than_ours(first_definition(name))?)
+    // Nothing comes before the program, but it need not export the name, and then a later definition is found first.
+    definer(other_than_ours(first_definition(name).filter(|_| !modules::is_in_program()))?)
 }
 
 /// The path of the module that defines the symbol at `address`.
