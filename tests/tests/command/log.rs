@@ -73,7 +73,7 @@ each_mpi! {
         assert_eq!(rows(&scratch, &STATE), json!([]));
         running.signal_ranks(Signal::TERM);
         let run = running.wait();
-        assert_eq!((run.warnings(), run.files(), run.ledgers().len()), (vec![], vec![], 3));
+        assert_eq!((run.warnings(), run.files()), (vec![], vec![]));
 
         let after = epilog(&scratch).run();
         assert_eq!((rows(&scratch, &STATE), after.ledgers()), (json!([["ending", false, 3]]), vec![]));

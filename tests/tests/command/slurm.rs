@@ -32,8 +32,11 @@ fn every_users_jobs_are_logged_with_their_core_hours() {
         fs::copy(mpi.compile("script.c"), top.join(&mpi.name)).unwrap();
     }
     // Other users cannot enter the harness's directories.
-    let slurm =
-        Job::command("env").args(["-u", "FPMPI_LEDGER_DIR", "-u", "TMPDIR", "-C"]).arg(top).env("UCX_TLS", "self,sm");
+    let slurm = Job::command("env")
+        .args(["-u", "FPMPI_LEDGER_DIR", "-u", "TMPDIR", "-C"])
+        .arg(top)
+        .envs(Mpi::openmpi().env)
+        .env("UCX_TLS", "self,sm");
     let slurm = slurm.arg(root().join("tools/slurm")).args(["--setting", &prolog, "--setting", &epilog]);
     let run = slurm.arg(root().join("c_tests/jobs/centre")).timeout(Duration::from_secs(900)).run();
     let limit_unix_s: f64 = run.stdout.trim().parse().unwrap();
