@@ -157,7 +157,9 @@ impl Start {
                 if !have_all_started {
                     merge_files::sign_in(&job.saved_copy.place, member.rank);
                 } else {
-                    earlier.map(|_| merge_files::withdraw(&job.saved_copy.place, member.rank));
+                    if earlier.is_some() {
+                        merge_files::withdraw(&job.saved_copy.place, member.rank);
+                    }
                     let tool_comm = job.tool_comm.get_or_init(|| tool_comm);
                     recorder.sync_time.get_or_init(|| SyncTime::new(tool_comm, options, member.rank));
                     super::trace::agree_on_clocks(recorder, tool_comm, is_traced);

@@ -424,6 +424,7 @@ pub mod request {
 /// Something that is written once and never changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "a fact exists only while it is written or read")]
 pub enum Fact {
     /// The first record of every ledger.
     Process(Process),

@@ -60,7 +60,7 @@ impl<'a> Lateness<'a> {
             whole.at_most(mean_own_s(&role) - most_foreign_s)
         });
         let candidates = [within, between].into_iter().flatten().map(|found| found.with_hidden_lead(run));
-        let mut candidates = candidates.filter_map(|found| found.as_waited_for(run));
+        let mut candidates = candidates.filter_map(|found| found.limited_to_idle_time(run));
         // A late rank also raises its role's mean, so it is asked about first.
         let first = candidates.next()?;
         Some(candidates.next().filter(|role| role.saving_s() > 2.0 * first.saving_s()).unwrap_or(first))
@@ -77,7 +77,7 @@ impl<'a> Lateness<'a> {
         })?;
         let others: Vec<_> = run.accounts.iter().filter(|other| other.rank.rank != master.rank.rank).collect();
         let lead_s = others.iter().map(|other| other.rank.wait_s).fold(master.own_s, f64::min);
-        Self { shape: Shape::Role, late: vec![master], others, lead_s }.as_waited_for(run)
+        Self { shape: Shape::Role, late: vec![master], others, lead_s }.limited_to_idle_time(run)
     }
 
     /// `role` is in falling order of work.
@@ -112,7 +112,7 @@ impl<'a> Lateness<'a> {
         let lead_s =
             code::longer_stretch(run, &Mean::of(run, [suspect]), &Mean::of(run, others.clone()), own_work_s)?.seconds;
         let found = Self { shape: Shape::Apart, late: vec![suspect], others, lead_s: lead_s.min(waited_s) };
-        found.as_waited_for(run).filter(|_| suspect.rank.rank != run.busiest().rank.rank)
+        found.limited_to_idle_time(run).filter(|_| suspect.rank.rank != run.busiest().rank.rank)
     }
 
     fn at_most(&self, limit_s: f64) -> Self {
@@ -132,7 +132,7 @@ impl<'a> Lateness<'a> {
     }
 
     /// Keeps as much of the lead as the others were idle for, if that matters.
-    fn as_waited_for(self, run: &Run) -> Option<Self> {
+    fn limited_to_idle_time(self, run: &Run) -> Option<Self> {
         // A rank's time in files has a finding of its own.
         let idle_s = mean(self.others.iter().map(|account| run.idle_s(account)));
         let in_files_s = run.time_s(&run.sites(|site| run.kind(site) == Kind::File)) * run.accounts.len() as f64;
