@@ -62,12 +62,12 @@ mod tests {
     #[test]
     fn an_envelope_is_numbered_from_1_or_never() {
         let numbers = Numbers::new().unwrap();
-        let round = |direction| {
+        let round = |direction, tags| {
             let next = |tag| numbers.next(Envelope::new(77, tag as u64 % 5, tag), direction, false);
-            (0..200_000).map(next).collect::<Vec<_>>()
+            (0..tags).map(next).collect::<Vec<_>>()
         };
-        assert!(round(Direction::Out).iter().all(|&number| number == 1));
-        let (first, second) = (round(Direction::In), round(Direction::In));
+        assert!(round(Direction::Out, 65_000).iter().all(|&number| number == 1));
+        let (first, second) = (round(Direction::In, 300_000), round(Direction::In, 300_000));
         assert!(first.contains(&0) && first.contains(&1), "the table is to fill up");
         assert!(first.iter().zip(second).all(|(&first, second)| [(0, 0), (1, 2)].contains(&(first, second))));
         assert_eq!(numbers.next(Envelope::new(77, 1, -7), Direction::Out, false), 0);

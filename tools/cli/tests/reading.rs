@@ -89,7 +89,13 @@ fn the_name_of_the_output_chooses_the_format() {
         ("scaling . two.json", "a.svg", "<svg "),
     ] {
         let outcome = run(fpmpi(&directory, words).args(["-o", name]).env("CLICOLOR_FORCE", "1"));
-        assert_eq!(outcome, (Some(0), String::new(), String::new()), "{words}");
+        let (status, output, message) = outcome;
+        // The two profiles are of different programs, which `scaling` warns of.
+        assert_eq!(
+            (status, output.as_str(), message.is_empty()),
+            (Some(0), "", !words.starts_with("scaling")),
+            "{words}"
+        );
         assert!(fs::read_to_string(directory.path().join(name)).unwrap().starts_with(start), "{words} -o {name}");
     }
 }

@@ -204,7 +204,7 @@ impl<'a> Case<'a> {
         let (late_s, others_s) = (self.of_late(|account| account.work_s), self.of_others(|account| account.work_s));
         let on_average = |count: usize| if count > 1 { " on average" } else { "" };
         let mut evidence = format!(
-            "Outside MPI, {} spent {}{}, and {} {}{}.",
+            "Outside MPI, {} spent {}{}, and {} spent {}{}.",
             self.whom(),
             seconds(late_s),
             on_average(self.lateness.late.len()),
