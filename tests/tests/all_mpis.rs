@@ -117,6 +117,8 @@ fn open_mpi_5_starts_other_nodes_whatever_the_settings_hold() {
     let mut mpi = Mpi::new("openmpi505", Family::OpenMpi, |tool| prefix.join("bin").join(tool));
     mpi.env.extend([("OMPI_CC", "gcc"), ("OMPI_MCA_btl", "self,tcp")].map(|(name, value)| (name.into(), value.into())));
     mpi.env.retain(|(name, _)| !name.ends_with("if_include"));
+    // Its collectives by node give wrong sums where two nodes have one name, also without a profiler.
+    mpi.env.push(("OMPI_MCA_coll".into(), "^han".into()));
     let network =
         r#"ip link set lo up && ip link add net0 up type bridge && ip address add 192.0.2.1/24 dev net0 && exec "$@""#;
     for name in ["plain.txt", "n=2.txt", "two words.txt"] {
