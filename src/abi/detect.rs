@@ -24,8 +24,7 @@ pub fn find_library(view: View) -> Option<Library> {
 
 /// Whether some MPI library has been finalized.
 pub fn has_run_to_its_end() -> bool {
-    let Some(view) = View::with(c"PMPI_Finalized") else { return false };
-    let Some(address) = view.find(c"PMPI_Finalized") else { return false };
+    let Some(address) = symbols::any_definition(c"PMPI_Finalized") else { return false };
     let mut flag = 0;
     // SAFETY: this is the function's signature, and it may be called at any time.
     unsafe { std::mem::transmute::<usize, unsafe extern "C" fn(*mut c_int) -> c_int>(address)(&raw mut flag) };

@@ -38,6 +38,7 @@ const DT_RELA: i64 = 7;
 const DT_RELASZ: i64 = 8;
 const DT_SONAME: i64 = 14;
 const DT_JMPREL: i64 = 23;
+const DT_GNU_HASH: i64 = 0x6fff_fef5;
 const DT_RELACOUNT: i64 = 0x6fff_fff9;
 const STB_WEAK: u8 = 2;
 const STT_OBJECT: u8 = 1;
@@ -112,6 +113,35 @@ impl<'a> Dynamic<'a> {
     /// The libraries that the module was linked with.
     pub fn needed(&self) -> impl Iterator<Item = &'a CStr> {
         self.strings(DT_NEEDED)
+    }
+
+    /// The address of what the module itself exports as `name`, from its GNU hash table. Asking the loader would mean
+    /// opening the module, and while the process exits, that runs the constructors of a finalized one again.
+    pub fn definition(&self, name: &CStr) -> Option<usize> {
+        let hash =
+            name.to_bytes().iter().fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add((*byte).into()));
+        let (table, names) = (self.address(DT_GNU_HASH)? as *const u32, self.address(DT_STRTAB)?);
+        let symbols = self.address(DT_SYMTAB)? as *const libc::Elf64_Sym;
+        // SAFETY: the loader has mapped these tables, and itself follows them in this way.
+        unsafe {
+            let [bucket_count, first_hashed, filter_words] = table.cast::<[u32; 3]>().read().map(|word| word as usize);
+            let buckets = table.add(4 + 2 * filter_words);
+            let mut index = *buckets.add((hash as usize).checked_rem(bucket_count)?) as usize;
+            loop {
+                let chained = *buckets.add(bucket_count + index.checked_sub(first_hashed).filter(|_| index != 0)?);
+                let symbol = &*symbols.add(index);
+                let is_named = || CStr::from_ptr((names + symbol.st_name as usize) as *const c_char) == name;
+                if chained | 1 == hash | 1 && symbol.st_shndx != 0 && is_named() {
+                    return Some(self.module.base.wrapping_add(symbol.st_value as usize));
+                }
+                index = Some(index + 1).filter(|_| chained & 1 == 0)?;
+            }
+        }
+    }
+
+    /// False if the module is known not to export `name`.
+    pub fn may_define(&self, name: &CStr) -> bool {
+        self.address(DT_GNU_HASH).is_none() || self.definition(name).is_some()
     }
 
     /// Gives `visit` each import whose name has "MPI" or "mpi" at its start, or "PMPI". Calls are left out on request.

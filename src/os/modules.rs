@@ -3,7 +3,7 @@
 use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString, OsStr, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -83,13 +83,6 @@ pub fn program_span() -> Range<usize> {
 /// Whether this library was linked statically into the executable.
 pub fn is_in_program() -> bool {
     own_span() == program_span()
-}
-
-/// The names and spans of the shared libraries.
-pub(super) fn libraries() -> Vec<(CString, Range<usize>)> {
-    let mut libraries = Vec::new();
-    for_each(|module| libraries.extend((!module.name.is_empty()).then(|| (module.name.to_owned(), module.span()))));
-    libraries
 }
 
 impl Module<'_> {

@@ -130,7 +130,10 @@ impl LoadOrder {
     /// Whether a module itself defines one of `names`.
     pub fn defines_any(&self, index: usize, names: &[&CStr]) -> bool {
         let Member { path, span, .. } = &self.0[index];
-        let Some(library) = Opened::library(path) else { return false };
+        let may_define =
+            |module: &Module<'_>| Dynamic::of(module).is_some_and(|own| names.iter().any(|name| own.may_define(name)));
+        let is_candidate = modules::find_map(|module| (module.span() == *span).then(|| may_define(module)));
+        let Some(library) = is_candidate.filter(|is| *is).and_then(|_| Opened::library(path)) else { return false };
         names.iter().any(|name| library.find(name).is_some_and(|address| span.contains(&address)))
     }
 }

@@ -1,5 +1,6 @@
 //! Looks symbols up with the loader.
 
+use super::got::Dynamic;
 use super::modules;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
@@ -83,9 +84,19 @@ pub fn keep_loaded(address: usize) -> bool {
 
 /// The first library that defines `name` itself, in whatever scope.
 pub(super) fn first_definer(name: &CStr) -> Option<Opened> {
-    modules::libraries().into_iter().find_map(|(path, span)| {
+    let mut candidates = Vec::new();
+    modules::for_each(|module| {
+        let may_define = !module.name.is_empty() && Dynamic::of(module).is_some_and(|dynamic| dynamic.may_define(name));
+        candidates.extend(may_define.then(|| (module.name.to_owned(), module.span())));
+    });
+    candidates.into_iter().find_map(|(path, span)| {
         Opened::library(&path).filter(|library| library.find(name).is_some_and(|address| span.contains(&address)))
     })
+}
+
+/// The first definition of `name` in any module. It opens none, and so is safe while the process exits.
+pub fn any_definition(name: &CStr) -> Option<usize> {
+    modules::find_map(|module| Dynamic::of(module)?.definition(name))
 }
 
 /// What this library exports under `name`, unless it is linked into the program.

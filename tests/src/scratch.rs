@@ -42,6 +42,12 @@ impl Scratch {
         names_below(&self.work())
     }
 
+    /// Whether some process still works in the directory where the job starts.
+    pub fn has_running_ranks(&self) -> bool {
+        let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+        processes.flat_map(|process| fs::read_link(process.path().join("cwd"))).any(|cwd| cwd == self.work())
+    }
+
     pub(crate) fn ledger_files(&self) -> Vec<String> {
         names_below(&self.ledgers()).into_iter().filter(|name| name.contains('/')).collect()
     }

@@ -55,7 +55,8 @@ each_mpi! {
         let hang = hang(mpi, "tag", ["MPI_Barrier", "MPI_Barrier", "MPI_Ssend", "MPI_Wait"]);
         assert_holds(state_of(&hang, "0-1"), &format!("MPI_Barrier at {}", at("after-tag")));
         assert_holds(state_of(&hang, "2"), &format!("MPI_Ssend to 3, tag 8, at {}", at("tag-send")));
-        let wait = format!("MPI_Wait at {} on MPI_Irecv from 2, tag 9, at {}", at("tag-wait"), at("tag-receive"));
+        let wait = format!(" on MPI_Irecv from 2, tag 9, at {}", at("tag-receive"));
+        assert_holds(state_of(&hang, "3"), &format!("MPI_Wait at {} (called from hang.c:", at("tag-wait")));
         assert_holds(state_of(&hang, "3"), &wait);
         assert_cause(&hang, &["tag 8", "tag 9"]);
     }

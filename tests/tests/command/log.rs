@@ -127,6 +127,8 @@ fn a_killed_job_that_asked_for_output_is_logged_once_and_can_be_recovered() {
     for epilog_comes_first in [true, false] {
         let job = logged(ending(&Mpi::mpich(), "abort")).env("FPMPI_FILENAME", "fpmpi_profile.txt");
         let scratch = job.outcome().scratch;
+        // Hydra may return before the ranks that it has killed are gone, and a batch system waits for them.
+        fpmpi_tests::wait_until("the ranks end", || !scratch.has_running_ranks());
         if epilog_comes_first {
             epilog(&scratch).run();
             assert_eq!(rows(&scratch, &STATE), json!([["ending", false, 3]]));

@@ -15,6 +15,13 @@ fn a_preloaded_shell_is_silent_and_leaves_nothing() {
     }
 }
 
+/// The loader runs a library's constructors again if it is opened after its destructors.
+#[test]
+fn an_earlier_library_is_not_opened_as_the_process_exits() {
+    let earlier = fpmpi_tests::Mpi::openmpi().build("faults/constructor.c").without_mpi().shared().finish();
+    assert_eq!(Job::command("true").preload(earlier).preload_library().run().stdout, "constructed\n");
+}
+
 each_mpi! {
     fn a_preloaded_launcher_and_wrapper_script_leave_one_profile(mpi) {
         let job = mpi.job("sh", 2).args(["-c", "ls -d .; \"$0\"; ls -d ."]).arg(mpi.compile("ring.c"));
