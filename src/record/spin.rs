@@ -5,8 +5,7 @@
 //! A loop that does next to nothing between its polls is itself waiting, so there the whole time goes to the polls.
 //!
 //! An untimed poll that takes long looks like work after it. That is kept rare and small: no poll goes untimed while a
-//! large message is under way, and a long interval is followed by many times its length of exact timing, until that
-//! has shown such intervals to be work indeed.
+//! large message is under way, and a long interval is followed by many times its length of exact timing.
 
 use super::Call;
 use crate::ledger::scratch;
@@ -24,8 +23,6 @@ const TIMED_BESIDE_TRANSFER: u32 = 2048;
 const LARGE_BYTES: u64 = 128 << 10;
 /// One part in this many of a spin may be taken for work without evidence.
 const TOLERANCE: u64 = 20;
-/// A long gap that was seen to be work vouches for this many of its length. Four of them end the exact timing.
-const TRUST: u64 = 32;
 
 /// A mean of the latest eight values or so, in eighths.
 #[derive(Default)]
@@ -68,8 +65,6 @@ pub struct Spin {
     /// The time from one timed poll to the next.
     gap: Mean,
     exact_until: Cell<u64>,
-    /// The ticks of long intervals that may yet be taken for work on trust.
-    credit: Cell<u64>,
     /// The requests have not been looked at since the spin began.
     is_fresh: Cell<bool>,
 }
@@ -114,18 +109,8 @@ impl Spin {
     /// A gap of `limit` ticks ends a spin.
     pub fn new(limit: u64) -> Self {
         let after_timed = &*Box::leak(Box::new(Sequel { limit: limit.into(), ..Sequel::new(scratch()) }));
-        let (moment, untimed_left, timed_left, gap, exact_until, credit, is_fresh) = Default::default();
-        Self {
-            moment,
-            latest: after_timed.into(),
-            untimed_left,
-            timed_left,
-            after_timed,
-            gap,
-            exact_until,
-            credit,
-            is_fresh,
-        }
+        let (moment, untimed_left, timed_left, gap, exact_until, is_fresh) = Default::default();
+        Self { moment, latest: after_timed.into(), untimed_left, timed_left, after_timed, gap, exact_until, is_fresh }
     }
 
     fn follows_timed(&self) -> bool {
@@ -148,29 +133,12 @@ impl Spin {
     #[cold]
     #[inline(always)]
     fn interrupt(&self, start: u64, left: u64) {
-        if left == self.moment.get() {
-            self.weigh_long_interval(start, start.saturating_sub(left));
+        if left == self.moment.get() && !self.follows_timed() {
+            self.time_exactly(start, start.saturating_sub(left));
         }
         self.untimed_left.set(0);
         self.timed_left.set(TIMED_AT_FIRST);
         self.is_fresh.set(true);
-    }
-
-    #[inline(never)]
-    fn weigh_long_interval(&self, now: u64, ticks: u64) {
-        let credit = self.credit.get();
-        if self.follows_timed() {
-            let enough = ticks.saturating_mul(4 * TRUST);
-            self.credit.set(credit.saturating_add(ticks.saturating_mul(TRUST)).min(enough).max(credit));
-            // A short gap is no evidence about the far longer interval that may have begun the exact timing.
-            if self.credit.get() >= enough && self.exact_until.get() <= now.saturating_add(enough) {
-                self.exact_until.set(0);
-            }
-        } else if ticks <= credit {
-            self.credit.set(credit - ticks);
-        } else {
-            self.time_exactly(now, ticks);
-        }
     }
 
     fn time_exactly(&self, now: u64, long_ticks: u64) {
@@ -228,12 +196,9 @@ impl Call<'_> {
             return;
         }
         if history.bucket.get().is_some() && ticks >= history.sequel.limit.get() {
-            spin.credit.set(spin.credit.get().saturating_sub(ticks.saturating_mul(TRUST * TOLERANCE)));
             // It may be that the site's polls have become longer for good.
             history.time_next();
-            if spin.credit.get() == 0 {
-                spin.time_exactly(end, ticks);
-            }
+            spin.time_exactly(end, ticks);
             return;
         }
         // One that is interrupted must not spoil the mean.
