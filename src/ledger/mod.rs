@@ -9,11 +9,11 @@ pub use names::UNKNOWN_CALLERS;
 
 use crate::os::clock::Reading;
 use crate::os::files::{PrivateDirectory, reserve};
+use crate::os::lock::Mutex;
 use crate::os::mapping::Segments;
 use crate::os::process;
 use fpmpi_profile::ledger::layout::{self, Fact, Header, Instant, Record, Word, flag, record_word};
 use fpmpi_profile::ledger::liveness;
-use parking_lot::Mutex;
 use std::fs::File;
 use std::io;
 use std::mem::{offset_of, take};
@@ -38,6 +38,8 @@ pub struct Ledger {
 struct Room {
     free: &'static mut [u8],
     mapped: u64,
+    /// A record was refused. A later one might refer to it, so none is taken any more.
+    is_full: bool,
 }
 
 /// A record that is in no ledger, for figures that nobody will read.
@@ -91,7 +93,7 @@ impl Ledger {
             file,
             segments,
             names: Mutex::default(),
-            room: Mutex::new(Room { free, mapped: SMALLEST_SEGMENT }),
+            room: Mutex::new(Room { free, mapped: SMALLEST_SEGMENT, is_full: false }),
             is_stamping: false.into(),
         })
     }
@@ -132,7 +134,8 @@ impl Ledger {
     /// Appends `bytes` for `fill` to write, and only then shows them to readers.
     fn append_bytes<T>(&self, kind: u32, bytes: usize, fill: impl FnOnce(&'static mut [u8]) -> T) -> Option<T> {
         let mut room = self.room.lock();
-        if room.free.len() < 8 + bytes && self.grow(&mut room, 8 + bytes as u64).is_none() {
+        if room.is_full || room.free.len() < 8 + bytes && self.grow(&mut room, 8 + bytes as u64).is_none() {
+            room.is_full |= kind != fpmpi_profile::ledger::trace_layout::RING;
             self.set_flag(flag::FULL);
             return None;
         }

@@ -1,7 +1,7 @@
 //! The executable and the shared libraries that are loaded.
 
+use crate::os::lock::Mutex;
 use once_cell::race::OnceBox;
-use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::Range;

@@ -1,0 +1,45 @@
+//! A lock for what the background thread shares.
+//!
+//! A thread that waits for one of parking_lot's registers a thread-local destructor. That calls malloc, which gives
+//! the thread an arena of 64 MiB of the job's address space.
+
+pub use std::sync::MutexGuard;
+use std::sync::{PoisonError, TryLockError};
+use std::time::{Duration, Instant};
+
+#[derive(Default)]
+pub struct Mutex<T>(std::sync::Mutex<T>);
+
+impl<T> From<T> for Mutex<T> {
+    fn from(value: T) -> Self {
+        Self::new(value)
+    }
+}
+
+impl<T> Mutex<T> {
+    pub const fn new(value: T) -> Self {
+        Self(std::sync::Mutex::new(value))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        match self.0.try_lock() {
+            Ok(guard) => Some(guard),
+            Err(TryLockError::Poisoned(error)) => Some(error.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+
+    pub fn try_lock_for(&self, patience: Duration) -> Option<MutexGuard<'_, T>> {
+        let start = Instant::now();
+        loop {
+            match self.try_lock() {
+                None if start.elapsed() < patience => std::thread::sleep(Duration::from_micros(100)),
+                outcome => return outcome,
+            }
+        }
+    }
+}
