@@ -19,19 +19,19 @@ fn main() {
     println!("cargo::rerun-if-env-changed={PREBUILT}");
     // Clippy has its own run of this script and links nothing, so it need not wait for the library.
     if cfg!(clippy) {
-        for name in [SHARED, "libfpmpi.a.gz", "stub.so", "keep.o", STATIC_MPI] {
+        for name in ["libfpmpi.so.gz", "libfpmpi.a.gz", "stub.so", "keep.o", STATIC_MPI] {
             fs::write(out.join(name), []).expect("OUT_DIR is writable");
         }
-        println!("cargo::rustc-env=EMBEDDED_LIBRARIES={}", out.display());
         return;
     }
     let libraries = match env::var_os(PREBUILT).filter(|directory| !directory.is_empty()) {
         Some(directory) => prebuilt(directory.into()),
         None => build_library(&out),
     };
-    println!("cargo::rustc-env=EMBEDDED_LIBRARIES={}", libraries.display());
     build_link_files(&libraries.join(SHARED), &out);
     compress_archive(&libraries.join(STATIC), &out);
+    fs::copy(libraries.join(SHARED), out.join(SHARED)).expect("the library is built");
+    run(Command::new("gzip").args(["--force", "--no-name"]).arg(out.join(SHARED)));
 }
 
 /// Over half of the archive is the bitcode and debug information of Rust's own libraries, which no C linker needs.

@@ -2,8 +2,11 @@
 
 use flate2::bufread::GzDecoder;
 use std::io::{self, Read};
+use std::sync::LazyLock;
 
-pub static SHARED_LIBRARY: &[u8] = include_bytes!(concat!(env!("EMBEDDED_LIBRARIES"), "/libfpmpi.so"));
+pub static SHARED_LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    unpack(include_bytes!(concat!(env!("OUT_DIR"), "/libfpmpi.so.gz"))).expect("the build compressed it")
+});
 pub static LINK_STUB: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stub.so"));
 pub static LINK_KEEP: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/keep.o"));
 pub static STATIC_MPI_OPTIONS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/static-mpi.options"));
@@ -11,10 +14,12 @@ pub static STATIC_MPI_OPTIONS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "
 /// The name by which relinked programs ask for the shared library.
 pub const SONAME: &str = "libfpmpi.so.1";
 
-/// It is kept compressed, being the largest by far and needed only by `fpmpi install`.
 pub fn static_library() -> io::Result<Vec<u8>> {
-    static COMPRESSED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libfpmpi.a.gz"));
-    let mut archive = Vec::new();
-    GzDecoder::new(COMPRESSED).read_to_end(&mut archive)?;
-    Ok(archive)
+    unpack(include_bytes!(concat!(env!("OUT_DIR"), "/libfpmpi.a.gz")))
+}
+
+fn unpack(compressed: &[u8]) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    GzDecoder::new(compressed).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

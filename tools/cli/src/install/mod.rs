@@ -50,7 +50,7 @@ pub fn install(args: InstallArgs, command_line: clap::Command) -> Result<ExitCod
         files::replace(&path, bytes, mode).with_context(|| format!("cannot write {}", shown(&path)))
     };
     let this_command = std::env::current_exe().and_then(fs::read).context("cannot read the running command")?;
-    put(&format!("lib/{}", embedded::SONAME), embedded::SHARED_LIBRARY, PROGRAM)?;
+    put(&format!("lib/{}", embedded::SONAME), &embedded::SHARED_LIBRARY, PROGRAM)?;
     put("lib/libfpmpi.a", &embedded::static_library()?, DATA)?;
     // In lib/ itself, ldconfig would take the stub for the library whose soname it has.
     put("lib/fpmpi/stub.so", embedded::LINK_STUB, DATA)?;

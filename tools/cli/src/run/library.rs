@@ -16,7 +16,7 @@ use tempfile::NamedTempFile;
 /// The library to preload: `chosen`, or else the one that the command embeds.
 pub fn locate(chosen: Option<&Path>) -> Result<PathBuf> {
     let Some(chosen) = chosen else {
-        return installed().map_or_else(|| cached(embedded::SHARED_LIBRARY), Ok);
+        return installed().map_or_else(|| cached(&embedded::SHARED_LIBRARY), Ok);
     };
     let read = || -> Result<_> {
         ensure!(chosen.metadata()?.is_file(), "it is not a file");
@@ -40,7 +40,7 @@ pub fn shared_file(prefix: &str, accept: impl Fn(&Path) -> bool) -> Option<Named
 /// The same library in the tree that this command was installed into.
 fn installed() -> Option<PathBuf> {
     let path = env::current_exe().ok()?.parent()?.parent()?.join("lib").join(embedded::SONAME);
-    (check_loadable(&path).is_ok() && holds(&path, embedded::SHARED_LIBRARY)).then_some(path)
+    (check_loadable(&path).is_ok() && holds(&path, &embedded::SHARED_LIBRARY)).then_some(path)
 }
 
 /// A copy named after its contents, so that an upgrade leaves queued and running jobs their own.
