@@ -4,6 +4,7 @@ mod call;
 mod call_cache;
 mod code;
 mod estimate;
+mod long_intervals;
 mod moments;
 pub mod regions;
 mod resolve;

@@ -5,9 +5,10 @@
 //! A loop that does next to nothing between its polls is itself waiting, so there the whole time goes to the polls.
 //!
 //! An untimed poll that takes long looks like work after it. That is kept rare and small: no poll goes untimed while a
-//! large message is under way, and a long interval is followed by many times its length of exact timing.
+//! large message is under way, or while [`LongIntervals`] has doubts.
 
 use super::Call;
+use super::long_intervals::LongIntervals;
 use crate::ledger::scratch;
 use crate::objects::REQUESTS;
 use fpmpi_profile::ledger::layout::{SiteCounters, Word};
@@ -21,8 +22,6 @@ const UNTIMED: u32 = 112;
 /// How many polls are timed before the requests are looked at again, if one was large.
 const TIMED_BESIDE_TRANSFER: u32 = 2048;
 const LARGE_BYTES: u64 = 128 << 10;
-/// One part in this many of a spin may be taken for work without evidence.
-const TOLERANCE: u64 = 20;
 
 /// A mean of the latest eight values or so, in eighths.
 #[derive(Default)]
@@ -64,7 +63,7 @@ pub struct Spin {
     after_timed: &'static Sequel,
     /// The time from one timed poll to the next.
     gap: Mean,
-    exact_until: Cell<u64>,
+    long: LongIntervals,
     /// The requests have not been looked at since the spin began.
     is_fresh: Cell<bool>,
 }
@@ -109,8 +108,8 @@ impl Spin {
     /// A gap of `limit` ticks ends a spin.
     pub fn new(limit: u64) -> Self {
         let after_timed = &*Box::leak(Box::new(Sequel { limit: limit.into(), ..Sequel::new(scratch()) }));
-        let (moment, untimed_left, timed_left, gap, exact_until, is_fresh) = Default::default();
-        Self { moment, latest: after_timed.into(), untimed_left, timed_left, after_timed, gap, exact_until, is_fresh }
+        let (moment, untimed_left, timed_left, gap, long, is_fresh) = Default::default();
+        Self { moment, latest: after_timed.into(), untimed_left, timed_left, after_timed, gap, long, is_fresh }
     }
 
     fn follows_timed(&self) -> bool {
@@ -133,17 +132,15 @@ impl Spin {
     #[cold]
     #[inline(always)]
     fn interrupt(&self, start: u64, left: u64) {
-        if left == self.moment.get() && !self.follows_timed() {
-            self.time_exactly(start, start.saturating_sub(left));
+        self.long.break_spin(self.moment.get(), start);
+        match start.saturating_sub(left) {
+            _ if left != self.moment.get() => {}
+            ticks if self.follows_timed() => self.long.note_work(ticks),
+            ticks => self.long.note_unexplained(start, ticks),
         }
         self.untimed_left.set(0);
         self.timed_left.set(TIMED_AT_FIRST);
         self.is_fresh.set(true);
-    }
-
-    fn time_exactly(&self, now: u64, long_ticks: u64) {
-        self.exact_until.set(self.exact_until.get().max(now.saturating_add(long_ticks.saturating_mul(TOLERANCE))));
-        self.untimed_left.set(0);
     }
 }
 
@@ -198,7 +195,8 @@ impl Call<'_> {
         if history.bucket.get().is_some() && ticks >= history.sequel.limit.get() {
             // It may be that the site's polls have become longer for good.
             history.time_next();
-            spin.time_exactly(end, ticks);
+            spin.long.note_long_poll(end, ticks);
+            spin.untimed_left.set(0);
             return;
         }
         // One that is interrupted must not spoil the mean.
@@ -206,7 +204,7 @@ impl Call<'_> {
         history.sequel.set(counters.site, duration | spin.after_timed.share.get(), state.slack_ticks + 2 * duration);
         history.bucket.set(Some(counters.histograms.latency_word(duration)));
         match spin.timed_left.get() {
-            _ if end < spin.exact_until.get() || spin.untimed_left.get() > 0 => {}
+            _ if spin.long.needs_timing(end) || spin.untimed_left.get() > 0 => {}
             0 if spin.is_fresh.take() && REQUESTS.may_have_active(LARGE_BYTES) => {
                 spin.timed_left.set(TIMED_BESIDE_TRANSFER);
                 spin.is_fresh.set(true);

@@ -78,6 +78,12 @@ impl Sample {
         (self.0 >> (64 - SITE_BITS)) as u32
     }
 
+    pub fn common_site_without_estimates(samples: &[Self]) -> Option<u32> {
+        let first = samples.first().filter(|first| !first.has_estimate())?;
+        let differences = samples.iter().fold(0, |bits, sample| bits | sample.0 ^ first.0);
+        (differences >> TIME_BITS == 0).then(|| first.site_id())
+    }
+
     pub fn has_estimate(self) -> bool {
         self.0 >> TIME_BITS & TIME != 0
     }
