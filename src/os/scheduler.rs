@@ -41,6 +41,17 @@ pub fn threads() -> Vec<u32> {
     }
 }
 
+/// Whether a thread other than this one is running, or queued for a core.
+pub fn is_another_thread_ready() -> bool {
+    threads().into_iter().any(|thread| thread != this_thread() && is_ready(thread))
+}
+
+fn is_ready(thread: u32) -> bool {
+    // The state follows the thread's name, which is in brackets and may hold some.
+    let stat = std::fs::read(format!("/proc/self/task/{thread}/stat")).unwrap_or_default();
+    stat.rsplit(|byte| *byte == b')').next().is_some_and(|rest| rest.starts_with(b" R"))
+}
+
 /// A thread's time on a core, to the nanosecond even while it runs; `None` once it has ended. Asking makes the
 /// scheduler do its accounts, and so may end the thread's turn a little early.
 pub fn running_ns(thread: u32) -> Option<u64> {
@@ -116,5 +127,13 @@ mod tests {
         let (id, is_listed, has_clock) = std::thread::spawn(observe).join().unwrap();
         assert!(id != this_thread() && is_listed && has_clock);
         assert_eq!(times(u32::MAX >> 4), None);
+    }
+
+    #[test]
+    fn a_thread_that_waits_for_another_is_not_ready() {
+        let waiting = this_thread();
+        let observe = move || (is_ready(this_thread()), (0..1_000_000).any(|_| !is_ready(waiting)));
+        let watcher = std::thread::Builder::new().name("a) S (b".into()).spawn(observe).unwrap();
+        assert_eq!(watcher.join().unwrap(), (true, true));
     }
 }

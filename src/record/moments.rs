@@ -1,8 +1,8 @@
 //! Keeps a thread's longest calls and gaps. Only the sampler's way off the hot path leads here.
 
 use super::{Call, Recorder};
-use crate::os::{clock, process};
-use fpmpi_profile::ledger::moments::{KEPT, Longest, Pulse, SHORTEST_NS, Span};
+use crate::os::{clock, process, scheduler};
+use fpmpi_profile::ledger::moments::{BLOCKED_BELOW_PERCENT, KEPT, Longest, Pulse, SHORTEST_NS, Span};
 
 impl Call<'_> {
     /// Notes the gap of `ticks` that this call, which is to begin at `start`, ended at `now`.
@@ -41,10 +41,16 @@ impl Recorder {
         let pulse: &Pulse = self.pulse.get_or_init(|| self.ledger.append(|_| {}));
         let (usage, before) = (process::usage(), pulse.to_ticks.get());
         let total_ns = usage.user_ns + usage.system_ns;
+        let (now, mut busy_ns) = (clock::ticks(), total_ns.saturating_sub(pulse.total_ns.get()));
+        let span_ns = self.rate().ns(now.saturating_sub(before));
+        // A process that is starved of cores is not blocked.
+        if before != 0 && busy_ns < span_ns / 100 * BLOCKED_BELOW_PERCENT && scheduler::is_another_thread_ready() {
+            busy_ns = span_ns;
+        }
         // A reader in between finds a span of no length, and concludes nothing.
         pulse.from_ticks.set(before);
-        pulse.busy_ns.set(total_ns.saturating_sub(pulse.total_ns.get()));
+        pulse.busy_ns.set(busy_ns);
         pulse.total_ns.set(total_ns);
-        pulse.to_ticks.set(clock::ticks());
+        pulse.to_ticks.set(now);
     }
 }

@@ -10,7 +10,7 @@ pub const KEPT: usize = 4;
 /// Nothing shorter is kept.
 pub const SHORTEST_NS: u64 = 1_000_000;
 /// A process that had less than this share of a core counts as blocked.
-const BLOCKED_BELOW: f64 = 0.02;
+pub const BLOCKED_BELOW_PERCENT: u64 = 2;
 
 words! {
     /// One call or gap; none while `ticks` is 0.
@@ -34,6 +34,7 @@ words! {
     Pulse = 41 {
         from_ticks: Word,
         to_ticks: Word,
+        /// The whole span, if it was ready to run and hardly had a core.
         busy_ns: Word,
         /// Its processor time up to `to_ticks`.
         total_ns: Word,
@@ -115,6 +116,6 @@ impl Ledger {
         let left = self.foremost_thread().map_or(self.clock.start_ticks, |thread| thread.left_ticks.get());
         let is_fresh = left <= from && from < to && self.clock.seconds_since(to) < 2.0 * Call::POLLING_WITHIN_S;
         let share = is_fresh.then(|| pulse.busy_ns.get() as f64 / self.clock.ns(to - from) as f64)?;
-        Some(if share < BLOCKED_BELOW { Activity::Blocked } else { Activity::Running })
+        Some(if 100.0 * share < BLOCKED_BELOW_PERCENT as f64 { Activity::Blocked } else { Activity::Running })
     }
 }
