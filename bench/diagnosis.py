@@ -113,7 +113,7 @@ def names_code(finding: Profile, truth: Truth, job: Job, sampled: bool) -> bool:
 def names_cause(finding: Profile, truth: Truth) -> bool:
     """Whether the kind and the ranks are right."""
     ranks = tuple(rank for part in finding["ranks"] for rank in range(part["first"], part["last"] + 1))
-    is_whose = truth.ranks in (None, ranks) and finding["rank"] == (ranks[0] if len(ranks) == 1 else None)
+    is_whose = truth.ranks in (None, ranks) and finding["rank"] in (ranks if len(ranks) == 1 else (None, *ranks))
     return bool(finding["kind"] == truth.kind and is_whose and truth.words in finding["summary"])
 
 

@@ -21,9 +21,14 @@ fn resolved(job: &Job) -> Profile {
     for finding in &profile.analysis.findings {
         let percent: f64 = finding.summary.split_once("% of the run ").unwrap().0.parse().unwrap();
         assert!((percent - 100.0 * finding.seconds / wall_s).abs() <= 0.5, "two figures in {finding:#?}");
-        assert!(finding.rank.is_none_or(|rank| finding.summary.contains(&format!("rank {rank}"))), "{finding:#?}");
+        let names = |rank| finding.summary.contains(&format!("rank {rank}"));
+        assert!(finding.rank.is_none_or(|rank| names(rank) || is_about_several(finding)), "{finding:#?}");
     }
     profile
+}
+
+fn is_about_several(finding: &Finding) -> bool {
+    finding.ranks.iter().map(|range| range.last - range.first + 1).sum::<u32>() > 1
 }
 
 fn beside_cores(profile: &Profile) -> Vec<&Finding> {
@@ -123,7 +128,9 @@ each_mpi! {
         let job = planted(mpi, "slow_node", 2).rank_env("TEST_HOST_NAME", "c3");
         let job = job.and(mpi.compile(SOURCE), 2).arg("slow_node").rank_env("TEST_HOST_NAME", "c4");
         let job = job.preload(mpi.build("findings/host_name.c").shared().without_mpi().finish());
-        let finding = first_finding(&job, FindingKind::SlowNode, None, "sum");
+        let profile = resolved(&job);
+        let busiest = beside_cores(&profile)[0].rank.filter(|rank| [2, 3].contains(rank));
+        let finding = first_of(&profile, FindingKind::SlowNode, busiest.or(Some(2)), "sum");
         assert_eq!(finding.host.as_deref(), Some("c4"));
         assert!(finding.summary.contains("ranks 2-3 on node c4, "), "{finding:#?}");
     }

@@ -68,7 +68,7 @@ model! {
         pub evidence: String,
         /// Something to try.
         pub advice: String,
-        /// Set if the finding is about one rank.
+        /// Set if the finding is about one rank. For a slow node or an imbalance, it is the busiest of `ranks`.
         pub rank: Option<u32>,
         pub host: Option<String>,
         /// An index into `sites`.

@@ -49,7 +49,8 @@ pub struct Named(Vec<Vec<RankRange>>);
 impl Named {
     pub fn by_findings(profile: &Profile) -> Self {
         let findings = verdict::findings(profile).into_iter();
-        let ranks = findings.map(|finding| finding.rank.map_or(finding.ranks, |rank| words::ranges_of([rank])));
+        let ranks = findings
+            .map(|finding| if finding.ranks.is_empty() { words::ranges_of(finding.rank) } else { finding.ranks });
         Self(ranks.filter(|ranks| !ranks.is_empty()).collect())
     }
 

@@ -303,7 +303,7 @@ fn one_role_waits_for_another() {
         3 => vec![phase("MPI_Recv", 70, [0.0, 0.0, 2.0], 8.0, 0)],
         _ => vec![Phase { to: Some((rank + 1) % 3), ..phase("MPI_Sendrecv", 60, [9.9, 0.0, 0.0], 0.1, 0) }],
     });
-    assert_eq!(found(&profile), [(LoadImbalance, None, 70)]);
+    assert_eq!(found(&profile), [(LoadImbalance, Some(0), 70)]);
     let start =
         "20% of the run is lost waiting for ranks 0-2, which have another role and each spend 7.90 s more than rank 3 ";
     assert!(sentence(&profile).starts_with(start), "{}", sentence(&profile));

@@ -79,7 +79,7 @@ fn a_slow_node_is_not_called_imbalance() {
         let wait_s = if rank / 4 == 1 { 0.05 * f64::from(rank - 4) } else { 4.0 };
         ledger.calls(waiting("MPI_Allreduce", wait_s, 4 + rank % 4));
     });
-    assert_eq!(found(&profile), [(FindingKind::SlowNode, None, 212)]);
+    assert_eq!(found(&profile), [(FindingKind::SlowNode, Some(4), 212)]);
     assert!(profile.analysis.findings[0].summary.contains("waiting for ranks 4-7 on node c1, "));
 }
 

@@ -264,6 +264,10 @@ impl<'a> Case<'a> {
         // Ranks of other roles wait for the late ones too.
         let workers = self.run.workers().count() as f64;
         let explains_s = self.lateness.lead_s * (1.0 - self.lateness.late.len() as f64 / workers);
-        Found { finding: finding.about(self.lateness.late.iter().map(|account| account.rank)), explains_s }
+        let mut finding = finding.about(self.lateness.late.iter().map(|account| account.rank));
+        if matches!(finding.kind, FindingKind::SlowNode | FindingKind::LoadImbalance) {
+            finding.rank = greatest_by(&self.lateness.late, |account| account.own_s).map(|account| account.rank.rank);
+        }
+        Found { finding, explains_s }
     }
 }
