@@ -126,7 +126,7 @@ mod tests {
 
     #[test]
     fn spins_between_stretches_of_work_are_seldom_timed() {
-        assert_eq!(play(&[(100_000, Long::Work, 100_000)]), (6, 0));
+        assert_eq!(play(&[(100_000, Long::Work, 100_000)]), (5, 0));
     }
 
     #[test]
