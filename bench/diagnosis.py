@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,7 +23,7 @@ LAUNCH_OPTIONS = {
 }
 # Two cores cannot give these ranks or threads a core each.
 IRREMOVABLE = {"too many ranks"}
-ATTEMPTS, MAX_FOREIGN_S = 3, 0.06
+ATTEMPTS, MAX_FOREIGN_S, PAUSE_S = 5, 0.06, 2
 
 Profile = dict[str, Any]
 
@@ -68,6 +69,7 @@ class Study:
                 self.bench.call([f"mpirun.{job.mpi}", *LAUNCH_OPTIONS[job.mpi], *ranks[1:]])
             if foreign_s(cores) - before_s < MAX_FOREIGN_S:
                 break
+            time.sleep(PAUSE_S)
 
     def profile(self, job: Job, variant: str) -> Profile:
         name = f"{job.seed}-{variant}"

@@ -7,6 +7,7 @@ pub mod clock;
 pub mod files;
 pub mod got;
 pub mod heap;
+pub mod hypervisor;
 pub mod lock;
 pub mod mapping;
 pub mod memory;

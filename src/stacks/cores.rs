@@ -3,6 +3,7 @@
 use crate::ledger::Ledger;
 use crate::os::cgroup::Quota;
 use crate::os::clock::monotonic_ns;
+use crate::os::hypervisor::Steal;
 use crate::os::scheduler::{self, Switches, ThreadTimes};
 use fpmpi_profile::ledger::code_layout::{CORE_WORDS, Cores};
 use std::collections::BTreeMap;
@@ -37,6 +38,8 @@ pub struct CoreWatch {
     process_start_ns: u64,
     /// With the time throttled when the profile began.
     quota: Option<(Quota, u64)>,
+    /// On a virtual machine, the first thread's cores and their steal time when the profile began.
+    steal: Option<([u64; CORE_WORDS], Steal)>,
     /// The id of fpmpi's own thread, and its time on a core.
     pub own_thread: (Option<u32>, u64),
     pub is_full: bool,
@@ -51,13 +54,27 @@ impl CoreWatch {
             record.node_cores.set(scheduler::online_cores());
             record.quota.set(quota.as_ref().map_or(0, |(quota, _)| quota.millicores));
         });
-        let (threads, ended, start_ns, process_start_ns, own_thread, is_full) = Default::default();
-        Some(Self { record, first_thread, threads, ended, start_ns, process_start_ns, quota, own_thread, is_full })
+        let (threads, ended, start_ns, process_start_ns, steal, own_thread, is_full) = Default::default();
+        Some(Self {
+            record,
+            first_thread,
+            threads,
+            ended,
+            start_ns,
+            process_start_ns,
+            quota,
+            steal,
+            own_thread,
+            is_full,
+        })
     }
 
     /// Takes the readings from which all figures count.
     pub fn begin(&mut self) {
         self.quota.iter_mut().for_each(|(quota, first_ns)| *first_ns = quota.throttled_ns().unwrap_or(0));
+        let mut allowed = [0; CORE_WORDS];
+        scheduler::add_allowed_cores(self.first_thread, &mut allowed);
+        self.steal = Steal::of(&allowed).map(|first| (allowed, first));
         let observe = |thread| scheduler::times(thread).map(|first| (thread, Observed { first, latest: first }));
         let others = scheduler::threads().into_iter().filter(|&thread| thread != self.first_thread);
         self.threads = others.take(MAX_THREADS - 1).chain([self.first_thread]).filter_map(observe).collect();
@@ -123,6 +140,11 @@ impl CoreWatch {
         if busy >= record.busy_threads.get() || self.ended.0 == 0 {
             record.busy_threads.set(busy);
             record.allowed.iter().zip(allowed).for_each(|(word, cores)| word.set(cores));
+        }
+        if let Some((cores, at_first)) = &self.steal
+            && let Some(steal) = Steal::of(cores)
+        {
+            record.stolen_ns.set(steal.lost_ns(*at_first, first.running_ns));
         }
         if let Some((quota, first_ns)) = &self.quota {
             record

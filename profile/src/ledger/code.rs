@@ -140,6 +140,7 @@ impl Ledger {
         let seconds = |ns: u64| ns as f64 / 1e9;
         let (running, queued) = (cores.running_ns.get(), cores.queued_ns.get());
         let blocked = cores.observed_ns.get().saturating_sub(running).saturating_sub(queued);
+        let stolen = cores.stolen_ns.get().min(blocked);
         let is_allowed = |core: &u32| cores.allowed[*core as usize / 64].get() >> (core % 64) & 1 == 1;
         let allowed: Vec<u32> = (0..cores.allowed.len() as u32 * 64).filter(is_allowed).collect();
         let ranges = allowed.chunk_by(|core, next| core + 1 == *next).map(|run| match run {
@@ -152,7 +153,8 @@ impl Ledger {
             queued_s: seconds(queued),
             blocked_s: seconds(blocked),
             work_queued_s: seconds(cores.work_queued_ns.get().min(queued)),
-            work_blocked_s: seconds(cores.work_blocked_ns.get().min(blocked)),
+            work_blocked_s: seconds(cores.work_blocked_ns.get().min(blocked - stolen)),
+            stolen_s: seconds(stolen),
             others_running_s: seconds(cores.others_running_ns.get()),
             others_queued_s: seconds(cores.others_queued_ns.get()),
             threads: cores.threads.get() as u32,

@@ -118,6 +118,7 @@ words! {
         quota: Word,
         throttled_ns: Word,
         allowed: [Word; CORE_WORDS],
+        stolen_ns: Word,
     }
 
     /// Where one thread was last seen.

@@ -148,6 +148,9 @@ model! {
         /// The parts of the two that were found to lie outside MPI.
         pub work_queued_s: f64,
         pub work_blocked_s: f64,
+        /// The part of `blocked_s` in which a hypervisor had taken its core away, estimated from the cores' steal time.
+        #[serde(default)]
+        pub stolen_s: f64,
         /// Sums over the process's other threads, without fpmpi's own.
         pub others_running_s: f64,
         pub others_queued_s: f64,

@@ -186,6 +186,7 @@ fn cores(profile: &Profile, out: &mut Sink) -> io::Result<()> {
             .number("others_queued_s", cores.others_queued_s)
             .optional("quota_cores", cores.quota_cores)
             .optional("throttled_s", cores.throttled_s)
+            .number("stolen_s", cores.stolen_s)
     })
 }
 

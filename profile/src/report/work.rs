@@ -181,7 +181,8 @@ pub fn cores(profile: &Profile, limit: usize) -> Table {
             Cell::text(&cores.allowed).tip(allowed),
             Cell::seconds(cores.running_s),
             with_work(cores.queued_s, cores.work_queued_s),
-            with_work(cores.blocked_s, cores.work_blocked_s),
+            with_work(cores.blocked_s - cores.stolen_s, cores.work_blocked_s),
+            if cores.stolen_s > 0.0 { Cell::seconds(cores.stolen_s) } else { Cell::default() },
             threaded(Cell::count(cores.busy_threads.into()).tip(format!("of {}", cores.threads))),
             threaded(Cell::seconds(cores.others_running_s)),
             threaded(Cell::seconds(cores.others_queued_s)),
@@ -196,6 +197,7 @@ pub fn cores(profile: &Profile, limit: usize) -> Table {
         "Running",
         "Queued",
         "Blocked",
+        "Stolen",
         "Busy threads",
         "Others running",
         "Others queued",
@@ -204,8 +206,10 @@ pub fn cores(profile: &Profile, limit: usize) -> Table {
     ];
     let table = Table::new(&titles, rows, limit);
     let threaded = table.named_rows().any(|row| !row.text("Busy threads").is_empty());
+    let is_virtual = table.named_rows().any(|row| !row.text("Stolen").is_empty());
     table
         .about("Each rank's first thread: on a core, queued for one, or blocked (in files, sleep, locks or paging).")
+        .about_if(is_virtual.then_some("Stolen time is an estimate of what a hypervisor took."))
         .about_if(threaded.then_some("Its other threads are added together."))
         .about_if(too_many.then_some("The ranks that went longest without running come first."))
 }

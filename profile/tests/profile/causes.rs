@@ -358,6 +358,52 @@ fn two_ranks_that_are_late_in_different_phases_are_both_found_in_full() {
 }
 
 #[test]
+fn two_of_many_ranks_that_are_late_for_different_reasons_are_not_named_together() {
+    for (is_blocked, kind) in [(true, Blocked), (false, SlowRank)] {
+        let profile = job(6, |rank| {
+            let [first_s, second_s] =
+                [(3, 4.0), (4, 2.1)].map(|(late, extra_s)| if rank == late { extra_s } else { 0.0 });
+            let [blocked_s, running_s] = if is_blocked { [second_s, 0.0] } else { [0.0, second_s] };
+            vec![
+                phase("MPI_Allreduce", 40, [2.0, first_s, 0.0], 4.0 - first_s, 3),
+                Phase { blocked_s, ..phase("MPI_Allreduce", 50, [1.9, 0.0, running_s], 2.1 - second_s, 4) },
+            ]
+        });
+        assert_eq!(found(&profile), [(SlowRank, Some(3), 40), (kind, Some(4), 50)]);
+        assert_near(profile.analysis.findings[0].seconds, 4.0);
+    }
+}
+
+#[test]
+fn time_that_a_hypervisor_took_is_a_lack_of_cores_and_not_blocking() {
+    let taken = |stolen_s: f64| {
+        let profile = job(2, |rank| vec![sum_after([if rank == 1 { 10.0 } else { 6.0 }, 0.0, 0.0], 1)]);
+        with_cores(profile, |rank, cores| {
+            if rank == 1 {
+                (cores.running_s, cores.blocked_s, cores.stolen_s) = (6.0, 4.0, stolen_s);
+            }
+        })
+    };
+    assert_eq!(found(&taken(0.0)), [(Blocked, Some(1), 212)]);
+    assert_eq!(
+        sentence(&taken(4.0)),
+        "40% of the run is lost because rank 1 has to queue for cores: node0 is a virtual machine, whose host took \
+         about 4.00 s from rank 1."
+    );
+}
+
+#[test]
+fn a_stall_is_not_counted_again_as_a_turn() {
+    let mut profile = job(4, |rank| {
+        let (stall_s, long_steps) = if rank == 2 { (3.0, 2.0) } else { (0.0, 0.0) };
+        vec![Phase { long_steps, ..sum_after([5.0, stall_s, 0.0], if rank == 2 { 0 } else { 2 }) }]
+    });
+    profile.moments.gaps = vec![Moment { rank: 2, start_s: 4.5, seconds: 3.05, site: Some(0), ..Moment::default() }];
+    analyze(&mut profile);
+    assert_eq!(found(&profile), [(Stall, Some(2), 212)]);
+}
+
+#[test]
 fn one_long_gap_is_a_stall_at_its_moment_and_several_are_not() {
     let with_gaps = |lengths_s: [f64; 2]| {
         let mut profile = refining();

@@ -28,32 +28,37 @@ impl Mean {
 
     pub fn by<'a>(run: &Run, accounts: impl IntoIterator<Item = &'a Account<'a>>, by_path: bool) -> Self {
         let code = &run.profile.code;
-        let (mut parts, mut unlisted) = (Vec::<(&Breakdown, f64)>::new(), BTreeMap::<u32, f64>::new());
-        for Account { rank, .. } in accounts {
+        // A breakdown, the ranks that it stands for, and the sum of their stolen shares.
+        let (mut parts, mut unlisted) = (Vec::<(&Breakdown, (f64, f64))>::new(), BTreeMap::<u32, (f64, f64)>::new());
+        for Account { rank, stolen_share, .. } in accounts {
             match code.rank(rank.rank) {
-                Some(breakdown) => parts.push((breakdown, 1.0)),
-                None => *unlisted.entry(rank.role).or_default() += 1.0,
+                Some(breakdown) => parts.push((breakdown, (1.0, *stolen_share))),
+                None => {
+                    let sums = unlisted.entry(rank.role).or_default();
+                    *sums = (sums.0 + 1.0, sums.1 + stolen_share);
+                }
             }
         }
-        parts.extend(unlisted.into_iter().filter_map(|(role, ranks)| Some((&code.role(role)?.mean, ranks))));
-        let ranks: f64 = parts.iter().map(|(_, ranks)| ranks).sum();
+        parts.extend(unlisted.into_iter().filter_map(|(role, sums)| Some((&code.role(role)?.mean, sums))));
+        let ranks: f64 = parts.iter().map(|(_, (ranks, _))| ranks).sum();
         let mut mean = Self::default();
-        for (breakdown, count) in parts {
-            mean.add(breakdown, count / ranks, by_path);
+        for (breakdown, (count, stolen_shares)) in parts {
+            mean.add(breakdown, count / ranks, stolen_shares / count, by_path);
         }
         mean
     }
 
-    fn add(&mut self, breakdown: &Breakdown, weight: f64, by_path: bool) {
+    fn add(&mut self, breakdown: &Breakdown, weight: f64, stolen_share: f64, by_path: bool) {
         for row in if by_path { &breakdown.paths } else { &breakdown.sites } {
             let sum = self.calls.entry(row.index).or_insert(CallShare { index: row.index, ..CallShare::default() });
             sum.time_s += weight * row.time_s;
             sum.wait_s += weight * row.wait_s;
             sum.work_s += weight * row.work_s;
-            sum.queued_s += weight * row.queued_s;
+            let queued_s = row.queued_s + stolen_share * (row.work_s - row.queued_s - row.blocked_s).max(0.0);
+            sum.queued_s += weight * queued_s;
             sum.blocked_s += weight * row.blocked_s;
             // A stretch that was long for want of a core says nothing about the program.
-            sum.uneven_s += weight * (row.uneven_s - row.queued_s).max(0.0);
+            sum.uneven_s += weight * (row.uneven_s - queued_s).max(0.0);
             sum.long_stretches += weight * row.long_stretches;
         }
         for row in &breakdown.functions {
@@ -129,6 +134,11 @@ impl<T> Excess<T> {
     pub fn is_exclusive(&self) -> bool {
         self.others_s < 0.03 * self.seconds
     }
+}
+
+/// A stretch's work without its queueing.
+pub fn own_work_s(row: &CallShare) -> f64 {
+    row.work_s - row.queued_s
 }
 
 /// The stretch in which `late` is furthest ahead of `others`, by some measure of a stretch.

@@ -108,6 +108,13 @@ fn reason(run: &Run, account: &Account, cores: &CoreUse) -> (String, String) {
         return (reason, advice.into());
     }
 
+    if cores.stolen_s >= account.queued_s / 2.0 {
+        let reason =
+            format!("{node} is a virtual machine, whose host took about {} from rank {rank}", seconds(cores.stolen_s));
+        let advice = "Use a machine whose cores are not shared with others; top shows the time taken as st.";
+        return (reason, advice.into());
+    }
+
     let own: BTreeSet<u32> = core_set(cores).collect();
     let on_node = run.profile.ranks.iter().filter(|other| other.host == account.rank.host);
     let on_node: Vec<&CoreUse> = on_node.filter_map(|other| other.cores.as_deref()).collect();

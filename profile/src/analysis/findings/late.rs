@@ -1,8 +1,8 @@
 //! Findings about ranks that others wait for: what kept them, and in which code.
 
 use super::account::Account;
-use super::code::{self, Difference, Mean};
-use super::lateness::{Lateness, Shape, own_work_s};
+use super::code::{self, Difference, Mean, own_work_s};
+use super::lateness::{Lateness, Shape};
 use super::names::{self, Place};
 use super::run::Run;
 use super::{Found, greatest_by, mean, roles, stall};

@@ -4,11 +4,12 @@
 //! origin of a chain of waiting. Time queued for a core is left out of that work.
 
 use super::account::Account;
-use super::code::{self, Mean};
+use super::code::{self, Mean, own_work_s};
+use super::reason::Pack;
 use super::run::Run;
 use super::{greatest_by, mean, roles};
 use crate::analysis::blame;
-use crate::model::{CallShare, FindingKind, Kind};
+use crate::model::{FindingKind, Kind};
 
 /// Ranks stand apart if the gap below them is this share of their lead over the others' mean.
 const MIN_GAP: f64 = 0.6;
@@ -32,11 +33,6 @@ pub struct Lateness<'a> {
     pub others: Vec<&'a Account<'a>>,
     /// How much longer a late rank works than one of the others.
     pub lead_s: f64,
-}
-
-/// A stretch's work without its queueing.
-pub fn own_work_s(row: &CallShare) -> f64 {
-    row.work_s - row.queued_s
 }
 
 fn mean_own_s(accounts: &[&Account]) -> f64 {
@@ -81,7 +77,7 @@ impl<'a> Lateness<'a> {
     }
 
     /// `role` is in falling order of work.
-    fn within(run: &Run, role: &[&'a Account<'a>]) -> Option<Self> {
+    fn within(run: &'a Run<'a>, role: &[&'a Account<'a>]) -> Option<Self> {
         let total_s: f64 = role.iter().map(|account| account.own_s).sum();
         let mut late_s = 0.0;
         let split = (1..role.len()).find(|&count| {
@@ -91,7 +87,14 @@ impl<'a> Lateness<'a> {
         });
         let shape = if split.is_some() || role.len() == 2 { Shape::Apart } else { Shape::Slope };
         let (late, others) = role.split_at_checked(split.unwrap_or(1))?;
-        (!others.is_empty()).then(|| Self::new(shape, late, others))
+        if others.is_empty() {
+            return None;
+        }
+        // A rank that is late for another reason than the latest is left to a finding of its own.
+        let pack = Pack::of(run, others);
+        let reason = pack.reason(late[0]);
+        let (late, unlike): (Vec<_>, Vec<_>) = late.iter().partition(|account| !pack.reason(account).differs(&reason));
+        Some(Self::new(shape, &late, &[&unlike, others].concat()))
     }
 
     /// A rank that the busiest one waits for in some other part of the step, although its total is smaller.

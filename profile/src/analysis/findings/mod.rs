@@ -10,6 +10,7 @@ mod costs;
 mod late;
 mod lateness;
 mod names;
+mod reason;
 mod roles;
 mod run;
 mod stall;

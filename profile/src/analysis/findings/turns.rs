@@ -22,7 +22,10 @@ pub fn uneven_s(run: &Run) -> f64 {
 
 /// Ranks that take turns at being late have equal totals, but each has some long stretches among its usual ones.
 pub fn in_turns(run: &Run) -> Option<Found> {
-    let (all, workers) = (Mean::of(run, run.workers()), run.workers().count() as f64);
+    // A stall is a long stretch too, and has its own finding.
+    let stalled = run.found(FindingKind::Stall).and_then(|stall| stall.rank);
+    let all = Mean::of(run, run.workers().filter(|account| Some(account.rank.rank) != stalled));
+    let workers = run.workers().count() as f64;
     let wait_s = common_wait_s(run).min(run.others_work_s());
     if workers < 2.0 || !run.matters(wait_s) {
         return None;

@@ -147,7 +147,10 @@ impl World {
         ];
         let of_cores = rank.cores.iter().flat_map(|cores| {
             let first = [cores.running_s, cores.queued_s, cores.blocked_s, cores.work_queued_s, cores.work_blocked_s];
-            first.into_iter().chain([cores.others_running_s, cores.others_queued_s]).chain(cores.throttled_s)
+            first
+                .into_iter()
+                .chain([cores.stolen_s, cores.others_running_s, cores.others_queued_s])
+                .chain(cores.throttled_s)
         });
         let mut times = times.into_iter().chain(of_cores.map(|value| ("a time in cores", value)));
         times.try_for_each(|(field, value)| seconds(field, value))
