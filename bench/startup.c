@@ -1,6 +1,7 @@
 /* Prints the milliseconds that rank 0 spends in MPI_Init and MPI_Finalize together. */
 #include <mpi.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "timing.h"
 
@@ -9,6 +10,10 @@ int main(int argc, char **argv) {
     double start = now_ns();
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    /* In place of a program's work, beside which the kernel opens the source of samples. */
+    double pause = now_ns();
+    usleep(50000);
+    start += now_ns() - pause;
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Finalize();
     if (rank == 0) printf("%.3f\n", (now_ns() - start) / 1e6);

@@ -109,9 +109,9 @@ def late_senders(bench: Bench) -> None:
     if bench.mpi != "openmpi":
         return
     balanced = lammps(bench, 1000)
-    # Rank 0 gets a third of the box, and so waits for rank 1.
+    # LAMMPS cuts the box along z. Rank 0 gets a third of it, and so waits for rank 1.
     uneven = bench.directory / "in.uneven"
-    uneven.write_text(re.sub(r"(?m)^run", "balance 1.0 x 0.33 y 0.33 z 0.33\nrun", Path(balanced[2]).read_text()))
+    uneven.write_text(re.sub(r"(?m)^run", "balance 1.0 z 0.33\nrun", Path(balanced[2]).read_text()))
     programs = {"LAMMPS": balanced, "LAMMPS, uneven": [*balanced[:2], str(uneven), *balanced[3:]], "hpcc": hpcc(bench)}
     rows = [row for name, command in programs.items() for row in compare(bench, name, command)]
     heading = ["", "in calls", "late senders", "estimate", "error, of the run"]
