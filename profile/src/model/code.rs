@@ -135,6 +135,9 @@ model! {
         pub uneven_s: f64,
         /// An index into `paths`: the call that most of its time came before, where that is known.
         pub before: Option<u32>,
+        /// The time that came before that call; for a role, on the rank that has most.
+        #[serde(default)]
+        pub before_s: f64,
     }
 
     /// A rank's use of its cores, from the return of MPI_Init to the end of its wall time.

@@ -97,7 +97,9 @@ fn breakdown(profile: &mut Profile, phases: &[Phase]) -> Breakdown {
     for index in 0..FUNCTIONS.len() {
         let time_s: f64 = phases.iter().map(|phase| phase.running_s[index]).sum();
         let uneven_s = if index == 1 { phases.iter().map(uneven_s).sum() } else { 0.0 };
-        let row = FunctionShare { index: index as u32, time_s, samples: time_s / SAMPLE_S, uneven_s, before: None };
+        let paths = phases.iter().zip(&breakdown.paths).map(|(phase, path)| (Some(path.index), phase.running_s[index]));
+        let (before, before_s) = paths.max_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
+        let row = FunctionShare { index: index as u32, time_s, samples: time_s / SAMPLE_S, uneven_s, before, before_s };
         breakdown.functions.extend((time_s > 0.0).then_some(row));
     }
     breakdown
@@ -307,6 +309,27 @@ fn one_role_waits_for_another() {
     let start =
         "20% of the run is lost waiting for ranks 0-2, which have another role and each spend 7.90 s more than rank 3 ";
     assert!(sentence(&profile).starts_with(start), "{}", sentence(&profile));
+}
+
+#[test]
+fn the_function_named_for_a_role_lies_in_the_stretch_of_its_lead() {
+    let profile = job(2, |rank| match rank {
+        0 => vec![phase("MPI_Recv", 70, [0.0, 0.0, 2.7], 4.6, 1), phase("MPI_Recv", 71, [0.0, 0.0, 2.7], 0.0, 1)],
+        _ => vec![phase("MPI_Send", 60, [2.8, 4.6, 0.0], 0.0, 0), phase("MPI_Send", 61, [2.6, 0.0, 0.0], 0.0, 0)],
+    });
+    assert!(sentence(&profile).contains("4.60 s more than rank 0 in refine_patches"), "{}", sentence(&profile));
+}
+
+#[test]
+fn equal_work_between_different_calls_is_no_lead() {
+    let profile = job(2, |rank| {
+        let (routine, line, work_s) = if rank == 0 { ("MPI_Send", 60, 3.0) } else { ("MPI_Recv", 70, 3.1) };
+        vec![
+            phase(routine, line, [work_s, 0.0, 0.0], 0.0, 0),
+            phase("MPI_Allreduce", 212, [4.5, 0.0, 0.0], 5.5 - work_s, 1 - rank),
+        ]
+    });
+    assert_eq!(found(&profile), []);
 }
 
 #[test]

@@ -66,6 +66,7 @@ impl Mean {
             let sum = self.functions.entry(row.index).or_insert(empty);
             sum.time_s += weight * row.time_s;
             sum.samples += weight * row.samples;
+            sum.before_s += if row.before == sum.before { weight * row.before_s.min(row.time_s) } else { 0.0 };
             sum.uneven_s += weight * row.uneven_s;
         }
         self.final_work_s += weight * breakdown.final_work_s;
@@ -80,6 +81,17 @@ impl Mean {
             ..*row
         };
         Self { functions: self.functions.iter().map(|(&index, row)| (index, scaled(row))).collect(), ..Self::default() }
+    }
+
+    /// Just the function that runs longest in the stretch before a path.
+    pub fn chiefly_before(&self, path: u32) -> Self {
+        let there_s = |row: &&FunctionShare| match row.before {
+            Some(before) if before == path => row.before_s,
+            Some(_) => (row.time_s - row.before_s).min(row.before_s),
+            None => row.time_s,
+        };
+        let chief = greatest_by(self.functions.values(), there_s);
+        Self { functions: chief.map(|row| (row.index, *row)).into_iter().collect(), ..Self::default() }
     }
 
     pub fn call(&self, index: u32) -> CallShare {
@@ -172,6 +184,16 @@ pub fn longer_stretch<'a>(
         }
     }
     .filter(|excess| excess.seconds > 0.0)
+}
+
+/// How far `late` is ahead in that stretch, if the others go through it too. The ends of a pipeline do equal work
+/// between different calls, and that is no lead.
+pub fn lead_in_one_stretch_s<'a>(run: &'a Run<'a>, late: &Mean, others: &Mean) -> f64 {
+    let is_shared = |excess: &Excess<Stretch>| {
+        let is_called = |end: Place| others.calls.contains_key(&end.path.unwrap_or(end.index));
+        excess.others_s > 0.0 || excess.of.before.is_none_or(is_called)
+    };
+    longer_stretch(run, late, others, own_work_s).filter(is_shared).map_or(0.0, |excess| excess.seconds)
 }
 
 /// The function with the greatest of these differences, if sampling could not have made that up.

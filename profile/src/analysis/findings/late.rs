@@ -52,13 +52,17 @@ impl<'a> Case<'a> {
         };
         let (blocked_s, running_s) = (more_s(|account| account.blocked_s), more_s(|account| account.running_s()));
         let is_blocked = blocked_s > running_s && blocked_s >= lateness.lead_s / 3.0;
-        let function = code::longer_function(run, &late, |row| others.function(row.index).time_s);
-        // Another role runs none of these functions, so one that is far longer than the lead is just this role's work.
-        // That does not hold for a master, all of whose work may keep its workers waiting.
+        let stretch = code::longer_stretch(run, &late, &others, own_work_s);
+        // Another role runs none of these functions, so one that is far longer than the lead, or lies mostly in other
+        // stretches, is just this role's work. That does not hold for a master, all of whose work may keep its
+        // workers waiting.
         let is_master = lateness.late.len() == 1 && lateness.others.len() > 1;
         let is_comparable = lateness.shape != Shape::Role || is_master;
+        let end = stretch.and_then(|stretch| stretch.of.before?.path).filter(|_| !is_comparable);
+        let chief = end.map(|path| late.chiefly_before(path));
+        let function =
+            code::longer_function(run, chief.as_ref().unwrap_or(&late), |row| others.function(row.index).time_s);
         let function = function.filter(|function| is_comparable || function.seconds < 1.5 * lateness.lead_s);
-        let stretch = code::longer_stretch(run, &late, &others, own_work_s);
         let difference = Difference { function: function.filter(|_| !is_blocked), stretch }.explaining(lateness.lead_s);
         let waiting = code::waiting_place(run, &others, &late, lateness.lead_s);
         Self { run, lateness, is_blocked, difference, waiting }

@@ -4,7 +4,7 @@
 //! origin of a chain of waiting. Time queued for a core is left out of that work.
 
 use super::account::Account;
-use super::code::{self, Mean, own_work_s};
+use super::code::{self, Mean};
 use super::reason::Pack;
 use super::run::Run;
 use super::{greatest_by, mean, roles};
@@ -105,15 +105,11 @@ impl<'a> Lateness<'a> {
         let role = || run.workers().filter(|account| account.role == run.busiest().role);
         let blame_s = |account: &&Account| blame::direct_s(account.rank);
         let (pack, waited_s) = (Mean::of(run, role()), run.busiest().rank.wait_s);
-        let excess_s = |account: &&'a Account<'a>| {
-            let stretch = code::longer_stretch(run, &Mean::of(run, [*account]), &pack, own_work_s);
-            stretch.map_or(0.0, |stretch| stretch.seconds)
-        };
+        let excess_s = |account: &&'a Account<'a>| code::lead_in_one_stretch_s(run, &Mean::of(run, [*account]), &pack);
         let unnamed = role().filter(is_listed).filter(|account| !is_named(account.rank.rank));
         let suspect = greatest_by(unnamed.filter(|account| run.matters(blame_s(account))), excess_s)?;
         let others: Vec<_> = role().filter(|other| other.rank.rank != suspect.rank.rank).collect();
-        let lead_s =
-            code::longer_stretch(run, &Mean::of(run, [suspect]), &Mean::of(run, others.clone()), own_work_s)?.seconds;
+        let lead_s = code::lead_in_one_stretch_s(run, &Mean::of(run, [suspect]), &Mean::of(run, others.clone()));
         let found = Self { shape: Shape::Apart, late: vec![suspect], others, lead_s: lead_s.min(waited_s) };
         found.limited_to_idle_time(run).filter(|_| suspect.rank.rank != run.busiest().rank.rank)
     }
@@ -129,7 +125,7 @@ impl<'a> Lateness<'a> {
             return self;
         }
         let (late, others) = (Mean::of(run, self.late.clone()), Mean::of(run, self.others.clone()));
-        let in_one_s = code::longer_stretch(run, &late, &others, own_work_s).map_or(0.0, |stretch| stretch.seconds);
+        let in_one_s = code::lead_in_one_stretch_s(run, &late, &others);
         let waited_s = mean(self.late.iter().map(|account| account.rank.wait_s));
         Self { lead_s: in_one_s.min(self.lead_s + waited_s).max(self.lead_s), ..self }
     }

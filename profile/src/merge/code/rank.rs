@@ -191,7 +191,7 @@ impl RankCode {
             let with_path = by_path.values().copied().fold(0, u64::saturating_add);
             let scale = if is_coarse { ns as f64 / with_path.max(1) as f64 } else { 1.0 };
             let uneven = ((uneven_ns * scale) as u64).min(ns).into();
-            let before = Heaviest(by_path.into_iter().map(|(path, ns)| (ns, path)).max());
+            let before = Heaviest(by_path.into_iter().map(|(path, ns)| ((ns as f64 * scale) as u64, path)).max());
             self.shares.functions.insert(frame, FunctionSums { time: ns.into(), samples, uneven, before });
         }
     }

@@ -109,6 +109,7 @@ impl Shares {
             samples: sums.samples as f64 / ranks,
             uneven_s: mean(sums.uneven),
             before: sums.before.index(&indices.paths),
+            before_s: sums.before.0.map_or(0.0, |(ns, _)| seconds(ns)),
         };
         Breakdown {
             sites: by_index(&self.sites, &indices.sites, call),
