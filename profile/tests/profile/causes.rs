@@ -325,8 +325,9 @@ fn equal_work_between_different_calls_is_no_lead() {
     let profile = job(2, |rank| {
         let (routine, line, work_s) = if rank == 0 { ("MPI_Send", 60, 3.0) } else { ("MPI_Recv", 70, 3.1) };
         vec![
-            phase(routine, line, [work_s, 0.0, 0.0], 0.0, 0),
-            phase("MPI_Allreduce", 212, [4.5, 0.0, 0.0], 5.5 - work_s, 1 - rank),
+            phase(routine, line, [0.1, 0.0, 0.0], 0.0, 0),
+            phase(routine, line + 1, [work_s, 0.0, 0.0], 0.0, 0),
+            phase("MPI_Allreduce", 212, [4.5, 0.0, 0.0], 5.4 - work_s, 1 - rank),
         ]
     });
     assert_eq!(found(&profile), []);
