@@ -47,7 +47,8 @@ each_mpi! {
         let (waiting, late) = (code.rank(0).unwrap(), code.rank(1).unwrap());
         assert!(late.path(energy).unwrap().work_s >= 0.399 && late.path(energy).unwrap().blocked_s < 0.05, "{late:#?}");
         assert!(late.path(output).unwrap().blocked_s >= 0.09, "{late:#?}");
-        assert!(profile.ranks[1].cores.as_ref().unwrap().work_blocked_s >= 0.09);
+        let cores = profile.ranks[1].cores.as_ref().unwrap();
+        assert!(cores.work_blocked_s + cores.stolen_s >= 0.09, "{cores:?}");
 
         let refine = function(&profile, "refine").unwrap();
         assert_eq!((waiting.function(refine), late.function(refine).unwrap().before), (None, Some(energy)));

@@ -30,7 +30,9 @@ fn ending_of(profile: &Profile, rank: usize) -> (Ending, Option<i32>) {
 /// in that of the ranks which it kills, as they happen to be reaped.
 fn compared(mpi: &Mpi, how: &str, end: impl Fn(&mut Running)) -> Outcome {
     let alone = || doomed(mpi, "jobs/ending.c", 1).arg(how);
-    let mut jobs = [alone().unprofiled(), under_run(alone()), under_run(ending(mpi, how))].map(|job| job.start());
+    // A beat between the program's handler and its exit would show that the rank outlived the signal.
+    let three = ending(mpi, how).env("FPMPI_HEARTBEAT", if how == "handle" { "no" } else { "yes" });
+    let mut jobs = [alone().unprofiled(), under_run(alone()), under_run(three)].map(|job| job.start());
     for running in &mut jobs {
         running.wait_for_output("ready", 1);
         end(running);
