@@ -21,6 +21,14 @@ pub struct Mean {
     pub final_work_s: f64,
 }
 
+/// The ranks that one breakdown stands for.
+#[derive(Default)]
+struct Ranks {
+    count: f64,
+    /// Their sum.
+    stolen_shares: f64,
+}
+
 impl Mean {
     pub fn of<'a>(run: &Run, accounts: impl IntoIterator<Item = &'a Account<'a>>) -> Self {
         Self::by(run, accounts, !run.profile.code.paths.is_empty())
@@ -28,22 +36,22 @@ impl Mean {
 
     pub fn by<'a>(run: &Run, accounts: impl IntoIterator<Item = &'a Account<'a>>, by_path: bool) -> Self {
         let code = &run.profile.code;
-        // A breakdown, the ranks that it stands for, and the sum of their stolen shares.
-        let (mut parts, mut unlisted) = (Vec::<(&Breakdown, (f64, f64))>::new(), BTreeMap::<u32, (f64, f64)>::new());
+        let (mut parts, mut unlisted) = (Vec::<(&Breakdown, Ranks)>::new(), BTreeMap::<u32, Ranks>::new());
         for Account { rank, stolen_share, .. } in accounts {
             match code.rank(rank.rank) {
-                Some(breakdown) => parts.push((breakdown, (1.0, *stolen_share))),
+                Some(breakdown) => parts.push((breakdown, Ranks { count: 1.0, stolen_shares: *stolen_share })),
                 None => {
-                    let sums = unlisted.entry(rank.role).or_default();
-                    *sums = (sums.0 + 1.0, sums.1 + stolen_share);
+                    let ranks = unlisted.entry(rank.role).or_default();
+                    ranks.count += 1.0;
+                    ranks.stolen_shares += stolen_share;
                 }
             }
         }
-        parts.extend(unlisted.into_iter().filter_map(|(role, sums)| Some((&code.role(role)?.mean, sums))));
-        let ranks: f64 = parts.iter().map(|(_, (ranks, _))| ranks).sum();
+        parts.extend(unlisted.into_iter().filter_map(|(role, ranks)| Some((&code.role(role)?.mean, ranks))));
+        let all: f64 = parts.iter().map(|(_, ranks)| ranks.count).sum();
         let mut mean = Self::default();
-        for (breakdown, (count, stolen_shares)) in parts {
-            mean.add(breakdown, count / ranks, stolen_shares / count, by_path);
+        for (breakdown, Ranks { count, stolen_shares }) in parts {
+            mean.add(breakdown, count / all, stolen_shares / count, by_path);
         }
         mean
     }

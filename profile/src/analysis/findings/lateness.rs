@@ -90,6 +90,9 @@ impl<'a> Lateness<'a> {
         if others.is_empty() {
             return None;
         }
+        if late.len() == 1 {
+            return Some(Self::new(shape, late, others));
+        }
         // A rank that is late for another reason than the latest is left to a finding of its own.
         let pack = Pack::of(run, others);
         let reason = pack.reason(late[0]);
