@@ -6,6 +6,7 @@ pub mod ledger;
 pub mod log;
 pub mod merge;
 pub mod model;
+pub mod names;
 pub mod placement;
 pub mod program;
 pub mod report;

@@ -1,5 +1,9 @@
 //! Figures, ranks and places as people read them.
 
+mod functions;
+
+pub use functions::{MAIN_PROGRAM, function, lambda_among, without_parameters};
+
 use crate::bins::upper_edge;
 use crate::model::{Activity, AwaitedRequest, Call, Communicator, Ending, Kind, Location, RankRange, Unfinished};
 use std::borrow::Cow;
@@ -109,17 +113,10 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// A function's name without the parameter list that C++ gives it.
-pub fn function(name: &str) -> &str {
-    let Some(head) = name.trim_end_matches(" const").strip_suffix(')') else { return name };
-    let mut depth = 1;
-    for (at, byte) in head.bytes().enumerate().rev() {
-        depth += i32::from(byte == b')') - i32::from(byte == b'(');
-        if depth == 0 {
-            return if at == 0 { name } else { &head[..at] };
-        }
-    }
-    name
+/// A module's file name. A library that was opened through a file descriptor has only that number as its name.
+pub fn module_name(path: &str) -> &str {
+    let by_descriptor = path.starts_with("/dev/fd/") || path.starts_with("/proc/") && path.contains("/fd/");
+    if by_descriptor { "a library without a file name" } else { file_name(path) }
 }
 
 /// The shortest label that finds a place: `halo.c:41`, `exchange (app+0x1a2b)` or `app+0x1a2b`. It is [`safe`].
@@ -127,10 +124,10 @@ pub fn location(location: &Location) -> String {
     let label = match location {
         Location { file: Some(file), line: Some(line), .. } => format!("{}:{line}", file_name(file)),
         Location { module: Some(module), function: Some(name), offset, .. } => {
-            format!("{} ({}+{offset:#x})", function(name), file_name(module))
+            format!("{} ({}+{offset:#x})", function(name), module_name(module))
         }
-        Location { module: Some(module), offset, .. } => format!("{}+{offset:#x}", file_name(module)),
-        Location { function: Some(name), .. } => function(name).into(),
+        Location { module: Some(module), offset, .. } => format!("{}+{offset:#x}", module_name(module)),
+        Location { function: Some(name), .. } => function(name),
         Location { offset: Location::OTHER_SITES, .. } => "(other sites)".into(),
         _ => "(unknown place)".into(),
     };
@@ -187,7 +184,7 @@ pub fn request(request: &AwaitedRequest) -> String {
 pub fn outside(activity: Option<Activity>, running: Option<&Location>) -> String {
     let name = |at: &Location| {
         let outermost = at.inlined_in.last().map_or(&at.function, |frame| &frame.function);
-        outermost.as_deref().map_or_else(|| location(at), |name| safe(function(name)).into())
+        outermost.as_deref().map_or_else(|| location(at), |name| safe(&function(name)).into())
     };
     match (activity, running) {
         (Some(Activity::Blocked), _) => "blocked outside MPI".into(),

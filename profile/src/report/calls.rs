@@ -112,7 +112,7 @@ pub fn routines(profile: &Profile, limit: usize) -> Table {
 pub fn label(location: &Location) -> String {
     match location {
         Location { function: Some(name), file: Some(_), line: Some(_), .. } => {
-            format!("{} in {}", words::location(location), words::safe(words::function(name)))
+            format!("{} in {}", words::location(location), words::safe(&words::function(name)))
         }
         _ => words::location(location),
     }

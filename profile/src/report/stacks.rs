@@ -65,11 +65,14 @@ impl<'a> Caller<'a> {
     pub fn functions(self) -> impl Iterator<Item = String> {
         let own = match (self.python, self.location.function.as_deref()) {
             (true, Some(name)) => format!("{name} ({})", words::location(self.location)),
-            (false, Some(name)) => words::function(name).into(),
+            (false, Some(name)) => words::without_parameters(name).into(),
             (_, None) => words::location(self.location),
         };
         let outer = self.location.inlined_in.iter().filter_map(|frame| frame.function.as_deref());
-        [own].into_iter().chain(outer.map(|name| words::function(name).into())).map(|name| words::safe(&name).into())
+        [own]
+            .into_iter()
+            .chain(outer.map(|name| words::without_parameters(name).into()))
+            .map(|name| words::safe(&name).into())
     }
 
     /// The first of [`Self::functions`].

@@ -73,7 +73,7 @@ pub fn before_calls(profile: &Profile, limit: usize) -> Table {
 /// A sampled function, with its file and module as details.
 fn function(location: &Location) -> Cell {
     let label = match location {
-        Location { function: Some(name), .. } => words::function(name).into(),
+        Location { function: Some(name), .. } => words::function(name),
         Location { module: None, offset: Location::OTHER_SITES, .. } => "(other functions)".into(),
         Location { module: None, .. } => "(unknown code)".into(),
         _ => words::location(location),

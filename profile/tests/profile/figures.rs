@@ -110,7 +110,6 @@ fn figures_read_well() {
     );
     assert_eq!(words::ranks(&words::ranges_of((0..64).filter(|&rank| rank != 3))), "ranks 0-2, 4-63");
     assert!(words::ranks(&words::ranges_of((0..200).step_by(2))).ends_with("20, 22 and 88 more"));
-    assert_eq!(words::function("Comm::send(std::function<void (int)>, int) const"), "Comm::send");
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod hangs;
 mod latency;
 mod log;
 mod merge;
+mod names;
 mod placement;
 mod reader;
 mod report;

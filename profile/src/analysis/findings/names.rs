@@ -25,9 +25,9 @@ pub fn node(host: &str) -> String {
 pub fn function(location: &Location) -> String {
     let Some(name) = location.function.as_deref().map(words::function) else { return words::location(location) };
     match (location.line, &location.module) {
-        (Some(_), _) => format!("{} ({})", safe(name), words::location(location)),
-        (None, Some(module)) => format!("{} ({})", safe(name), safe(words::file_name(module))),
-        (None, None) => safe(name).into(),
+        (Some(_), _) => format!("{} ({})", safe(&name), words::location(location)),
+        (None, Some(module)) => format!("{} ({})", safe(&name), safe(words::file_name(module))),
+        (None, None) => safe(&name).into(),
     }
 }
 

@@ -47,7 +47,7 @@ impl<'a> Line<'a> {
     fn label(self) -> String {
         match self.source() {
             (Some(function), Some(_), Some(_)) => {
-                format!("{} ({})", words::safe(words::function(function)), self.place())
+                format!("{} ({})", words::safe(&words::function(function)), self.place())
             }
             _ => self.place(),
         }

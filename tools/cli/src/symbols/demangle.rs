@@ -5,6 +5,11 @@ use addr2line::gimli::{self, DwLang};
 /// Leaves a name that is readable already as it is.
 pub fn readable(symbol: &str, language: Option<DwLang>) -> String {
     let symbol = without_clone_suffix(symbol);
+    // The demanglers know only some of the marks that compilers give to OpenMP regions.
+    if let Some((enclosing, region)) = symbol.split_once(".omp_outlined").filter(|(enclosing, _)| !enclosing.is_empty())
+    {
+        return format!("{}.omp_outlined{region}", readable(enclosing, language));
+    }
     if let Some(name) = fortran_module_procedure(symbol) {
         return name;
     }
@@ -32,9 +37,13 @@ fn without_clone_suffix(symbol: &str) -> &str {
 
 /// The forms of gfortran and Flang, which no other language produces.
 fn fortran_module_procedure(symbol: &str) -> Option<String> {
-    let gfortran = symbol.strip_prefix("__").and_then(|rest| rest.split_once("_MOD_"));
-    let (module, procedure) = gfortran.or_else(|| symbol.strip_prefix("_QM")?.split_once('P'))?;
-    Some(format!("{module}::{procedure}"))
+    if let Some((module, procedure)) = symbol.strip_prefix("__").and_then(|rest| rest.split_once("_MOD_")) {
+        return Some(format!("{module}::{procedure}"));
+    }
+    // Flang writes names in lower case, each after a capital: M for a module, S for a submodule, F for a procedure
+    // that contains the next, and P for the procedure itself.
+    let scopes = symbol.strip_prefix("_Q").filter(|rest| rest.starts_with(['M', 'F', 'P']) && rest.contains('P'))?;
+    Some(scopes.split(['M', 'S', 'F', 'P']).filter(|name| !name.is_empty()).collect::<Vec<_>>().join("::"))
 }
 
 fn is_fortran(language: DwLang) -> bool {
@@ -62,6 +71,8 @@ mod tests {
             ("_Z9short", None, "_Z9short"),
             ("__solver_MOD_step", None, "solver::step"),
             ("_QMsolverPstep", None, "solver::step"),
+            ("_QMgridFadvancePsmooth", None, "grid::advance::smooth"),
+            ("_QFPreport", None, "report"),
             ("solver_mp_step_", fortran, "solver::step"),
             ("step_", fortran, "step"),
             ("MAIN__", fortran, "MAIN__"),

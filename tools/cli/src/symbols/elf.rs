@@ -21,10 +21,10 @@ pub struct Elf {
     functions: Vec<Function>,
 }
 
-struct Function {
-    address: u64,
+pub struct Function {
+    pub address: u64,
     bytes: u64,
-    name: String,
+    pub name: String,
 }
 
 impl Elf {
@@ -55,10 +55,10 @@ impl Elf {
     }
 
     /// The symbol that covers `address`. In a stripped library the nearest one before it is often another function.
-    pub fn function_at(&self, address: u64) -> Option<&str> {
+    pub fn function_at(&self, address: u64) -> Option<&Function> {
         let after = self.functions.partition_point(|function| function.address <= address);
         let function = self.functions[..after].last()?;
-        (address - function.address < function.bytes).then_some(&function.name)
+        (address - function.address < function.bytes).then_some(function)
     }
 }
 

@@ -52,12 +52,35 @@ impl Module {
         if frames.is_empty() {
             frames.push(Frame::default());
         }
-        if let Some(outermost @ Frame { function: None, .. }) = frames.last_mut() {
-            let symbol = self.files.iter().find_map(|elf| elf.function_at(call));
-            outermost.function = symbol.map(|name| demangle::readable(name, None)).or(location.function.take());
+        let symbol = self.files.iter().find_map(|elf| elf.function_at(call));
+        if let Some(Frame { function, .. }) = frames.last_mut() {
+            // gcc's debug information leaves the class out of a local C++ function's name, and the symbol has it.
+            let lacks_class = |name: &String| !name.contains("::") || name.ends_with('>');
+            let is_cxx = symbol.is_some_and(|symbol| symbol.name.starts_with("_Z"));
+            if function.as_ref().is_none_or(|name| is_cxx && lacks_class(name)) {
+                *function = symbol.map(|symbol| demangle::readable(&symbol.name, None)).or(location.function.take());
+            }
+        }
+        let is_nameless_region = |frame: &&mut Frame| frame.function.as_deref().is_some_and(is_nameless_region);
+        for region in frames.iter_mut().filter(is_nameless_region) {
+            if let Some(enclosing) = symbol.and_then(|symbol| self.function_around_region(symbol.address)) {
+                region.function = Some(format!("{enclosing}.omp_outlined"));
+            }
         }
         Frame { function: location.function, file: location.file, line: location.line } = frames.remove(0);
         location.inlined_in = frames;
+    }
+
+    /// Before version 17, clang does not name an OpenMP region after its function. Both have code for the line of the
+    /// `#pragma`, with which the region starts, and the compiler puts them close together.
+    fn function_around_region(&self, region: u64) -> Option<String> {
+        const NEARBY_BYTES: u64 = 1 << 16;
+        let dwarf = self.dwarf.as_ref()?;
+        let pragma = dwarf.find_location(region).ok()??;
+        let nearby = dwarf.find_location_range(region.saturating_sub(NEARBY_BYTES), region + NEARBY_BYTES).ok()?;
+        let on_that_line = nearby.filter(|(_, _, at)| (at.file, at.line) == (pragma.file, pragma.line));
+        let mut functions = on_that_line.filter_map(|(address, ..)| self.frames(address).into_iter().next()?.function);
+        functions.find(|name| !name.starts_with(".omp"))
     }
 
     /// Innermost first.
@@ -76,4 +99,8 @@ impl Module {
         }
         frames
     }
+}
+
+fn is_nameless_region(name: &str) -> bool {
+    name.starts_with(".omp_outlined")
 }
