@@ -7,7 +7,7 @@ use crate::abi::arguments::Ints;
 use crate::abi::constants::Family;
 use crate::abi::{self, Handle};
 use crate::job;
-use parking_lot::Mutex;
+use crate::os::lock::Mutex;
 use std::collections::BTreeMap;
 use std::ffi::c_int;
 

@@ -9,10 +9,10 @@ use super::wrappers::{EXPORTS, ROUTES};
 use super::{bypass, fortran, link_for, profiled_mpi};
 use crate::guard::catch_panic;
 use crate::os::got::Use;
+use crate::os::lock::Mutex;
 use crate::os::modules;
 use crate::os::scopes::View;
 use crate::record;
-use parking_lot::Mutex;
 use std::sync::Arc;
 
 /// What decides where the callers belong.

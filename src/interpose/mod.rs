@@ -19,11 +19,11 @@ mod wrappers;
 use callers::adapt_loaded_modules;
 
 use crate::messages::say;
+use crate::os::lock::Mutex;
 use crate::os::scopes::{LoadOrder, View};
 use crate::os::{modules, symbols};
 use crate::routes::{self, Code, Table};
 use crate::{abi, guard, job};
-use parking_lot::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use wrappers::{EXPORTS, ROUTES};
 

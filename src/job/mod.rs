@@ -22,10 +22,10 @@ use crate::abi::tool_comm::ToolComm;
 use crate::config::CONTROL;
 use crate::ledger::SavedCopy;
 use crate::objects::EPOCH;
+use crate::os::lock::Mutex;
 use crate::record;
 use fpmpi_profile::ledger::layout::flag;
 use once_cell::race::OnceBox;
-use parking_lot::Mutex;
 use std::sync::OnceLock;
 
 /// This rank's part in the job's profile.

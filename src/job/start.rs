@@ -175,7 +175,7 @@ impl Start {
 
     /// Likewise.
     pub fn session_is_ready(&self, session: Handle) -> Option<&'static Recorder> {
-        static ONE_AT_A_TIME: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+        static ONE_AT_A_TIME: crate::os::lock::Mutex<()> = crate::os::lock::Mutex::new(());
         let (mpi, _turn) = (mpi_to_profile().filter(|_| !record::is_closed())?, ONE_AT_A_TIME.lock());
         COMMUNICATORS.world.open_session(session);
         let earlier = record::recorder();

@@ -1,8 +1,8 @@
 //! Which world rank each member of a communicator is.
 
 use crate::abi::{Group, Handle, Mpi};
+use crate::os::lock::Mutex;
 use fpmpi_profile::ledger::layout::peer;
-use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -47,7 +47,7 @@ pub enum Members {
     Lazy {
         group: Group,
         world: Arc<Group>,
-        known: RwLock<FxHashMap<u32, u64>>,
+        known: Mutex<FxHashMap<u32, u64>>,
     },
 }
 
@@ -65,7 +65,7 @@ impl Members {
             (world.group.clone(), world.sessions.first().copied())
         };
         // A session cannot be finalized while we hold a group of it, so with one open all is translated at once.
-        let Some(session) = session else { return Some(Self::Lazy { group, world: world?, known: RwLock::default() }) };
+        let Some(session) = session else { return Some(Self::Lazy { group, world: world?, known: Mutex::default() }) };
         let world = world.or_else(|| mpi.world_of_session(session).map(Arc::new))?;
         Some(Self::from_list(group.translate(&Vec::from_iter(0..size), &world).into_iter().map(as_peer).collect()))
     }
@@ -86,9 +86,9 @@ impl Members {
             Self::Strided { first, step } => first.wrapping_add(step.wrapping_mul(member.into())),
             Self::Listed(ranks) => ranks.get(member as usize).copied().unwrap_or(peer::NONE),
             Self::Lazy { group, world, known } => {
-                let cached = known.read().get(&member).copied();
+                let cached = known.lock().get(&member).copied();
                 cached.unwrap_or_else(|| {
-                    *known.write().entry(member).or_insert(as_peer(group.translate(&[member], world)[0]))
+                    *known.lock().entry(member).or_insert(as_peer(group.translate(&[member], world)[0]))
                 })
             }
         }

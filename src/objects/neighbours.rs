@@ -2,8 +2,8 @@
 
 use super::comm::{Comm, coordinates};
 use crate::abi::{Handle, Mpi, Topology};
+use crate::os::lock::Mutex;
 use fpmpi_profile::ledger::layout::peer;
-use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// Peers of the ledger, in the order of the blocks; `peer::NONE` stands for `MPI_PROC_NULL`.

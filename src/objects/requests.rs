@@ -8,10 +8,10 @@ use crate::abi::Handle;
 use crate::abi::arguments::HandlesCopy;
 use crate::abi::status::Room;
 use crate::ledger::Ledger;
+use crate::os::lock::Mutex;
 use crate::os::static_ref::StaticRef;
 use fpmpi_profile::ledger::layout::request::{ACTIVE, CLAIMED, PERSISTENT, PRIVATE, RECEIVES};
 use fpmpi_profile::ledger::layout::{Request, peer, tag};
-use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 

@@ -1,13 +1,13 @@
-//! A lock for what the background thread shares.
+//! The library's one type of lock. docs/architecture.md gives the order in which locks are taken.
 //!
-//! A thread that waits for one of parking_lot's registers a thread-local destructor. That calls malloc, which gives
-//! the thread an arena of 64 MiB of the job's address space.
+//! Waiting for it is a bare `futex` call, which is no cancellation point and needs no memory or thread-local data. A
+//! panic does not poison it, since recording stops then anyway.
 
 pub use std::sync::MutexGuard;
 use std::sync::{PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Mutex<T>(std::sync::Mutex<T>);
 
 impl<T> From<T> for Mutex<T> {
@@ -21,10 +21,12 @@ impl<T> Mutex<T> {
         Self(std::sync::Mutex::new(value))
     }
 
+    #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    #[inline]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         match self.0.try_lock() {
             Ok(guard) => Some(guard),

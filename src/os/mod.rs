@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod backoff;
+pub mod backtrace;
 pub mod cgroup;
 pub mod clock;
 pub mod files;

@@ -3,8 +3,8 @@
 //! The two words are initial-exec thread-local storage, which costs two loads where `thread_local!` costs a call. They
 //! have no destructor, so they can be used from exit handlers and from other threads' destructors.
 
+use crate::os::lock::Mutex;
 use once_cell::race::OnceBox;
-use parking_lot::Mutex;
 use std::ffi::c_void;
 use std::ptr;
 

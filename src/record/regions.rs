@@ -4,9 +4,9 @@ use super::{Recorder, ThreadState, recorder};
 use crate::ledger::add_shared;
 use crate::messages::say;
 use crate::os::clock;
+use crate::os::lock::Mutex;
 use crate::routines::RoutineId;
 use fpmpi_profile::ledger::layout::{Fact, PhaseRow, Region, flag};
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 

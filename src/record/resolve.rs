@@ -7,7 +7,7 @@ use crate::abi::arguments::{Datatype, Scope};
 use crate::guard::catch_panic;
 use crate::ledger::add_shared;
 use crate::objects::{COMMUNICATORS, Comm};
-use crate::os::{clock, stack, thread_word};
+use crate::os::{backtrace, clock, thread_word};
 use crate::routines::{Class, ROUTINES, RoutineId};
 use crate::sync::{Instance, Method};
 use fpmpi_profile::ledger::layout::peer;
@@ -138,7 +138,7 @@ fn resolve<'a>(
     let peer = arguments.rank.map_or(peer::NONE, |rank| thread_state.world_rank(comm.as_deref(), rank));
     let resolved = with_comm(Resolved { signature, peer, ..Resolved::blank(thread_state) }, comm.as_deref());
     if thread_state.thread.entered_ticks.get() != 0 {
-        if stack::is_inside_wrapper() {
+        if backtrace::is_inside_wrapper() {
             let entry = nested.insert(Box::new(CacheEntry::new(resolved)));
             entry.comm.replace(comm);
             return Call(entry);
@@ -151,7 +151,7 @@ fn resolve<'a>(
 
     let depth = recorder.options.stack_depth;
     let site = thread_state.site(SiteKey {
-        caller: if depth == 0 { caller } else { stack::above(caller, depth) },
+        caller: if depth == 0 { caller } else { backtrace::above(caller, depth) },
         routine,
         region: thread_state.region(),
         communicator: comm.as_ref().map_or(0, |comm| comm.row.id.get() as u32),

@@ -3,12 +3,12 @@
 use super::Recorder;
 use crate::config::CONTROL;
 use crate::objects::{EPOCH, REQUESTS};
+use crate::os::lock::Mutex;
 use crate::os::{clock, heap};
 use crate::routes::{self, Destination};
 use crate::routines::{Class, ROUTINES, RoutineId};
 use crate::sync::Method;
 use fpmpi_profile::ledger::layout::flag;
-use parking_lot::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
 impl Recorder {

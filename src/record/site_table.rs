@@ -2,11 +2,11 @@
 
 use super::site::{Counters, SiteKey};
 use crate::ledger::Ledger;
+use crate::os::lock::Mutex;
 use crate::os::static_ref::StaticRef;
 use crate::sync::SITE_BITS;
 use fpmpi_profile::ledger::layout::{Histograms, SiteCounters, Waiting, flag};
 use once_cell::race::OnceBox;
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 

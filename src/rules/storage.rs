@@ -5,8 +5,8 @@ use super::{Data, Posting};
 use crate::abi::arguments::Scope;
 use crate::abi::status::StatusArgument;
 use crate::objects::requests::{Pending, READ};
+use crate::os::lock::Mutex;
 use crate::record::{Done, Rule, ThreadState, Volume};
-use parking_lot::Mutex;
 use std::collections::BTreeMap;
 
 /// The size asked for by each file's split read, of which a file has at most one.

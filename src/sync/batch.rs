@@ -1,9 +1,9 @@
 //! The collectives that one member has called on a communicator since it last posted them.
 
+use crate::os::lock::Mutex;
 use crate::routines::RoutineId;
 use fpmpi_profile::ledger::layout::Word;
 use once_cell::race::OnceBox;
-use parking_lot::Mutex;
 use std::array::from_fn;
 
 /// Short enough for a thousand busy communicators.

@@ -23,11 +23,11 @@ pub use tree::Membership;
 use crate::abi::tool_comm::ToolComm;
 use crate::os::clock::Rate;
 use crate::os::heap;
+use crate::os::lock::Mutex;
 use crate::routines::{Class, Routine};
 use exchange::Exchange;
 use fpmpi_profile::model::{Options, SyncMethod};
 use messenger::Messenger;
-use parking_lot::Mutex;
 
 /// What a routine's wait is taken from.
 #[derive(Clone, Copy, PartialEq, Eq)]
