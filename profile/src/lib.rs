@@ -8,6 +8,7 @@ pub mod merge;
 pub mod model;
 pub mod names;
 pub mod placement;
+pub mod polling;
 pub mod program;
 pub mod report;
 pub mod store;

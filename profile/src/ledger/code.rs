@@ -166,14 +166,4 @@ impl Ledger {
             throttled_s: quota.map(|_| seconds(cores.throttled_ns.get())),
         })
     }
-
-    /// The work since the last call of any thread; 0 while one is in MPI.
-    pub(crate) fn final_work_ns(&self) -> u64 {
-        let threads = &self.records.threads;
-        if threads.iter().any(|thread| thread.entered_ticks.get() != 0) {
-            return 0;
-        }
-        let since = threads.iter().map(|thread| thread.left_ticks.get()).fold(self.clock.start_ticks, u64::max);
-        self.clock.ns(self.clock.end_ticks().saturating_sub(since))
-    }
 }

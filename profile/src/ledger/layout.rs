@@ -205,6 +205,11 @@ words! {
         /// Where the ring of a trace lies, so that a reader can pass over it; 0 without one.
         trace_offset: Word,
         trace_bytes: Word,
+        /// The length of the pauses of recording that have ended, and when the last of them did.
+        paused_ticks: Word,
+        resumed_ticks: Word,
+        /// When recording was switched off; 0 while it is on.
+        paused_since_ticks: Word,
     }
 
     /// The state of one thread. When the thread ends, a later one takes over its records.
@@ -233,6 +238,12 @@ words! {
         registers: [Word; 3],
         /// What calls have cost beyond the usual, in the units of [`cost`].
         extra_cost: Word,
+        /// When its run of [polls](crate::polling) began; 0 if it is in none.
+        polling_since_ticks: Word,
+        /// For the library alone: how many more polls may go without a reading of the counter.
+        untimed_polls_left: Word,
+        /// The rank's paused time when the latest call began.
+        paused_ticks_before_call: Word,
     }
 
     /// The messages of one size bin.

@@ -10,6 +10,7 @@ pub(crate) mod code;
 pub mod code_layout;
 pub mod liveness;
 pub mod moments;
+mod pauses;
 pub mod places;
 mod read;
 mod state;

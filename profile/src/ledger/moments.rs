@@ -2,7 +2,7 @@
 
 use super::Ledger;
 use super::layout::{SiteCounters, Thread, Word};
-use crate::model::{Activity, Call, Location, StackFrame};
+use crate::model::{Activity, Location, StackFrame};
 use zerocopy::FromZeros;
 
 /// How many calls, and how many gaps, a thread and a rank keep.
@@ -11,6 +11,8 @@ pub const KEPT: usize = 4;
 pub const SHORTEST_NS: u64 = 1_000_000;
 /// A process that had less than this share of a core counts as blocked.
 pub const BLOCKED_BELOW_PERCENT: u64 = 2;
+/// An older reading of the processor's use says nothing about what a rank is doing now.
+const FRESH_USAGE_S: f64 = 1.0;
 
 words! {
     /// One call or gap; none while `ticks` is 0.
@@ -114,7 +116,7 @@ impl Ledger {
         let pulse = self.records.pulse.as_ref().filter(|_| self.in_call().is_none())?;
         let (from, to) = (pulse.from_ticks.get(), pulse.to_ticks.get());
         let left = self.foremost_thread().map_or(self.clock.start_ticks, |thread| thread.left_ticks.get());
-        let is_fresh = left <= from && from < to && self.clock.seconds_since(to) < 2.0 * Call::POLLING_WITHIN_S;
+        let is_fresh = left <= from && from < to && self.clock.seconds_since(to) < FRESH_USAGE_S;
         let share = is_fresh.then(|| pulse.busy_ns.get() as f64 / self.clock.ns(to - from) as f64)?;
         Some(if 100.0 * share < BLOCKED_BELOW_PERCENT as f64 { Activity::Blocked } else { Activity::Running })
     }

@@ -3,6 +3,7 @@
 use super::layout::{AWAITED, Thread, Word, peer, request, route};
 use super::{Ledger, communicator_key};
 use crate::model::{AwaitedRequest, Call, Kind};
+use crate::polling;
 
 /// The routine of a call that was in progress while recording was off.
 const UNRECORDED: &str = "(unrecorded call)";
@@ -65,7 +66,7 @@ impl Ledger {
 
     /// Whether the rank is in a poll, or left one a moment ago.
     pub fn is_polling(&self) -> bool {
-        let call = self.in_call().or_else(|| self.last_call().filter(|call| call.seconds < Call::POLLING_WITHIN_S));
+        let call = self.in_call().or_else(|| self.last_call().filter(|call| polling::is_recent(call.seconds)));
         call.is_some_and(|call| self.records.routines.values().any(|fact| fact.polls && fact.name == call.routine))
     }
 

@@ -76,7 +76,7 @@ impl<'a> SiteFigures<'a> {
         let total = |of: fn(&Waiting) -> u64| waitings.iter().map(|waiting| of(waiting)).fold(0, u64::saturating_add);
         let ns = clock.ns(counters.ticks.get());
         // Waiting is part of the time, also where the process stopped between two stores.
-        let failed_polls_ns = if routine.polls { ns.saturating_sub(clock.ns(counters.success_ticks.get())) } else { 0 };
+        let failed_polls_ns = if routine.polls { clock.ns(crate::polling::failed_ticks(counters)) } else { 0 };
         let (timed_polls_ns, untimed_polls_ns) =
             if counters.untimed_polls.get() == 0 { (failed_polls_ns, 0) } else { (0, failed_polls_ns) };
         let known_ns = total(|waiting| waiting.measured_ns.get()).saturating_add(timed_polls_ns).min(ns);

@@ -211,9 +211,6 @@ model! {
 }
 
 impl Call {
-    /// A rank whose latest call was a poll that returned within this time is taken to be polling.
-    pub const POLLING_WITHIN_S: f64 = 0.5;
-
     /// Its own place, and those of its requests.
     pub fn locations_mut(&mut self) -> impl Iterator<Item = &mut Location> {
         self.location.iter_mut().chain(self.requests.iter_mut().filter_map(|request| request.location.as_mut()))

@@ -61,7 +61,7 @@ fn place<'a>(profile: &Profile, rank: &'a Rank) -> Place<'a> {
     match (rank.in_call.as_deref(), state.last_call.as_ref()) {
         (None, last) if matches!(state.ending, Ending::Abort | Ending::Exit) => Place::Gone(last),
         (Some(call), _) if state.ending == Ending::Abort => Place::Gone(Some(call)),
-        (Some(call), _) | (None, Some(call)) if polls(call) && call.seconds < Call::POLLING_WITHIN_S => {
+        (Some(call), _) | (None, Some(call)) if polls(call) && crate::polling::is_recent(call.seconds) => {
             Place::Polling(call)
         }
         (Some(call), _) => Place::Inside(call),

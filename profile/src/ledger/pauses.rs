@@ -1,0 +1,81 @@
+//! The time during which recording was off. It is neither MPI nor computing, since calls go unseen in it.
+
+use super::Ledger;
+use super::layout::{Header, Thread};
+
+impl Header {
+    /// The ticks of wall time up to `now` in which recording was off.
+    #[inline]
+    pub fn paused_ticks_until(&self, now: u64) -> u64 {
+        let open = match self.paused_since_ticks.get() {
+            0 => 0,
+            since => now.saturating_sub(since.max(self.start.ticks.get())),
+        };
+        self.paused_ticks.get().saturating_add(open)
+    }
+
+    /// The ticks from the return of a thread's latest call, or else from the start, until `now`, without the pauses.
+    #[inline]
+    pub fn unpaused_ticks_since_call(&self, thread: &Thread, now: u64) -> u64 {
+        let left = thread.left_ticks.get().max(self.start.ticks.get());
+        let paused = self.paused_ticks_until(now).saturating_sub(thread.paused_ticks_before_call.get());
+        let unpaused = now.saturating_sub(left).saturating_sub(paused);
+        if self.paused_since_ticks.get() != 0 {
+            return unpaused;
+        }
+        // A pause during the call itself has been subtracted too, but all the time since the last pause counts.
+        unpaused.max(now.saturating_sub(left.max(self.resumed_ticks.get())))
+    }
+}
+
+impl Ledger {
+    /// The wall time during which recording was off. A ledger of 0.1.0 has only `flag::PAUSED`, and gives 0.
+    pub fn paused_ns(&self) -> u64 {
+        self.clock.ns(self.header.paused_ticks_until(self.clock.end_ticks())).min(self.clock.wall_ns())
+    }
+
+    /// The work since the last call of any thread; 0 while one is in MPI.
+    pub(crate) fn final_work_ns(&self) -> u64 {
+        let threads = &self.records.threads;
+        if threads.iter().any(|thread| thread.entered_ticks.get() != 0) {
+            return 0;
+        }
+        match threads.iter().max_by_key(|thread| thread.left_ticks.get()) {
+            Some(latest) => self.clock.ns(self.header.unpaused_ticks_since_call(latest, self.clock.end_ticks())),
+            None => self.clock.wall_ns() - self.paused_ns(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use zerocopy::FromZeros;
+
+    #[test]
+    fn work_on_both_sides_of_a_pause_counts_and_the_pause_does_not() {
+        let (header, thread) = (Header::new_zeroed(), Thread::new_zeroed());
+        header.start.ticks.set(1000);
+        thread.left_ticks.set(1100);
+        header.paused_since_ticks.set(1130);
+        assert_eq!((header.paused_ticks_until(1200), header.unpaused_ticks_since_call(&thread, 1200)), (70, 30));
+
+        header.paused_since_ticks.set(0);
+        header.paused_ticks.set(370);
+        header.resumed_ticks.set(1500);
+        assert_eq!((header.paused_ticks_until(1505), header.unpaused_ticks_since_call(&thread, 1505)), (370, 35));
+
+        // A call from 1140 to 1400, in the pause.
+        thread.paused_ticks_before_call.set(10);
+        thread.left_ticks.set(1400);
+        assert_eq!(header.unpaused_ticks_since_call(&thread, 1505), 5);
+    }
+
+    #[test]
+    fn a_pause_from_before_the_start_begins_with_the_wall_time() {
+        let header = Header::new_zeroed();
+        header.start.ticks.set(1000);
+        header.paused_since_ticks.set(400);
+        assert_eq!(header.paused_ticks_until(1200), 200);
+    }
+}
