@@ -1,6 +1,6 @@
 //! Conclusions drawn from a profile's figures.
 
-use super::{LateRank, Location, RankRange};
+use super::{LateRank, Location, RankRange, Warning};
 
 model! {
     pub struct Analysis {
@@ -10,10 +10,20 @@ model! {
         pub wait_share: f64,
         /// An estimate of the share of wall time that profiling cost.
         pub profiler_share: f64,
-        /// Null where no time was recorded.
+        /// Where the mean rank's time went, from MPI_Init to the end of the job's last rank. The parts add up to that
+        /// wall time. They come in a fixed order, and those without time are left out.
+        #[serde(default)]
+        pub budget: Vec<BudgetEntry>,
+        /// How much shorter the run would be if messages took no time. Null where no time was recorded.
+        #[serde(default)]
+        pub perfect_network: Option<Bounds>,
+        /// Null where no time was recorded, or where pauses of recording keep the ranks from being compared.
         pub efficiency: Option<Efficiency>,
         /// The greatest saving first. A healthy run has none.
         pub findings: Vec<Finding>,
+        /// What is wrong whatever it costs.
+        #[serde(default)]
+        pub warnings: Vec<Warning>,
         /// The ranks that caused the most waiting, with chains of waiting followed to their origins. The figures of
         /// all ranks would add up to their `caused_wait_s` and `caused_wait_estimated_s`.
         #[serde(default)]
@@ -22,7 +32,54 @@ model! {
         pub hang: Option<Hang>,
     }
 
-    /// The POP efficiencies, from 0 to 1, with useful time as wall time less time in MPI.
+    /// The states of a rank, which exclude each other.
+    #[derive(Copy, Eq, PartialOrd, Ord)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Part {
+        /// On a core outside MPI. Without the scheduler's figures, it is all the time outside MPI.
+        #[default]
+        Computing,
+        /// Reading and writing files.
+        FileIo,
+        /// Outside MPI, and neither on a core nor queued for one: asleep, or waiting for a lock or a device.
+        Blocked,
+        /// Outside MPI and ready to run, with no core free.
+        Queued,
+        /// In MPI, and not known to be waiting.
+        Transfer,
+        /// Waiting for other ranks: in a call, in failed polls, or after reaching MPI_Finalize.
+        Waiting,
+        /// Recording was off, so nothing is known of this time.
+        Paused,
+        /// Something that a later version of fpmpi knows.
+        #[serde(other)]
+        Other,
+    }
+
+    pub struct BudgetEntry {
+        pub part: Part,
+        /// The mean over the ranks.
+        pub seconds: f64,
+        /// Largest first. The causes of waiting add up to its `seconds`; those of another part may cover only some.
+        #[serde(default)]
+        pub causes: Vec<CauseShare>,
+    }
+
+    /// The seconds of one part of the budget that are due to one cause.
+    #[derive(Copy)]
+    pub struct CauseShare {
+        pub cause: FindingKind,
+        pub seconds: f64,
+    }
+
+    /// A time that is only known to lie between two figures.
+    #[derive(Copy)]
+    pub struct Bounds {
+        pub least_s: f64,
+        pub most_s: f64,
+    }
+
+    /// The POP efficiencies, from 0 to 1, with useful time as recorded time less time in MPI.
     #[derive(Copy)]
     pub struct Efficiency {
         /// Mean useful time over the greatest.
@@ -31,9 +88,17 @@ model! {
         pub communication: f64,
         /// Their product.
         pub parallel: f64,
+        /// The greatest useful time over the wall time on a perfect network. It and `transfer` are the two factors of
+        /// `communication`, and are null where the bounds of `perfect_network` lie too far apart.
+        #[serde(default)]
+        pub serialisation: Option<f64>,
+        /// The wall time on a perfect network over the real one.
+        #[serde(default)]
+        pub transfer: Option<f64>,
     }
 
-    #[derive(Copy, Eq)]
+    /// A cause of lost time.
+    #[derive(Copy, Eq, PartialOrd, Ord)]
     #[serde(rename_all = "snake_case")]
     pub enum FindingKind {
         #[default]
@@ -52,6 +117,14 @@ model! {
         LargeTransfers,
         /// A rank held the others up once.
         Stall,
+        /// Ranks work one after another, because each waits for the result of the one before it.
+        SerialChain,
+        /// Small differences from step to step, in no code in particular. It is in the budget, and never a finding.
+        Jitter,
+        /// A rank that hands out work waits for requests. It is in the budget, and never a finding.
+        IdleServer,
+        /// The job did not finish: calls that never returned, and ranks that had ended. It is never a finding.
+        Unfinished,
         /// Time is lost, and the evidence does not show why.
         Unexplained,
         /// Something that a later version of fpmpi knows.
@@ -61,9 +134,12 @@ model! {
 
     pub struct Finding {
         pub kind: FindingKind,
-        /// The seconds at stake: how much shorter the run could be without the cause.
+        /// How much shorter the run would be, on the same cores, if the advice were followed.
         pub seconds: f64,
-        /// One plain sentence.
+        /// Set where that saving is only known within bounds. `seconds` lies between them.
+        #[serde(default)]
+        pub bounds: Option<Bounds>,
+        /// The cause, one place and the saving, in at most 200 characters.
         pub summary: String,
         pub evidence: String,
         /// Something to try.

@@ -19,6 +19,7 @@ mod diagnosis;
 mod job;
 mod moments;
 mod ranks;
+mod warnings;
 
 pub use batch::*;
 pub use calls::*;
@@ -27,6 +28,7 @@ pub use diagnosis::*;
 pub use job::*;
 pub use moments::*;
 pub use ranks::*;
+pub use warnings::*;
 
 use std::collections::BTreeMap;
 
@@ -122,6 +124,11 @@ impl Profile {
     /// The row of a rank, unless it is missing.
     pub fn rank(&self, rank: u32) -> Option<&Rank> {
         self.ranks.binary_search_by_key(&rank, |row| row.rank).ok().map(|index| &self.ranks[index])
+    }
+
+    /// The routine that is called at this index of `sites`.
+    pub fn routine_at(&self, site: u32) -> Option<&Routine> {
+        self.routines.get(&self.sites.get(site as usize)?.routine)
     }
 
     /// The routines without the rows that repeat others.

@@ -49,6 +49,9 @@ model! {
         /// Recording was off or reduced for part of the run, so some of its time in MPI may count as time outside.
         #[serde(default)]
         pub paused: bool,
+        /// The part of `wall_s` in which recording was off; 0 in a profile that does not say.
+        #[serde(default)]
+        pub paused_s: f64,
         /// Null when the rank reached MPI_Finalize.
         #[serde(default)]
         pub unfinished: Option<Box<Unfinished>>,

@@ -3,6 +3,7 @@
 //! The text, the summary, the web page and the CSV only lay these out. To add a table, write a function that makes it
 //! and list that in [`SUBJECTS`]; for a spreadsheet's table of exact figures, in [`sheets::SHEETS`].
 
+pub mod budget_words;
 pub mod calls;
 pub mod facts;
 pub mod figures;

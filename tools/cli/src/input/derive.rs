@@ -1,7 +1,7 @@
 //! Fills in what a profile with only the format's fixed fields implies.
 
 use fpmpi_profile::analysis;
-use fpmpi_profile::model::{Analysis, Kind, Profile, RankRange, Routine};
+use fpmpi_profile::model::{Kind, Profile, RankRange, Routine};
 use std::collections::HashSet;
 
 pub fn absent_fields(profile: &mut Profile) {
@@ -12,7 +12,7 @@ pub fn absent_fields(profile: &mut Profile) {
         missing_ranks(profile);
         locality(profile);
     }
-    if profile.analysis == Analysis::default() {
+    if profile.analysis.budget.is_empty() {
         analysis::analyze(profile);
     }
 }

@@ -41,7 +41,8 @@ fn a_file_that_was_saved_again_reads_the_same() {
     let mut original = value(HUNG);
     original["job"]["command"] = json!(["größe", "😀", "\"1.0\\", "2.0"]);
     original["edges"][0]["bytes"] = json!((1_u64 << 60) + 1);
-    let expected = serde_json::from_value(original.clone()).unwrap();
+    let mut expected = serde_json::from_value(original.clone()).unwrap();
+    fpmpi_profile::analysis::analyze(&mut expected);
     let pretty = format!("{original:#}");
     let utf16 =
         |mark: &str, bytes: fn(u16) -> [u8; 2]| format!("{mark}{pretty}").encode_utf16().flat_map(bytes).collect();
@@ -252,5 +253,5 @@ fn a_report_of_fpmpi2_is_not_taken_for_another_job() {
             assert_eq!(message.contains("fpmpi_profile.json is of another job"), has_json, "{message}");
         }
     }
-    assert_eq!(load(&find(Some(&at("fpmpi_profile.json"))).unwrap()).unwrap(), solver());
+    assert_eq!(load(&find(Some(&at("fpmpi_profile.json"))).unwrap()).unwrap().job, solver().job);
 }

@@ -1,0 +1,31 @@
+//! Facts about a job that are wrong whatever they cost.
+
+use super::{Location, RankRange};
+
+model! {
+    #[derive(Copy, Eq, PartialOrd, Ord)]
+    #[serde(rename_all = "snake_case")]
+    pub enum WarningKind {
+        /// Something that a later version of fpmpi knows.
+        #[default]
+        #[serde(other)]
+        Other,
+    }
+
+    pub struct Warning {
+        pub kind: WarningKind,
+        /// What is wrong and where, in at most 200 characters.
+        pub summary: String,
+        #[serde(default)]
+        pub evidence: String,
+        /// Something to try.
+        #[serde(default)]
+        pub advice: String,
+        /// The ranks that it is about; none if it is about no rank in particular.
+        #[serde(default)]
+        pub ranks: Vec<RankRange>,
+        /// The code to change.
+        #[serde(default)]
+        pub code: Option<Location>,
+    }
+}
