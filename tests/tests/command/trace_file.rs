@@ -3,7 +3,7 @@
 use crate::fpmpi;
 use fpmpi_tests::{Profile, Scratch};
 use serde_json::Value;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Slice {
     pub rank: u32,
@@ -55,7 +55,11 @@ impl Trace {
             file["traceEvents"].as_array().unwrap().iter().filter(move |event| event["ph"] == phase)
         };
         let track = |event: &Value| (event["pid"].as_u64().unwrap() as u32, event["tid"].as_u64().unwrap());
-        let mut slices = Vec::from_iter(events("X").map(|event| Slice {
+        // Perfetto draws an arrow from the slice that starts earlier, so each must end in a slice that starts with it.
+        let (arrivals, calls): (Vec<_>, Vec<_>) = events("X").partition(|event| event["cat"] == "message");
+        let moment = |event: &Value| (track(event), ns(&event["ts"]));
+        assert_eq!(BTreeSet::from_iter(arrivals.into_iter().map(moment)), events("f").map(moment).collect());
+        let mut slices = Vec::from_iter(calls.into_iter().map(|event| Slice {
             rank: track(event).0,
             thread: track(event).1,
             name: event["name"].as_str().unwrap().into(),

@@ -2,13 +2,14 @@
 
 use super::pieces::Pieces;
 use fpmpi_profile::ledger::trace_layout::Message;
+use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 use std::io::{self, Write};
 
 const BUFFER_BYTES: usize = 1 << 20;
 
 /// A thread of a rank.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Track {
     pub rank: u32,
     pub thread: u32,
@@ -56,6 +57,8 @@ pub struct Chrome<'a> {
     buffer: Vec<u8>,
     /// For each site, its events up to the middle of their arguments.
     heads: Vec<String>,
+    /// The moment of the latest arrowhead on each track.
+    arrivals: FxHashMap<Track, i64>,
     pub events: u64,
     pub arrows: u64,
 }
@@ -66,7 +69,8 @@ impl<'a> Chrome<'a> {
             let [name, kind, place] = [json!(site.routine), json!(site.kind), json!(site.place)];
             format!(",\n{{\"ph\":\"X\",\"name\":{name},\"cat\":{kind},\"args\":{{\"site\":{place}")
         });
-        let mut chrome = Self { out, buffer: Vec::new(), heads: heads.collect(), events: 0, arrows: 0 };
+        let arrivals = FxHashMap::default();
+        let mut chrome = Self { out, buffer: Vec::new(), heads: heads.collect(), arrivals, events: 0, arrows: 0 };
         chrome.text("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");
         for (index, piece) in pieces.ranks.iter().enumerate() {
             let (pid, name) = (piece.rank, format!("rank {} on {}", piece.rank, piece.host));
@@ -162,13 +166,21 @@ impl<'a> Chrome<'a> {
         self.end_slice(track, start_ns, end_ns);
     }
 
-    /// A viewer gives each end to the call around its moment, so the moments lie just inside their calls.
+    /// A viewer gives each end to the call around its moment, so the moments lie just inside their calls. Perfetto
+    /// draws an arrow from the slice that starts earlier, which for a late sender is the receive. So the arrowhead gets a
+    /// slice of its own, in the last nanosecond of the receive.
     pub fn arrow(&mut self, (from, start_ns): (Track, i64), (to, end_ns): (Track, i64)) {
         self.arrows += 1;
+        let arrival_ns = end_ns.saturating_sub(1);
+        if self.arrivals.insert(to, arrival_ns) != Some(arrival_ns) {
+            self.text(",\n{\"ph\":\"X\",\"name\":\"arrival\",\"cat\":\"message\",\"dur\":0.001");
+            self.moment(to, arrival_ns);
+            self.text("}");
+        }
         self.number(",\n{\"ph\":\"s\",\"name\":\"message\",\"cat\":\"message\",\"id\":", self.arrows);
         self.moment(from, start_ns.saturating_add(1));
         self.number("},\n{\"ph\":\"f\",\"bp\":\"e\",\"name\":\"message\",\"cat\":\"message\",\"id\":", self.arrows);
-        self.moment(to, end_ns.saturating_sub(1));
+        self.moment(to, arrival_ns);
         self.text("}");
     }
 
