@@ -51,17 +51,32 @@ fn writes_each_launcher_s_file() {
             "rank 0=x slot=0-3\nrank 1=y slot=0-3\nrank 2=x slot=4-7\nrank 3=y slot=4-7\n",
             "rankfile:file=FILE",
         ),
-        ("hydra", "a\nb\na\nb\n", "mpiexec -f FILE -n 4"),
+        ("hydra", "a:1\nb:1\n", "mpiexec -f FILE -n 4"),
+        ("intel", "a\nb\na\nb\n", "mpiexec -machinefile FILE -n 4"),
         ("slurm --hosts x\r\nx\r\ny\r\ny\r\nz\r\n", "x\ny\nx\ny\n", "SLURM_HOSTFILE=FILE"),
-        ("cray", "# The ranks of each node, for 2 nodes of 2 ranks\n0,2\n1,3\n", "MPICH_RANK_REORDER_METHOD=3"),
+        (
+            "cray",
+            "# The ranks of each node, for 2 nodes of 2 ranks\n0,2\n1,3\n",
+            "-n 4 -N 2 --ntasks-per-node=2 --distribution=block,pack",
+        ),
     ] {
         let run = fpmpi(&scratch, &["place", "--format"]).args(options.split(' ')).run();
         assert_eq!(run.stdout, file);
         assert_holds(&run.stderr, usage);
     }
     let run = fpmpi(&scratch, &["place", "-f", "hydra", "-o", "my hosts"]).run();
-    assert_eq!((run.stdout.as_str(), fs::read_to_string(run.path("my hosts")).unwrap().as_str()), ("", "a\nb\na\nb\n"));
+    assert_eq!((run.stdout.as_str(), fs::read_to_string(run.path("my hosts")).unwrap().as_str()), ("", "a:1\nb:1\n"));
     assert_holds(&run.stderr, "-f 'my hosts'");
+}
+
+/// Both names stand for this machine, and Hydra starts a proxy for each.
+#[test]
+fn neighbours_share_a_node_when_hydra_takes_its_file() {
+    let scratch = directory_with(|_| {});
+    fpmpi(&scratch, &["place", "-f", "hydra", "--hosts", "localhost,127.0.0.1", "-o", "order"]).run();
+    let mpi = Mpi { launcher_args: ["-launcher", "fork", "-f", "order"].map(String::from).into(), ..Mpi::mpich() };
+    let job = mpi.job("sh", 4).args(["-c", "echo $PMI_RANK: $MPI_LOCALRANKID of $MPI_LOCALNRANKS"]).unprofiled();
+    assert_eq!(job.in_scratch(&scratch).run().sorted_lines(), ["0: 0 of 2", "1: 0 of 2", "2: 1 of 2", "3: 1 of 2"]);
 }
 
 #[test]

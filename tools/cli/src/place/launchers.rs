@@ -1,18 +1,22 @@
 //! The files by which launchers take an order of ranks.
 
-use anyhow::{Result, ensure};
+use super::hydra;
+use anyhow::{Context, Result, ensure};
 use fpmpi_profile::model::Profile;
 use fpmpi_profile::placement::Placement;
 use fpmpi_profile::report::placement as report;
 use fpmpi_profile::words;
+use std::cmp::Reverse;
 use std::collections::HashSet;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Launcher {
     /// A rankfile for Open MPI's mpirun
     Openmpi,
-    /// A host for each rank, for the mpiexec of MPICH, MVAPICH and Intel MPI
+    /// A host file for the mpiexec of MPICH and MVAPICH
     Hydra,
+    /// A machine file for Intel MPI's mpiexec
+    Intel,
     /// A host for each rank, for srun
     Slurm,
     /// MPICH_RANK_ORDER, for Cray MPICH
@@ -57,6 +61,20 @@ impl Nodes<'_> {
     }
 }
 
+/// The options with which srun puts these numbers of tasks on nodes, the fullest first. Unless it is told to pack, it
+/// spreads tasks evenly: 10 tasks on nodes of 4 run as 4, 3 and 3.
+fn srun_layout(node_sizes: &[u32]) -> Option<String> {
+    let (most, least) = (node_sizes.iter().max()?, node_sizes.iter().min()?);
+    let distribution = if node_sizes.iter().filter(|size| *size < most).count() <= 1 {
+        "block,pack"
+    } else if most - least == 1 {
+        "block,nopack"
+    } else {
+        return None;
+    };
+    Some(format!("-N {} --ntasks-per-node={most} --distribution={distribution}", node_sizes.len()))
+}
+
 impl Launcher {
     pub fn file(self, nodes: &Nodes, cores_per_rank: u32) -> Result<String> {
         let Placement { nodes: node_of_rank, node_sizes, .. } = nodes.placement;
@@ -75,13 +93,21 @@ impl Launcher {
                 };
                 node_of_rank.enumerate().map(line).collect()
             }
-            Self::Hydra | Self::Slurm => {
+            Self::Hydra => hydra::file(&nodes.placement.nodes, node_sizes, &nodes.names()?),
+            Self::Intel | Self::Slurm => {
                 let names = nodes.names()?;
                 node_of_rank.flat_map(|node| [names[node], "\n"]).collect()
             }
             Self::Cray => {
                 let mut ranks = vec![Vec::new(); node_sizes.len()];
-                node_of_rank.enumerate().for_each(|(rank, node)| ranks[node].push(rank.to_string()));
+                for (rank, node) in node_of_rank.enumerate() {
+                    ranks[node].push(rank.to_string());
+                }
+                srun_layout(node_sizes).context(
+                    "Cray MPICH's file leaves the number of ranks on each node to srun, which cannot give these; \
+                     choose another --ranks-per-node, or use --format slurm",
+                )?;
+                ranks.sort_by_key(|ranks| Reverse(ranks.len()));
                 let lines: String = ranks.iter().map(|ranks| ranks.join(",") + "\n").collect();
                 format!("# The ranks of each node, for {}\n{lines}", report::nodes(nodes.placement))
             }
@@ -91,20 +117,28 @@ impl Launcher {
     /// How to run with the file.
     pub fn usage(self, nodes: &Nodes, file: &str) -> Vec<String> {
         let (ranks, quoted) = (nodes.placement.nodes.len(), words::command(&[file.into()]));
+        let needs_rank_map = matches!(self, Self::Hydra)
+            && hydra::rounds(&nodes.placement.nodes, nodes.placement.node_sizes.len()).is_none();
         let commands = match self {
             Self::Openmpi => vec![
                 format!("mpirun --rankfile {quoted} -n {ranks} ./app               # Open MPI 4"),
                 format!("mpirun --map-by rankfile:file={quoted} -n {ranks} ./app   # Open MPI 5"),
             ],
+            Self::Hydra if needs_rank_map => {
+                let map = format!("$(sed -n 's/^{}//p' {quoted} | paste -sd,)", hydra::MAP_COMMENT);
+                vec![format!("mpiexec -f {quoted} -rankmap \"{map}\" -n {ranks} ./app")]
+            }
             Self::Hydra => vec![format!("mpiexec -f {quoted} -n {ranks} ./app")],
+            Self::Intel => vec![format!("mpiexec -machinefile {quoted} -n {ranks} ./app")],
             Self::Slurm => vec![format!("SLURM_HOSTFILE={quoted} srun --distribution=arbitrary -n {ranks} ./app")],
             Self::Cray => {
                 let settings = format!("MPICH_RANK_REORDER_METHOD=3 MPICH_RANK_REORDER_FILE={quoted}");
-                let most = nodes.placement.node_sizes.iter().max().unwrap_or(&1);
-                vec![format!("{settings} srun -n {ranks} --ntasks-per-node={most} ./app")]
+                let layout = srun_layout(&nodes.placement.node_sizes).unwrap_or_default();
+                vec![format!("{settings} srun -n {ranks} {layout} ./app")]
             }
         };
         let caveats = [
+            needs_rank_map.then_some("-rankmap needs MPICH 4.1 or later. Without it, the file gives plain rank order."),
             (nodes.chosen.is_none() && !matches!(self, Self::Cray))
                 .then_some("The file names the nodes that the job ran on. For others, give --hosts."),
             matches!(self, Self::Openmpi).then_some("It binds each rank to cores of its own; see --cores-per-rank."),
@@ -115,5 +149,17 @@ impl Launcher {
             .chain(commands)
             .chain(caveats.into_iter().flatten().map(String::from))
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn srun_is_told_to_pack_or_to_spread() {
+        assert_eq!(srun_layout(&[4, 2, 4]).unwrap(), "-N 3 --ntasks-per-node=4 --distribution=block,pack");
+        assert_eq!(srun_layout(&[4, 3, 3]).unwrap(), "-N 3 --ntasks-per-node=4 --distribution=block,nopack");
+        assert_eq!(srun_layout(&[4, 2, 2]), None);
     }
 }

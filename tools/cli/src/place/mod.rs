@@ -1,5 +1,6 @@
 //! `fpmpi place`: an order of ranks that keeps more traffic inside nodes, and the launcher's file for it.
 
+mod hydra;
 mod launchers;
 
 use crate::input::{self, progress, shown};
@@ -37,7 +38,7 @@ pub struct PlaceArgs {
 
 pub fn place(args: PlaceArgs) -> Result<ExitCode> {
     if args.format.is_none() && args.destination.file().is_some() {
-        bail!("--output is for a launcher's file; choose one with --format openmpi, hydra, slurm or cray");
+        bail!("--output is for a launcher's file; choose one with --format openmpi, hydra, intel, slurm or cray");
     }
     let path = input::find(args.profile.as_deref())?;
     args.destination.spare(&path)?;
@@ -58,7 +59,7 @@ pub fn place(args: PlaceArgs) -> Result<ExitCode> {
 
     let Some(launcher) = args.format else {
         if placement.bytes_after < placement.bytes_before {
-            screen.paragraph("", FAINT, "For the launcher's file, add --format openmpi, hydra, slurm or cray.");
+            screen.paragraph("", FAINT, "For the launcher's file, add --format openmpi, hydra, intel, slurm or cray.");
         }
         args.destination.write_styled(screen.finish().as_bytes())?;
         return Ok(ExitCode::SUCCESS);
