@@ -10,6 +10,7 @@ mod kills;
 mod ledgers;
 mod log;
 mod place;
+mod prolog;
 mod quota;
 mod run;
 mod sanitizers;

@@ -19,6 +19,7 @@ use results::Run;
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::SystemTime;
@@ -41,6 +42,11 @@ pub struct RunArgs {
 }
 
 pub fn run(mut args: RunArgs) -> Result<ExitCode> {
+    if is_disabled() {
+        say("FPMPI_DISABLE is set, so the command runs without fpmpi");
+        let error = Command::new(&args.command[0]).args(&args.command[1..]).exec();
+        return Ok(cannot_run(Path::new(&args.command[0]), &error));
+    }
     let library = library::locate(args.library.as_deref())?;
     // The standard library seeds each of these hashers from the system's randomness.
     let id = format!("{:016x}", RandomState::new().hash_one(SystemTime::now()));
@@ -50,6 +56,11 @@ pub fn run(mut args: RunArgs) -> Result<ExitCode> {
     for name in preload::EXTENDED {
         let existing = env::var_os(name).unwrap_or_default();
         variables.insert(name.into(), preload::extended(name, existing.as_bytes(), &library));
+    }
+    for name in preload::FOR_CONTAINERS {
+        if let Some(existing) = env::var_os(name) {
+            variables.insert(name.into(), preload::extended("LD_PRELOAD", existing.as_bytes(), &library));
+        }
     }
     variables.insert("FPMPI_RUN_ID".into(), id.clone().into());
     variables.extend(log.as_ref().map(|log| ("FPMPI_RUN_LOG".into(), log.path().into())));
@@ -64,16 +75,23 @@ pub fn run(mut args: RunArgs) -> Result<ExitCode> {
     let program = Path::new(&args.command[0]);
     let status = match child::run(Command::new(program).args(&args.command[1..]).envs(&forwarding.variables)) {
         Ok(status) => status,
-        Err(error) => {
-            say(format!("cannot run {}: {error}", shown(program)));
-            // As a shell does.
-            return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
-        }
+        Err(error) => return Ok(cannot_run(program, &error)),
     };
     drop(forwarding);
     // A fault in reading the results must not replace the job's status.
     let _ = std::panic::catch_unwind(move || run.conclude(status, args.quiet));
     Ok(child::pass_on(status))
+}
+
+fn is_disabled() -> bool {
+    let value = env::var("FPMPI_DISABLE").unwrap_or_default().to_ascii_lowercase();
+    ["yes", "true", "on", "1"].contains(&value.trim_matches(|mark: char| !mark.is_ascii_alphanumeric()))
+}
+
+/// The status is the one that a shell would give.
+fn cannot_run(program: &Path, error: &io::Error) -> ExitCode {
+    say(format!("cannot run {}: {error}", shown(program)));
+    ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
 }
 
 fn settings() -> Variables {

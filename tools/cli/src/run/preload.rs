@@ -14,6 +14,9 @@ const RUNTIMES: [&str; 6] = ["libasan.", "libhwasan.", "liblsan.", "libtsan.", "
 /// The variables that the command adds to, and does not replace.
 pub const EXTENDED: [&str; 2] = ["LD_PRELOAD", "ASAN_OPTIONS"];
 
+/// Where one of these is set, as by a centre's task prolog, it takes the place of `LD_PRELOAD` inside a container.
+pub const FOR_CONTAINERS: [&str; 2] = ["APPTAINERENV_LD_PRELOAD", "SINGULARITYENV_LD_PRELOAD"];
+
 /// The value of one of [`EXTENDED`] for a profiled job.
 pub fn extended(name: &str, existing: &[u8], library: &Path) -> OsString {
     let parts = match name {
