@@ -3,6 +3,7 @@
 use super::{json_path, sync_and_close};
 use std::fs::File;
 use std::io::{self, BufWriter};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
@@ -35,12 +36,17 @@ pub fn directory_of(name: &Path) -> &Path {
 pub struct Draft(TempPath);
 
 impl Draft {
-    pub fn beside(name: &Path, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> io::Result<Self> {
+    /// The umask narrows `mode`.
+    pub fn beside(
+        name: &Path,
+        mode: u32,
+        write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+    ) -> io::Result<Self> {
         if name.is_dir() {
             return Err(io::ErrorKind::IsADirectory.into());
         }
-        // A plain new file, so that the umask decides who may read it, and an error does not show the temporary name.
-        let create = |path: &Path| File::create_new(path);
+        // With our own way to make the file, an error does not show the temporary name.
+        let create = |path: &Path| File::options().write(true).create_new(true).mode(mode).open(path);
         let temporary = tempfile::Builder::new().prefix(".fpmpi.").suffix(".tmp").make_in(directory_of(name), create);
         let (file, path) = temporary?.into_parts();
         let mut out = BufWriter::with_capacity(1 << 16, file);

@@ -15,11 +15,17 @@ use draft::{Draft, Pair};
 use rotation::Lock;
 use serde::Deserialize;
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fmt, fs};
 
 /// The name of the text report, unless a setting gives another.
 pub const DEFAULT_NAME: &str = "fpmpi_profile.txt";
+
+/// The permissions of a profile, before the umask. Everyone can list the temporary directory, and a profile shows its
+/// job's command line.
+const USUAL_MODE: u32 = 0o666;
+const PRIVATE_MODE: u32 = 0o600;
 
 /// Where a profile went.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,7 +66,7 @@ pub fn write_json(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
 }
 
 /// Saves the text report and the JSON; where that fails, in the temporary directory. With `keep_earlier`, a profile
-/// that already has the name moves to a numbered one.
+/// that already has the name moves to a numbered one; without it, only one of the same `fpmpi run` does.
 ///
 /// Missing directories are made. A directory gets the default name inside it. A name that ends in `.json` is the JSON's, and the text goes beside it.
 /// A device or pipe gets the text, and the JSON goes to the temporary directory; `/dev/null` swallows both.
@@ -90,7 +96,9 @@ pub fn save_in(profile: &Profile, text_path: &Path, keep_earlier: bool, fallback
     let mut failures = reason.clone();
     for directory in fallbacks {
         let name = directory.join(format!("fpmpi_profile.{}.txt", words::file_name(&profile.job.id)));
-        match drafts(profile, &Pair::beside(&name)).and_then(|drafts| rotation::publish_new(drafts, &name)) {
+        match drafts(profile, &Pair::beside(&name), PRIVATE_MODE)
+            .and_then(|drafts| rotation::publish_new(drafts, &name))
+        {
             Ok(Pair { text, json }) => {
                 let text = if streamed { fs::remove_file(&text).map_or(text, |()| text_path.into()) } else { text };
                 return Ok(Saved { text, json, fallback_reason: Some(reason) });
@@ -106,18 +114,22 @@ pub fn save_in(profile: &Profile, text_path: &Path, keep_earlier: bool, fallback
 /// Writes both files again, such as after names were resolved, and gives `true`; or gives `false` and changes nothing
 /// if another job's profile has taken the name meanwhile.
 pub fn replace(profile: &Profile, text_path: &Path) -> io::Result<bool> {
+    let targets = targets_of(&Pair::beside(text_path))?;
+    let drafts = drafts(profile, &targets, fs::metadata(&targets.json)?.mode() & USUAL_MODE)?;
+    let _lock = Lock::acquire(&targets.text, drafts.json.path())?.ok_or(io::ErrorKind::TimedOut)?;
+    if job_in(&targets.json)?.id != profile.job.id {
+        return Ok(false);
+    }
+    drafts.rename_to(&targets).map(|()| true)
+}
+
+fn job_in(json: &Path) -> io::Result<Job> {
     #[derive(Deserialize)]
     struct Identity {
         job: Job,
     }
-    let targets = targets_of(&Pair::beside(text_path))?;
-    let drafts = drafts(profile, &targets)?;
-    let _lock = Lock::acquire(&targets.text, drafts.json.path())?.ok_or(io::ErrorKind::TimedOut)?;
-    let there: Identity = serde_json::from_reader(io::BufReader::new(fs::File::open(&targets.json)?))?;
-    if there.job.id != profile.job.id {
-        return Ok(false);
-    }
-    drafts.rename_to(&targets).map(|()| true)
+    let identity: Identity = serde_json::from_reader(io::BufReader::new(fs::File::open(json)?))?;
+    Ok(identity.job)
 }
 
 /// The files that two names stand for. A link stays a link, as with any program that writes to it.
@@ -141,17 +153,27 @@ fn save_as_files(profile: &Profile, path: &Path, keep_earlier: bool) -> io::Resu
     };
     fs::create_dir_all(draft::directory_of(&names.text))?;
     if keep_earlier {
-        return rotation::publish(drafts(profile, &names)?, names);
+        return rotation::publish(drafts(profile, &names, USUAL_MODE)?, names, |_| true);
     }
     let targets = targets_of(&names)?;
-    drafts(profile, &targets)?.rename_to(&targets)?;
+    let drafts = drafts(profile, &targets, USUAL_MODE)?;
+    if profile.job.run_id.is_some() {
+        // One `fpmpi run` may start several jobs, and gives all of them the same name.
+        let is_of_same_run = |json: &Path| job_in(json).is_ok_and(|there| there.run_id == profile.job.run_id);
+        let saved = rotation::publish(drafts, targets, is_of_same_run)?;
+        if saved.fallback_reason.is_some() {
+            return Ok(saved);
+        }
+    } else {
+        drafts.rename_to(&targets)?;
+    }
     Ok(Saved { text: names.text, json: names.json, fallback_reason: None })
 }
 
-fn drafts(profile: &Profile, names: &Pair<PathBuf>) -> io::Result<Pair<Draft>> {
+fn drafts(profile: &Profile, names: &Pair<PathBuf>, mode: u32) -> io::Result<Pair<Draft>> {
     Ok(Pair {
-        text: Draft::beside(&names.text, |out| text::write(profile, out))?,
-        json: Draft::beside(&names.json, |out| write_json(profile, out))?,
+        text: Draft::beside(&names.text, mode, |out| text::write(profile, out))?,
+        json: Draft::beside(&names.json, mode, |out| write_json(profile, out))?,
     })
 }
 

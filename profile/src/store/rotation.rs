@@ -98,14 +98,16 @@ fn move_aside(names: &Pair<PathBuf>) -> io::Result<()> {
     unless_absent(fs::rename(&names.json, &aside.json))
 }
 
-/// Gives drafts their names, after moving an earlier profile aside.
-pub fn publish(drafts: Pair<Draft>, names: Pair<PathBuf>) -> io::Result<Saved> {
+/// Gives drafts their names, after moving an earlier profile aside if `is_kept` says so of its JSON.
+pub fn publish(drafts: Pair<Draft>, names: Pair<PathBuf>, is_kept: impl Fn(&Path) -> bool) -> io::Result<Saved> {
     let Some(_lock) = Lock::acquire(&names.text, drafts.json.path())? else {
         let reason = format!("another job holds the lock on {}", words::safe(&names.text.to_string_lossy()));
         let Pair { text, json } = fill_claim(drafts, claim_number(&names.text)?)?;
         return Ok(Saved { text, json, fallback_reason: Some(reason) });
     };
-    move_aside(&names)?;
+    if is_kept(&names.json) {
+        move_aside(&names)?;
+    }
     drafts.rename_to(&names)?;
     Ok(Saved { text: names.text, json: names.json, fallback_reason: None })
 }

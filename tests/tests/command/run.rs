@@ -192,3 +192,22 @@ fn open_mpi_ranks_on_other_nodes_get_the_library_and_the_settings() {
         assert_eq!(profile.all_calls(), [("MPI_Sendrecv", 10)].into());
     }
 }
+
+#[test]
+fn several_jobs_of_one_run_all_keep_their_profiles_while_an_earlier_run_is_replaced() {
+    let mpi = Mpi::mpich();
+    let launch = |barriers: u32| {
+        let words = mpi.script(1, &format!("repeat {barriers} barrier")).words();
+        words.join(" ".as_ref()).into_string().unwrap()
+    };
+    let scratch = fpmpi_tests::Scratch::default();
+    for script in [launch(9), format!("{} & {} & {}; wait", launch(1), launch(2), launch(3))] {
+        let job = Job::command("sh").args(["-c", &script]).envs(mpi.env.clone()).in_scratch(&scratch);
+        under_run_with(job, &["-o", "a.txt", "--library", library().to_str().unwrap()]).run_with_warnings();
+    }
+    assert_eq!(scratch.files(), ["a.1.json", "a.1.txt", "a.2.json", "a.2.txt", "a.json", "a.txt"]);
+    let barriers = |name| fpmpi_tests::read_profile(scratch.work().join(name)).calls("MPI_Barrier");
+    let mut barriers = ["a.1.json", "a.2.json", "a.json"].map(barriers);
+    barriers.sort_unstable();
+    assert_eq!(barriers, [1, 2, 3]);
+}

@@ -13,6 +13,9 @@ fn assert_saved_elsewhere(run: &Outcome, place: &str, cause: &str) {
     let mut saved = saved.filter(|path| path.extension().is_some_and(|extension| extension == "txt"));
     let text = saved.find(|path| warning.contains(path.to_str().unwrap())).unwrap_or_else(|| panic!("{run}"));
     assert_eq!(read_profile(text.with_extension("json")).calls("MPI_Barrier"), 2);
+    for private in [text.with_extension("json"), text] {
+        assert_eq!(private.metadata().unwrap().permissions().mode() & 0o777, 0o600, "{}", private.display());
+    }
     assert!(run.files().iter().all(|name| name == place), "left behind: {:?}", run.files());
 }
 
