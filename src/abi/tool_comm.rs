@@ -90,6 +90,8 @@ pub enum Tag {
     Sync,
     Merge,
     Clock,
+    /// On the world itself. Every MPI allows tags up to 32,767.
+    RollCall = 32_749,
 }
 
 /// A message that has arrived and is not yet received.
@@ -109,6 +111,11 @@ impl ToolComm {
         // SAFETY: the communicator is ours.
         unsafe { pmpi!(mpi, Comm_set_errhandler(comm, mpi.errors_return)) }?;
         Some(Self { mpi, comm })
+    }
+
+    /// The world itself, for messages that are sent and received inside `MPI_Init`.
+    pub fn of_world(mpi: &'static Mpi) -> Self {
+        Self { mpi, comm: mpi.comm_world }
     }
 
     /// Frees the communicator, which must not be used again.

@@ -1,7 +1,7 @@
 //! Who ran the job and on what, from the variables of Slurm, PBS, LSF, Flux and Grid Engine.
 
 use crate::os::process;
-use fpmpi_profile::ledger::submission::Submission;
+use fpmpi_profile::ledger::submission::{NodeShare, Submission};
 use fpmpi_profile::model::Batch;
 
 /// Looks a variable up.
@@ -20,7 +20,7 @@ fn count(environment: Environment<'_>, name: &str) -> Option<u32> {
     environment(name)?.split(',').next()?.trim().parse().ok().filter(|count| *count > 0)
 }
 
-pub fn submission(ranks: u32) -> Submission {
+pub fn submission(ranks: u32, node_share: Option<NodeShare>) -> Submission {
     let (environment, uid) = (&own_environment, process::uid());
     // The C library would ask the centre's directory server, which may hang, and which thousands of ranks would swamp.
     let user = first_of(environment, &["SLURM_JOB_USER"])
@@ -30,6 +30,7 @@ pub fn submission(ranks: u32) -> Submission {
         user: user.unwrap_or_else(|| uid.to_string()),
         uid: Some(uid),
         cores_per_rank: cores_per_rank(environment, ranks),
+        node_share: node_share.filter(|_| cores_of_task(environment, ranks).is_none()),
         batch: batch_of(environment),
     }
 }
@@ -41,11 +42,14 @@ fn local_user(passwd: &[u8], uid: u32) -> Option<String> {
     })
 }
 
-/// A launcher may start many ranks inside one of Slurm's tasks, whose cores they then share.
-fn cores_per_rank(environment: Environment<'_>, ranks: u32) -> u32 {
+/// What Slurm gave each rank. A launcher may also start many ranks inside one task, whose cores they then share.
+fn cores_of_task(environment: Environment<'_>, ranks: u32) -> Option<u32> {
     let ranks_are_tasks = count(environment, "SLURM_NTASKS").is_some_and(|tasks| ranks <= tasks);
-    let of_task = count(environment, "SLURM_CPUS_PER_TASK").filter(|_| ranks_are_tasks);
-    of_task.or_else(|| count(environment, "OMP_NUM_THREADS")).unwrap_or(1)
+    count(environment, "SLURM_CPUS_PER_TASK").filter(|_| ranks_are_tasks)
+}
+
+fn cores_per_rank(environment: Environment<'_>, ranks: u32) -> u32 {
+    cores_of_task(environment, ranks).or_else(|| count(environment, "OMP_NUM_THREADS")).unwrap_or(1)
 }
 
 fn batch_of(environment: Environment<'_>) -> Option<Batch> {

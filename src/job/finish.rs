@@ -115,18 +115,22 @@ fn leave_to_the_command(job: &Job, directory: &Path) {
 
 /// Saves this rank's ledger, and merges all that were saved if this rank is the last.
 fn finish_by_files(job: &Job, recorder: &Recorder) -> Option<()> {
-    job.leftovers.lock().take().into_iter().for_each(|leftovers| leftovers.clear());
+    std::mem::take(&mut *job.leftovers.lock()).clear();
     job.background.stop();
     let (rank, ranks) = rank_and_ranks(recorder);
     let saved = endings::save_last(ending::FINALIZE, 0);
     let directory = job.saved_copy.place.directory();
+    let launched = saved.and(job.init_entry).and_then(|entry| entry.on_clock_of(&job.saved_copy.place.path()));
     if job.tool_comm.get().is_none() {
-        merge_files::sign_out(&job.saved_copy.place, rank).then_some(())?;
+        let signed_in = job.signed_in.lock().take()?;
+        if !signed_in.sign_out(launched) {
+            return None;
+        }
     } else {
         saved.filter(|_| rank == 0)?;
         merge_files::wait_for_ledgers(directory, ranks as usize);
     }
-    let ledgers = Some(merge_files::ledgers_in(directory)).filter(|ledgers| !ledgers.is_empty());
+    let ledgers = Some(merge_files::ledgers_in(directory, launched)).filter(|ledgers| !ledgers.is_empty());
     let Some(ledgers) = ledgers else { return fs::remove_dir(directory).ok() };
     let since = Instant::now();
     let is_feasible = ledgers.len() <= merge_files::MAX_LEDGERS && can_merge(recorder, ledgers.len() as u32);
@@ -140,7 +144,7 @@ fn finish_by_files(job: &Job, recorder: &Recorder) -> Option<()> {
         say(&format!(
             "the profile lacks {}, and sync times are estimates. To profile every rank, start the job with `fpmpi run`, \
              or pass LD_PRELOAD to all nodes (mpirun -x LD_PRELOAD, or -genv); ranks that had it must share the \
-             profile's directory or the home directory",
+             profile's directory, the home directory or the centre's log",
             words::ranks(&missing_ranks)
         ));
     }
@@ -177,6 +181,7 @@ pub fn merge_now() {
                 .filter(|_| rank_and_ranks(recorder).0 == 0)
                 .iter()
                 .for_each(|directory| leave_to_the_command(job, directory));
+            std::mem::take(&mut *job.leftovers.lock()).clear();
             stop();
             if is_written {
                 endings::discard(job, &recorder.ledger);

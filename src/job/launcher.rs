@@ -12,6 +12,6 @@ pub fn is_first_rank() -> bool {
     first_of(&["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"]).is_none_or(|rank| rank == "0")
 }
 
-pub fn random_job_id() -> u64 {
+pub fn random_id() -> u64 {
     RandomState::new().hash_one(std::process::id())
 }

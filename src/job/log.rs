@@ -1,22 +1,21 @@
 //! A rank's part in a centre's log: whether it takes part at all, and the one write at the end.
 
+use super::errand::Errand;
 use super::start::Plan;
 use crate::config::Settings;
 use crate::messages::{self, debug};
-use crate::os::{process, signals};
+use crate::os::process;
 use fpmpi_profile::ledger::submission::LogRequest;
 use fpmpi_profile::log::Record;
 use fpmpi_profile::model::Profile;
 use std::ffi::OsString;
+use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc;
 use std::time::Duration;
-use std::{io, thread};
 
 /// With the time to make the file, this keeps the cost of a log that hangs below two seconds.
 const WRITE_DEADLINE: Duration = Duration::from_millis(1500);
-const STACK_BYTES: usize = 256 << 10;
 
 static STANDS_ASIDE: AtomicBool = AtomicBool::new(false);
 
@@ -56,16 +55,13 @@ pub(super) fn write(plan: &Plan, profile: &Profile) {
     }
 }
 
-/// A call on a file system that is down may never return, so the write has a thread that can be left behind.
 fn write_in_time(request: &LogRequest, profile: &Profile) -> io::Result<()> {
     let record = Record::of(profile)?;
     if !record.ran_for(request.min_wall_ms) {
         return Ok(());
     }
-    let (log, (done, outcome)) = (request.directory().to_owned(), mpsc::channel());
-    let write = move || _ = done.send(record.write(&log, process::uid()));
-    // Unlike `os::thread`, this starts whatever the program's thread-local data: it lasts only for a moment.
-    // Blocked signals include the one that a limit on file sizes would kill the job with.
-    signals::with_all_blocked(|| thread::Builder::new().stack_size(STACK_BYTES).spawn(write))?;
-    outcome.recv_timeout(WRITE_DEADLINE).map_err(|_| io::ErrorKind::TimedOut)?.map(drop)
+    let log = request.directory().to_owned();
+    // The errand's thread blocks all signals, and so also the one that a limit on file sizes would kill the job with.
+    let errand = Errand::start(move || record.write(&log, process::uid()));
+    errand.result(WRITE_DEADLINE).ok_or(io::ErrorKind::TimedOut)?.map(drop)
 }

@@ -3,12 +3,15 @@
 mod background;
 mod batch;
 pub mod endings;
+mod errand;
+mod file_clock;
 mod finish;
 mod launch_id;
 mod launcher;
 pub mod log;
 mod merge_files;
 mod merge_tree;
+mod node_board;
 mod output;
 mod roll_call;
 mod start;
@@ -37,8 +40,12 @@ struct Job {
     saved_copy: SavedCopy,
     /// A job that gathers by files has none.
     tool_comm: OnceLock<ToolComm>,
-    /// What the roll call has left in directories, if ranks may still come to look.
-    leftovers: Mutex<Option<roll_call::Leftovers>>,
+    /// What the roll call has left in directories.
+    leftovers: Mutex<roll_call::Leftovers>,
+    /// Set in a job that gathers by files.
+    signed_in: Mutex<Option<merge_files::SignedIn>>,
+    /// A rank that did not start in `MPI_Init` has none.
+    init_entry: Option<file_clock::InitEntry>,
     background: background::Background,
     finish: finish::State,
 }

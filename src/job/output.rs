@@ -1,5 +1,6 @@
 //! Where the profile goes.
 
+use super::errand::Errand;
 use crate::config::Settings;
 use fpmpi_profile::ledger::submission::Submission;
 use fpmpi_profile::{store, words};
@@ -9,6 +10,10 @@ use std::io::Write;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// How long the start of a job waits for the file system to answer one question.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// What a name may be made from.
 pub struct Facts<'a> {
@@ -65,13 +70,35 @@ fn expand(pattern: &[u8], facts: &Facts<'_>) -> Vec<u8> {
     name
 }
 
+/// The name that the settings give the profile. `expand` fills in a pattern.
+fn named(settings: &Settings, expand: impl Fn(&[u8]) -> Vec<u8>) -> Option<PathBuf> {
+    let name = settings.filename.clone().or_else(|| settings.mpi_filename.clone());
+    let name = name.or_else(|| settings.pattern.as_deref().map(expand)).map(|name| user_path(&name));
+    name.or_else(|| Some(user_path(settings.directory.as_ref()?).join("fpmpi_output.txt")))
+}
+
+/// The profile's name as far as every rank can tell it alone: that of a pattern ends at its first field.
+pub fn likely_path(settings: &Settings) -> PathBuf {
+    let fixed_part = |pattern: &[u8]| pattern.split(|byte| *byte == b'%').next().unwrap_or_default().to_vec();
+    let path = named(settings, |pattern| [&fixed_part(pattern), store::DEFAULT_NAME.as_bytes()].concat());
+    path.unwrap_or_else(|| user_path(store::DEFAULT_NAME.as_bytes()))
+}
+
+/// The directory for the files that go beside a profile: its own, unless the profile goes to a device.
+pub fn directory_of(profile: &Path) -> PathBuf {
+    let is_device = profile.parent() == Some(Path::new("/dev")) || profile.starts_with("/proc");
+    profile.parent().filter(|_| !is_device).map_or_else(|| user_path(b"."), Path::to_owned)
+}
+
+fn is_directory(path: &Path) -> bool {
+    let path = path.to_owned();
+    Errand::start(move || path.is_dir()).result(PATIENCE) == Some(true)
+}
+
 impl Output {
     pub fn choose(settings: &Settings, facts: &Facts<'_>) -> Self {
-        let named = settings.filename.clone().or_else(|| settings.mpi_filename.clone());
-        let named = named.or_else(|| Some(expand(settings.pattern.as_ref()?, facts))).map(|name| user_path(&name));
-        let chosen = named.or_else(|| Some(user_path(settings.directory.as_ref()?).join("fpmpi_output.txt")));
-        let (mut path, keep_earlier) = match chosen {
-            Some(directory) if directory.is_dir() => (directory.join(store::DEFAULT_NAME), true),
+        let (mut path, keep_earlier) = match named(settings, |pattern| expand(pattern, facts)) {
+            Some(directory) if is_directory(&directory) => (directory.join(store::DEFAULT_NAME), true),
             Some(path) => (path, false),
             None => (user_path(store::DEFAULT_NAME.as_bytes()), true),
         };
@@ -88,22 +115,19 @@ impl Output {
         Path::new(OsStr::from_bytes(&self.path))
     }
 
-    /// The directory for ledgers that are saved: that of the profile, unless that is a device.
     pub fn directory(&self) -> PathBuf {
-        let is_device = self.path().parent() == Some(Path::new("/dev")) || self.path().starts_with("/proc");
-        self.path().parent().filter(|_| !is_device).map_or_else(|| user_path(b"."), Path::to_owned)
+        directory_of(self.path())
     }
 }
 
 /// Tells `fpmpi run`, through the file that it made for this, where a report is.
 pub fn log_for_run(settings: &Settings, report: &Path) {
-    let open = |log: &Vec<u8>| {
-        OpenOptions::new().append(true).custom_flags(libc::O_NOFOLLOW).open(OsStr::from_bytes(log)).ok()
+    let Some(log) = settings.run_log.clone() else { return };
+    let entry = [report.as_os_str().as_bytes(), b"\0"].concat();
+    let append = move || {
+        OpenOptions::new().append(true).custom_flags(libc::O_NOFOLLOW).open(OsStr::from_bytes(&log))?.write_all(&entry)
     };
-    if let Some(mut log) = settings.run_log.as_ref().and_then(open) {
-        let entry = [report.as_os_str().as_bytes(), b"\0"].concat();
-        let _ = crate::os::signals::without_write_signals(|| log.write_all(&entry));
-    }
+    Errand::start(append).wait(PATIENCE);
 }
 
 #[cfg(test)]

@@ -1,9 +1,12 @@
 //! Starts the profile, at the end of `MPI_Init` or `MPI_Session_init`.
 
+use super::file_clock::InitEntry;
 use super::launch_id::LaunchId;
+use super::merge_files::SignedIn;
+use super::node_board::{Membership, NodeBoard};
 use super::output::{self, Facts, Output};
-use super::roll_call::{Expected, Verdict};
-use super::{JOB, Job, batch, endings, finish, launcher, log, merge_files};
+use super::roll_call::{Caller, Leftovers, Verdict};
+use super::{JOB, Job, batch, endings, finish, launcher, log};
 use crate::abi::tool_comm::ToolComm;
 use crate::abi::{self, Handle, Mpi};
 use crate::config::Settings;
@@ -46,6 +49,8 @@ struct Member {
     rank: u32,
     ranks: u32,
     spawned: bool,
+    /// For a rank that starts in `MPI_Init`: its node, and when it entered.
+    node: Option<(&'static NodeBoard, InitEntry)>,
 }
 
 fn unix_time() -> Duration {
@@ -56,9 +61,10 @@ impl Plan {
     fn new(settings: Settings, member: Member) -> Self {
         let Member { ranks, spawned, .. } = member;
         let is_shared = settings.options.gather == Gather::Files && ranks > 1;
-        let job = if is_shared { member.launch.job(ranks) } else { launcher::random_job_id() };
+        let job = if is_shared { member.launch.job(ranks) } else { launcher::random_id() };
         let program = process::command().into_iter().next().unwrap_or_default();
-        let (submission, pid, unix_s) = (batch::submission(ranks), std::process::id(), unix_time().as_secs());
+        let submission = batch::submission(ranks, member.node.map(|(board, _)| board.share()));
+        let (pid, unix_s) = (std::process::id(), unix_time().as_secs());
         let output = Output::choose(
             &settings,
             &Facts { program: &program, submission: &submission, job, pid, ranks, unix_s, spawned },
@@ -105,41 +111,60 @@ fn mpi_to_profile() -> Option<&'static Mpi> {
     abi::mpi()
 }
 
+fn answers_roll_call(settings: &Settings) -> bool {
+    settings.options.gather == Gather::Mpi && !log::stands_aside()
+}
+
 /// A call of `MPI_Init` or `MPI_Session_init` that is in progress.
 pub struct Start {
     origin: Reading,
     launch: LaunchId,
-    expected: Option<Expected>,
+    entry: InitEntry,
+    membership: Option<Membership>,
 }
 
 impl Start {
     pub fn begin() -> Self {
         STARTING.fetch_add(1, Relaxed);
         record::recorder().into_iter().for_each(reopen);
-        Self { origin: Reading::now(), launch: LaunchId::find(), expected: None }
+        Self { origin: Reading::now(), launch: LaunchId::find(), entry: InitEntry::now(), membership: None }
     }
 
-    /// Tells the node that this rank will answer the roll call.
+    /// Tells the node that this rank is on its way into `MPI_Init`.
     pub fn expect_world(&mut self) {
-        let (settings, _) = Settings::read(std::env::vars_os());
-        let answers = settings.options.gather == Gather::Mpi;
-        let is_first = abi::mpi().is_some() && !HAS_WORLD.load(Relaxed);
-        self.expected = (answers && is_first).then(|| Expected::announce(self.launch, &settings, log::stands_aside()));
+        if abi::mpi().is_some() && !HAS_WORLD.load(Relaxed) {
+            let (settings, _) = Settings::read(std::env::vars_os());
+            self.membership = Some(Membership::join(self.launch, &settings, answers_roll_call(&settings)));
+        }
     }
 
     /// The answer is the recorder, if this has opened it.
     pub fn world_is_ready(&mut self) -> Option<&'static Recorder> {
-        self.expected.take_if(|_| log::stands_aside()).into_iter().for_each(Expected::leave);
+        let recorder = self.open_world();
+        if let Some(membership) = self.membership.take() {
+            membership.leave();
+        }
+        recorder
+    }
+
+    fn roll_call(&self, mpi: &'static Mpi, member: Member, settings: &Settings) -> (Verdict, Leftovers) {
+        let Member { launch, rank, ranks, .. } = member;
+        match member.node.filter(|_| answers_roll_call(settings)) {
+            Some((node, entry)) => Caller { mpi, board: &node.roll_call, launch, entry, rank, ranks }.answer(settings),
+            None => (Verdict::Some, Leftovers::default()),
+        }
+    }
+
+    fn open_world(&self) -> Option<&'static Recorder> {
         let mpi = mpi_to_profile().filter(|_| !HAS_WORLD.swap(true, Relaxed))?;
-        let (began, member) = (clock::ticks(), member_of_world(mpi, self.launch)?);
+        let began = clock::ticks();
+        let node = self.membership.as_ref().map(|membership| (membership.board, self.entry));
+        let member = Member { node, ..member_of_world(mpi, self.launch)? };
         let settings = own_settings(member);
-        let output = (!settings.only_logs()).then(|| Plan::alone(settings.clone(), member).output.directory());
-        let answer = self.expected.take().map(|expected| expected.answer(member.rank, member.ranks, output.as_deref()));
+        let (verdict, mut leftovers) = self.roll_call(mpi, member, &settings);
         let will_hear_of_end = mpi.at_finalize(finish::merge_now).is_some();
-        let (verdict, mut leftovers) = answer.unzip();
         // Such a rank has answered all the same, since others may lack the setting.
-        let agreed =
-            (verdict == Some(Verdict::All) || settings.overrules_roll_call).then(|| agree(mpi, &settings, member));
+        let agreed = (verdict == Verdict::All || settings.overrules_roll_call).then(|| agree(mpi, &settings, member));
         // A session may have come first, and opened the ledger.
         let earlier = record::recorder();
         let recorder = match agreed.flatten() {
@@ -150,15 +175,15 @@ impl Start {
                 let recorder = earlier.or_else(|| catch_panic(|| open(mpi, plan, member, self.origin)).flatten());
                 // A rank whose start has failed would be waited for in vain at the end.
                 let have_all_started = tool_comm.all(recorder.is_some() && will_hear_of_end);
-                leftovers.take().into_iter().for_each(|leftovers| leftovers.clear());
+                leftovers.clear_soon();
                 let (job, recorder) = super::job().zip(recorder)?;
                 recorder.ledger.header.job.set(job_id);
                 recorder.ledger.set_flag(flag::JOB_AGREED);
                 if !have_all_started {
-                    merge_files::sign_in(&job.saved_copy.place, member.rank);
+                    sign_in(job, member);
                 } else {
-                    if earlier.is_some() {
-                        merge_files::withdraw(&job.saved_copy.place, member.rank);
+                    if let Some(signed_in) = job.signed_in.lock().take() {
+                        signed_in.withdraw();
                     }
                     let tool_comm = job.tool_comm.get_or_init(|| tool_comm);
                     recorder.sync_time.get_or_init(|| SyncTime::new(tool_comm, options, member.rank));
@@ -181,7 +206,7 @@ impl Start {
         let earlier = record::recorder();
         let recorder = earlier.or_else(|| {
             let (rank, ranks) = mpi.world_of_session(session)?.rank_and_size()?;
-            let member = Member { launch: self.launch, rank, ranks, spawned: false };
+            let member = Member { launch: self.launch, rank, ranks, spawned: false, node: None };
             open_alone(mpi, own_settings(member), member, self.origin)
         })?;
         recorder.threaded.store(true, Relaxed);
@@ -212,7 +237,7 @@ pub fn start_if_bypassed() -> Option<&'static Recorder> {
 
 fn member_of_world(mpi: &Mpi, launch: LaunchId) -> Option<Member> {
     let shape = mpi.shape(mpi.comm_world)?;
-    Some(Member { launch, rank: shape.rank, ranks: shape.size, spawned: mpi.was_spawned() })
+    Some(Member { launch, rank: shape.rank, ranks: shape.size, spawned: mpi.was_spawned(), node: None })
 }
 
 /// Opens the private communicator, and gives every rank the plan of rank 0.
@@ -279,8 +304,19 @@ fn open(mpi: &'static Mpi, plan: Plan, member: Member, origin: Reading) -> Optio
     // The one setting that each rank takes from its own environment, so that a panic can be on some ranks only.
     recorder.must_panic.store(Settings::read(std::env::vars_os()).0.must_panic, Relaxed);
     recorder.exact_polls.store(plan.settings.exact_polls, Relaxed);
-    let (tool_comm, leftovers, background, finish) = Default::default();
-    let job = JOB.get_or_init(|| Box::new(Job { plan, pid, saved_copy, tool_comm, leftovers, background, finish }));
+    let job = JOB.get_or_init(|| {
+        Box::new(Job {
+            plan,
+            pid,
+            saved_copy,
+            tool_comm: Default::default(),
+            leftovers: Default::default(),
+            signed_in: Default::default(),
+            init_entry: member.node.map(|(_, entry)| entry),
+            background: Default::default(),
+            finish: Default::default(),
+        })
+    });
     let recorder = record::open(recorder);
     recorder.record_code(job.plan.settings.code);
     endings::watch();
@@ -291,8 +327,13 @@ fn open(mpi: &'static Mpi, plan: Plan, member: Member, origin: Reading) -> Optio
 /// For a rank that gathers by files.
 fn open_alone(mpi: &'static Mpi, settings: Settings, member: Member, origin: Reading) -> Option<&'static Recorder> {
     let recorder = open(mpi, Plan::alone(settings, member), member, origin)?;
-    merge_files::sign_in(&super::job()?.saved_copy.place, member.rank);
+    sign_in(super::job()?, member);
     Some(recorder)
+}
+
+fn sign_in(job: &Job, member: Member) {
+    let tally = member.node.map_or_else(|| &*Box::leak(Box::default()), |(board, _)| &board.running);
+    job.signed_in.lock().get_or_insert_with(|| SignedIn::new(job.saved_copy.place.directory(), tally, member.rank));
 }
 
 /// The last step of a start, so that none of ours counts as the program's time.

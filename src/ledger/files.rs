@@ -10,7 +10,7 @@ use fpmpi_profile::store::sync_and_close;
 use std::ffi::{CStr, CString, OsStr};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 /// How many files a start looks at for stale ones, so that a crowded directory does not delay the job.
@@ -30,6 +30,10 @@ impl Place {
 
     pub fn directory(&self) -> &Path {
         Path::new(OsStr::from_bytes(self.directory.to_bytes()))
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.directory().join(OsStr::from_bytes(self.name.to_bytes()))
     }
 
     /// Removes the file. This is safe in a signal handler.
@@ -56,6 +60,10 @@ fn sweep(directory: &CStr) -> Option<()> {
             ledger.is_ok_and(|ledger| Liveness::of(&ledger.facts, Some(&path)) == Liveness::Running)
         };
         if is_ledger && age().is_some_and(|age| age > places::STALE_AFTER) && !is_running() {
+            let _ = std::fs::remove_file(&path);
+        }
+        let is_board = path.extension().is_some_and(|extension| extension == places::NODE_BOARD_EXTENSION);
+        if is_board && age().is_some_and(|age| age > places::NODE_BOARD_STALE_AFTER) {
             let _ = std::fs::remove_file(&path);
         }
         // A job that only logs saves its ledgers here, and where no epilog runs they would stay for good. While it

@@ -53,7 +53,8 @@ impl<T: FromBytes + IntoBytes + KnownLayout + Sync> SharedPage<T> {
         let _ = fs::remove_file(&self.path);
     }
 
-    pub fn get(&self) -> &T {
+    /// The page stays mapped for good.
+    pub fn get(&self) -> &'static T {
         self.value
     }
 }

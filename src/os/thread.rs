@@ -23,15 +23,30 @@ extern "C" fn run(action: *mut c_void) -> *mut c_void {
 
 /// Starts a thread that never takes a signal. `action` must not panic.
 pub fn spawn(action: impl FnOnce() + Send + 'static) -> io::Result<Thread> {
-    let mut thread_local_bytes = 0;
-    modules::for_each(|module| {
-        thread_local_bytes += module.segments(libc::PT_TLS).map(|range| range.len()).sum::<usize>()
-    });
+    let thread_local_bytes = thread_local_bytes();
     if thread_local_bytes > MAX_THREAD_LOCAL_BYTES {
         return Err(io::Error::other(format!(
             "each thread would take {thread_local_bytes} bytes of thread-local data"
         )));
     }
+    start(action, thread_local_bytes)
+}
+
+/// Likewise, for a thread that nobody joins. It lasts for a moment, so any amount of thread-local data will do.
+pub fn spawn_detached(action: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let thread = start(action, thread_local_bytes())?;
+    // SAFETY: the thread has been neither joined nor detached.
+    unsafe { libc::pthread_detach(thread.0) };
+    Ok(())
+}
+
+fn thread_local_bytes() -> usize {
+    let mut bytes = 0;
+    modules::for_each(|module| bytes += module.segments(libc::PT_TLS).map(|range| range.len()).sum::<usize>());
+    bytes
+}
+
+fn start(action: impl FnOnce() + Send + 'static, thread_local_bytes: usize) -> io::Result<Thread> {
     let action = Box::into_raw(Box::<Action>::new(Box::new(action)));
     let (mut attributes, mut thread) = (MaybeUninit::uninit(), 0);
     // SAFETY: the attributes are initialized before use, and the box goes either to the thread or back to us.

@@ -14,8 +14,14 @@ pub const COLLECTED_EXTENSION: &str = "node.ledger";
 /// How the name of a directory of saved ledgers begins; the job's id follows.
 pub const SAVED_PREFIX: &str = "fpmpi_ledgers.";
 
-/// The directory, among the saved ledgers of a job that gathers by files, with a file for each rank that is running.
+/// The directory, among the saved ledgers of a job that gathers by files, with a file for each node that runs it.
 pub const RUNNING: &str = "running";
+
+/// The extension of the file that a node's ranks share during `MPI_Init`.
+pub const NODE_BOARD_EXTENSION: &str = "roll-call";
+
+/// Such a file was left by a job that was killed inside `MPI_Init` once it is this old.
+pub const NODE_BOARD_STALE_AFTER: Duration = Duration::from_secs(3600);
 
 /// How the name of the directory of a trace begins; the job's id follows.
 pub const TRACE_PREFIX: &str = "fpmpi_trace.";
@@ -45,6 +51,11 @@ pub fn trace_directory(output_directory: &Path, job: u64) -> PathBuf {
 /// The name of a rank's ledger, node-local or saved.
 pub fn file_name(job: u64, rank: u32, pid: u32) -> String {
     format!("{job:016x}.{rank}.{pid}.{EXTENSION}")
+}
+
+/// The rank in a name made by [`file_name`].
+pub fn rank_in(name: &str) -> Option<u32> {
+    name.strip_suffix(EXTENSION)?.split('.').nth(1)?.parse().ok()
 }
 
 /// The process id in a name made by [`file_name`].

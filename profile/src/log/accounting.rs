@@ -57,7 +57,7 @@ pub(super) fn cut(name: &str) -> String {
 impl Accounting {
     pub fn of(profile: &Profile) -> Self {
         let (job, batch) = (&profile.job, profile.job.batch.as_ref());
-        let cores = job.cores.max(job.ranks.into());
+        let cores = if job.cores == 0 { job.ranks.into() } else { job.cores };
         let cores_per_rank = cores as f64 / f64::from(job.ranks.max(1));
         let core_hours = |rank_seconds: f64| rank_seconds * cores_per_rank / 3600.0;
         let total = |of: &dyn Fn(&Rank) -> f64| core_hours(profile.ranks.iter().map(of).sum());

@@ -224,7 +224,7 @@ fn job_of(ledger: &Ledger) -> Job {
         program: crate::program::name(&process.command).to_owned(),
         user: process.submission.user.clone(),
         uid: process.submission.uid,
-        cores: u64::from(ledger.facts.ranks) * u64::from(process.submission.cores_per_rank),
+        cores: process.submission.cores(ledger.facts.ranks),
         batch: process.submission.batch.clone(),
     }
 }

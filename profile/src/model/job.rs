@@ -32,7 +32,7 @@ model! {
         pub user: String,
         #[serde(default)]
         pub uid: Option<u32>,
-        /// The ranks times the cores of the lowest; 0 in a profile that does not say.
+        /// The ranks times the cores of the lowest, up to what their nodes allowed them; 0 in a profile that does not say.
         #[serde(default)]
         pub cores: u64,
         /// Null outside a batch job.

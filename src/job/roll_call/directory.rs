@@ -1,115 +1,133 @@
-//! A directory in which the nodes' leaders meet. Counts are names, so that one listing reads them all, and the verdict
-//! is a symbolic link, which is made with its content in one exclusive step, also on NFS.
+//! The directories in which nodes may meet, on a real file system.
 
-use super::protocol::{Directory, Verdict};
-use crate::os::files::PrivateDirectory;
-use std::collections::BTreeMap;
-use std::ffi::CString;
+use super::meeting::Directory;
+use crate::job::file_clock::{InitEntry, modified};
+use crate::os::process;
+use fpmpi_profile::log;
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::PathBuf;
+use std::time::Duration;
 
-const VERDICT: &str = "verdict";
+/// How the name of a launch's directory begins.
+const PREFIX: &str = ".fpmpi-roll-call.";
+
+/// A roll call lasts for seconds, so an older directory was left by a job that was killed, or will not be read again.
+const STALE_AFTER: Duration = Duration::from_secs(3600);
+/// How many names a sweep looks at, so that a crowded directory costs little.
+const MAX_SWEPT: usize = 1024;
+
+/// A place that all nodes may see.
+#[derive(Clone)]
+pub enum Parent {
+    /// A centre's log, in which each user has a directory.
+    Log(PathBuf),
+    Home(PathBuf),
+    /// The name of the profile, which may also be that of a directory.
+    Output(PathBuf),
+}
+
+impl Parent {
+    /// Neither a log nor a home is ever made: where one is missing, a file system may not be mounted.
+    fn prepare(&self) -> io::Result<PathBuf> {
+        match self {
+            Self::Log(log) => log::make_user_directory(log, process::uid()),
+            Self::Home(home) => {
+                let cache = home.join(".cache");
+                let _ = fs::create_dir(&cache);
+                Ok(cache)
+            }
+            Self::Output(path) => {
+                let directory = if path.is_dir() { path.clone() } else { crate::job::output::directory_of(path) };
+                fs::create_dir_all(&directory)?;
+                Ok(directory)
+            }
+        }
+    }
+}
 
 pub struct SharedDirectory {
-    /// `None` once it has proved unusable.
+    parent: Parent,
+    name: String,
+    entry: InitEntry,
+    /// Set once it is known to be a directory of this user's.
     path: Option<PathBuf>,
-    is_open: bool,
-    counts: Vec<PathBuf>,
 }
 
 impl SharedDirectory {
-    /// Nothing is touched until it is used.
-    pub fn new(path: Option<PathBuf>) -> Self {
-        Self { path, is_open: false, counts: Vec::new() }
+    /// Nothing is touched until it is opened.
+    pub fn new(parent: Parent, launch: u64, ranks: u32, entry: InitEntry) -> Self {
+        Self { parent, name: format!("{PREFIX}{launch:016x}.{ranks}"), entry, path: None }
     }
 
-    fn open(&mut self) -> Option<&Path> {
-        let make = |path: &PathBuf| {
-            let name = CString::new(path.as_os_str().as_bytes()).ok()?;
-            let with_parents = || fs::create_dir_all(path.parent()?).and_then(|()| PrivateDirectory::open(&name)).ok();
-            PrivateDirectory::open(&name).ok().or_else(with_parents)
-        };
-        if !std::mem::replace(&mut self.is_open, true) {
-            self.path.take_if(|path| make(path).is_none());
-        }
-        self.path.as_deref()
+    fn file(&self, name: &str) -> io::Result<PathBuf> {
+        Ok(self.path.as_ref().ok_or(io::ErrorKind::NotFound)?.join(name))
     }
 
-    fn withdraw_counts(&mut self) {
-        self.counts.drain(..).for_each(|count| _ = fs::remove_file(count));
-    }
-
-    /// For when no rank will look again. The last leader to come here removes the directory.
-    pub fn clear(mut self) {
-        self.withdraw_counts();
-        if let Some(path) = self.path.filter(|_| self.is_open) {
-            let _ = fs::remove_file(path.join(VERDICT));
+    /// Removes the directory if it is empty, which the last node to clear its files finds it to be.
+    pub fn remove_if_empty(&self) {
+        if let Some(path) = &self.path {
             let _ = fs::remove_dir(path);
+        }
+    }
+
+    /// Removes the directories of earlier launches that lie beside this one.
+    pub fn sweep(&self) {
+        let Some(parent) = self.path.as_ref().and_then(|path| path.parent()) else { return };
+        for entry in fs::read_dir(parent).into_iter().flatten().flatten().take(MAX_SWEPT) {
+            if !entry.file_name().to_string_lossy().starts_with(PREFIX) {
+                continue;
+            }
+            let is_ours = entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == process::uid());
+            let age = modified(&entry.path()).and_then(|time| time.elapsed().ok());
+            if is_ours && age.is_some_and(|age| age > STALE_AFTER) {
+                let _ = fs::remove_dir_all(entry.path());
+            }
         }
     }
 }
 
 impl Directory for SharedDirectory {
-    fn publish(&mut self, leader: u32, present: u64) {
-        let count = self.open().map(|path| path.join(format!("{leader}.{present}")));
-        self.counts.extend(count.filter(|count| File::create(count).is_ok()));
+    fn open(&mut self) -> io::Result<()> {
+        let path = self.parent.prepare()?.join(&self.name);
+        log::make_private(&path, process::uid())?;
+        self.path = Some(path);
+        Ok(())
     }
 
-    fn count(&mut self) -> u64 {
-        let mut counts = BTreeMap::<u32, u64>::new();
-        for entry in self.open().into_iter().flat_map(fs::read_dir).flatten().flatten() {
-            let name = entry.file_name();
-            let parts = name.to_str().and_then(|name| name.split_once('.'));
-            if let Some((Ok(leader), Ok(present))) = parts.map(|(leader, present)| (leader.parse(), present.parse())) {
-                counts.entry(leader).and_modify(|known| *known = u64::max(*known, present)).or_insert(present);
-            }
-        }
-        counts.values().sum()
+    fn revalidate(&mut self) {
+        // NFS asks the server whenever a directory is opened.
+        let _ = self.file("").and_then(File::open);
     }
 
-    fn verdict(&mut self) -> Option<Verdict> {
-        let path = self.open()?;
-        // NFS remembers that a name was missing, until its directory is opened again.
-        let _ = File::open(path);
-        Some(if fs::read_link(path.join(VERDICT)).ok()? == Path::new("all") { Verdict::All } else { Verdict::Some })
+    fn list(&mut self) -> Vec<String> {
+        let entries = self.file("").and_then(fs::read_dir).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
     }
 
-    fn decide(&mut self, verdict: Verdict) -> Verdict {
-        let word = if verdict == Verdict::All { "all" } else { "some" };
-        if self.open().is_some_and(|path| symlink(word, path.join(VERDICT)).is_ok()) {
-            return verdict;
-        }
-        self.verdict().unwrap_or_else(|| {
-            // The link cannot be made. Without this node's count, nobody else can find that all are there.
-            self.withdraw_counts();
-            self.verdict().unwrap_or(Verdict::Some)
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn leaders_share_counts_and_the_first_verdict_and_leave_nothing() {
-        let parent = tempfile::tempdir().unwrap();
-        let path = parent.path().join("not yet made/roll");
-        let [mut first, mut second] = [(); 2].map(|()| SharedDirectory::new(Some(path.clone())));
-        [(0, 3), (0, 4)].into_iter().for_each(|(leader, present)| first.publish(leader, present));
-        second.publish(4, 2);
-        assert_eq!((first.count(), second.verdict()), (6, None));
-        assert_eq!([first.decide(Verdict::All), second.decide(Verdict::Some)], [Verdict::All; 2]);
-        [first, second].into_iter().for_each(SharedDirectory::clear);
-        assert!(!path.exists());
+    fn link(&mut self, name: &str, content: &str) -> io::Result<()> {
+        symlink(content, self.file(name)?)
     }
 
-    #[test]
-    fn a_directory_that_cannot_be_made_never_has_all() {
-        let mut directory = SharedDirectory::new(Some("/dev/null/roll".into()));
-        directory.publish(0, 1);
-        assert_eq!((directory.count(), directory.decide(Verdict::All)), (0, Verdict::Some));
+    fn read_link(&mut self, name: &str) -> Option<String> {
+        self.file(name).and_then(fs::read_link).ok()?.into_os_string().into_string().ok()
+    }
+
+    fn write(&mut self, name: &str, content: &str) -> io::Result<()> {
+        fs::write(self.file(name)?, content)
+    }
+
+    fn read(&mut self, name: &str) -> Option<String> {
+        self.file(name).and_then(fs::read_to_string).ok()
+    }
+
+    fn remove(&mut self, name: &str) {
+        let _ = self.file(name).and_then(fs::remove_file);
+    }
+
+    fn is_of_this_launch(&mut self, name: &str, fresh: &str) -> bool {
+        let (Ok(path), Ok(fresh)) = (self.file(name), self.file(fresh)) else { return false };
+        self.entry.on_clock_of(&fresh).zip(modified(&path)).is_some_and(|(entered, made)| made >= entered)
     }
 }

@@ -4,94 +4,153 @@
 //! question is put through shared memory on each node, and through files between nodes.
 
 mod directory;
+mod meeting;
 mod protocol;
 #[cfg(test)]
 mod simulation;
 
-pub use protocol::Verdict;
+pub use protocol::{Board, Verdict};
 
+use super::errand::Errand;
+use super::file_clock::InitEntry;
 use super::launch_id::LaunchId;
-use super::output::user_path;
+use super::launcher;
+use super::output::{self, user_path};
+use crate::abi::Mpi;
+use crate::abi::tool_comm::{Tag, ToolComm};
 use crate::config::Settings;
 use crate::os::backoff::Backoff;
-use crate::os::process;
-use crate::os::shared_page::SharedPage;
-use directory::SharedDirectory;
-use fpmpi_profile::ledger::places;
-use protocol::{Board, Patience, RollCall};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use directory::{Parent, SharedDirectory};
+use meeting::{Delegate, Delegation};
+use protocol::{Cluster, Patience, RollCall};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-/// A rank that is on its way into `MPI_Init`. Nearly every MPI lets no rank out before all have entered, so by then a
-/// node knows whom to wait for.
-pub struct Expected {
-    launch: LaunchId,
-    /// Without one, the rank is a node by itself.
-    page: Option<SharedPage<Board>>,
+/// The length of the message that passes *all* on. A rank in doubt only probes, and with the tag this tells the
+/// message from one that an unprofiled rank's program may have sent.
+const ALL_MESSAGE_BYTES: usize = 61;
+
+/// How long the end of a job waits for the roll call's files to be removed.
+const CLEARING: Duration = Duration::from_millis(500);
+
+/// A rank that has returned from `MPI_Init`.
+pub struct Caller<'a> {
+    pub mpi: &'static Mpi,
+    pub board: &'a Board,
+    pub launch: LaunchId,
+    pub entry: InitEntry,
+    pub rank: u32,
+    pub ranks: u32,
 }
 
-/// What a leader has left in the directories.
-pub struct Leftovers([SharedDirectory; 2]);
+/// What a leader's delegates have left in the directories.
+#[derive(Default)]
+pub struct Leftovers {
+    delegates: Vec<Errand<Delegate<SharedDirectory>>>,
+    removals: Vec<Errand<()>>,
+}
 
 impl Leftovers {
-    /// For when every rank is known to have its verdict.
-    pub fn clear(self) {
-        self.0.into_iter().for_each(SharedDirectory::clear);
+    /// Begins to remove the files, for when every rank is known to have its verdict.
+    pub fn clear_soon(&mut self) {
+        for errand in self.delegates.drain(..) {
+            self.removals.push(Errand::start(move || {
+                let Some(mut delegate) = errand.result(CLEARING) else { return };
+                delegate.clear();
+                delegate.directory.remove_if_empty();
+                if delegate.has_opened_round() {
+                    delegate.directory.sweep();
+                }
+            }));
+        }
+    }
+
+    /// For the end of the job.
+    pub fn clear(mut self) {
+        self.clear_soon();
+        let began = Instant::now();
+        for removal in self.removals {
+            removal.wait(CLEARING.saturating_sub(began.elapsed()));
+        }
     }
 }
 
-impl Expected {
-    pub fn announce(launch: LaunchId, settings: &Settings, declines: bool) -> Self {
-        let chosen = settings.ledger_directory.as_deref().map(user_path);
-        let choices = [chosen.as_deref().map(Path::as_os_str), None];
-        let mut directories = choices.into_iter().flat_map(|chosen| places::live_directories(chosen, process::uid()));
-        let name = |id| format!("{id:016x}.roll-call");
-        let page =
-            launch.on_node.and_then(|id| directories.find_map(|directory| SharedPage::join(&directory, &name(id))));
-        if let Some(board) = page.as_ref().map(SharedPage::<Board>::get) {
-            (if declines { &board.declined } else { &board.expected }).fetch_add(1, SeqCst);
-        }
-        Self { launch, page }
-    }
+struct OtherNodes {
+    /// Taken as delegates are sent.
+    directories: Vec<Option<SharedDirectory>>,
+    leftovers: Leftovers,
+    world: ToolComm,
+    previous_rank: u32,
+}
 
-    /// What a rank that has declined does in place of answering.
-    pub fn leave(self) {
-        self.page.iter().for_each(SharedPage::remove_name);
-    }
-
-    fn patience(&self, board: &Board, ranks: u32) -> Patience {
-        let expected = board.expected.load(SeqCst);
-        let lacks_some = self.launch.ranks_on_node.is_some_and(|on_node| expected < on_node.into());
-        let cluster_ms = if lacks_some { 400 } else { 1000 + 500 * u64::from(ranks.ilog2()) };
-        Patience {
-            node: Duration::from_millis(2000 + 50 * expected),
-            // Once a rank has declined, no other node can make the count whole.
-            cluster: Duration::from_millis(if board.declined.load(SeqCst) > 0 { 0 } else { cluster_ms }),
-        }
-    }
-
-    /// Every rank that has the library gets the same verdict. `output` is the directory of the profile, which serves
-    /// where the home directory is not shared.
-    pub fn answer(self, rank: u32, ranks: u32, output: Option<&Path>) -> (Verdict, Leftovers) {
-        let name = self.launch.everywhere.map(|id| format!(".fpmpi-roll-call.{id:016x}.{ranks}"));
-        let home = std::env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute());
-        let parents = [home.map(|home| home.join(".cache")), output.map(Path::to_owned)];
-        let directories = parents
-            .map(|parent| SharedDirectory::new(parent.zip(name.as_ref()).map(|(parent, name)| parent.join(name))));
-        if ranks == 1 {
-            return (Verdict::All, Leftovers(directories));
-        }
-        let own_board = Board::default();
-        let board = self.page.as_ref().map_or(&own_board, |page| page.get());
-        let (mut roll_call, backoff) =
-            (RollCall::answer(board, directories, rank, ranks, self.patience(board, ranks)), Backoff::new());
-        loop {
-            if let Some(verdict) = roll_call.step(backoff.pause()) {
-                // A rank that never comes back from `MPI_Init` would leave the file behind.
-                self.page.iter().for_each(SharedPage::remove_name);
-                return (verdict, Leftovers(roll_call.directories));
+impl Cluster for OtherNodes {
+    fn send_delegate(&mut self, index: usize, delegation: Arc<Delegation>) {
+        let Some(directory) = self.directories[index].take() else { return };
+        let mut delegate = Delegate::new(directory, delegation, index, launcher::random_id());
+        self.leftovers.delegates.push(Errand::start(move || {
+            while let Some(pause) = delegate.look() {
+                let began = Instant::now();
+                while began.elapsed() < pause && !delegate.is_recalled() {
+                    std::thread::sleep(Duration::from_micros(500));
+                }
             }
+            delegate
+        }));
+    }
+
+    fn has_heard_all(&mut self) -> bool {
+        let message = self.world.probe(Tag::RollCall);
+        message.is_some_and(|message| (message.source, message.bytes) == (self.previous_rank, ALL_MESSAGE_BYTES))
+    }
+}
+
+impl Caller<'_> {
+    /// The places to meet in, best first. A centre's log is known to be shared, while some machines have no homes on
+    /// their compute nodes.
+    fn directories(&self, settings: &Settings) -> Vec<Option<SharedDirectory>> {
+        let Some(launch) = self.launch.exclusive() else { return Vec::new() };
+        let log = settings.log.directory.as_deref().map(user_path);
+        let home = std::env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute());
+        let output = (!settings.only_logs()).then(|| output::likely_path(settings));
+        let parents = [log.map(Parent::Log), home.map(Parent::Home), output.map(Parent::Output)].into_iter().flatten();
+        parents.map(|parent| Some(SharedDirectory::new(parent, launch, self.ranks, self.entry))).collect()
+    }
+
+    fn patience(&self) -> Patience {
+        let entered = self.board.entered();
+        // The others probably lack the library, but may only be unable to see the board, as in containers.
+        let lacks_some = self.launch.ranks_on_node.is_some_and(|on_node| entered < on_node.into());
+        let cluster_ms = if lacks_some { 400 } else { 1000 + 500 * u64::from(self.ranks.ilog2()) };
+        Patience {
+            node: Duration::from_millis(2000 + 50 * entered),
+            cluster: Duration::from_millis(cluster_ms),
+            closing: Duration::from_millis(500),
+            doubt: Duration::from_millis(1000),
         }
+    }
+
+    /// Every rank that has the library gets the same verdict.
+    pub fn answer(&self, settings: &Settings) -> (Verdict, Leftovers) {
+        let Self { board, rank, ranks, .. } = *self;
+        let mut others = OtherNodes {
+            directories: self.directories(settings),
+            leftovers: Leftovers::default(),
+            world: ToolComm::of_world(self.mpi),
+            previous_rank: (rank + ranks - 1) % ranks,
+        };
+        let mut roll_call = RollCall::answer(board, rank, ranks, others.directories.len(), self.patience());
+        let backoff = Backoff::new();
+        let verdict = loop {
+            if let Some(verdict) = roll_call.step(backoff.pause(), &mut others) {
+                break verdict;
+            }
+        };
+        if verdict == Verdict::All && board.present() < ranks.into() {
+            let passed_on = others.world.send((rank + 1) % ranks, Tag::RollCall, vec![0; ALL_MESSAGE_BYTES]);
+            others.world.receive(others.previous_rank, Tag::RollCall, vec![0; ALL_MESSAGE_BYTES]).wait();
+            passed_on.wait();
+        }
+        (verdict, others.leftovers)
     }
 }

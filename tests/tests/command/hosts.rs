@@ -162,3 +162,28 @@ fn a_preload_that_reaches_only_the_first_host_says_what_to_change() {
     assert!(run.only_warning().contains("lacks ranks 2-7,") && run.only_warning().contains("-x LD_PRELOAD"), "{run}");
     assert_eq!((run.profile().ranks.len(), run.profile().calls("MPI_Iallreduce")), (2, 2));
 }
+
+/// The time that a rank lost in `MPI_Init` is in its `profiler_s`, with the rest of the library's own work.
+#[test]
+#[ignore = "needs root"]
+fn a_job_on_four_hosts_without_a_home_is_logged_with_measured_sync_times() {
+    for mpi in &[Mpi::openmpi(), Mpi::mpich()] {
+        let cluster = Cluster::new();
+        let (log, home) = (cluster.scratch.work(), cluster.scratch.temporary().join("missing"));
+        let variables = [("LD_PRELOAD", fpmpi_tests::library()), ("FPMPI_LOG_DIR", &log), ("HOME", &home)];
+        let job = cluster.job(mpi, mpi.compile("ring.c").to_str().unwrap()).arg(ROUNDS.to_string()).unprofiled();
+        let mut running = variables.iter().fold(job, |job, (name, value)| job.rank_env(name, value)).start();
+        let logged = || cluster.scratch.files().into_iter().find(|name| name.ends_with(".json.gz"));
+        wait_until("the job is logged", || running.has_ended() || logged().is_some());
+        // The job may hang at the end of MPI_Finalize, as in the test above.
+        running.signal(Signal::TERM);
+        let run = running.wait();
+        let file = logged().unwrap_or_else(|| panic!("the job is not in the log: {run}"));
+        let report = crate::fpmpi(&cluster.scratch, &["report", "--format", "json", &file]).run();
+        let profile: Profile = serde_json::from_str(&report.stdout).unwrap();
+        assert_eq!((profile.complete, profile.locality.nodes, profile.calls("MPI_Allreduce")), (true, 4, 8 * ROUNDS));
+        assert!(profile.routine("MPI_Allreduce").sync_s.is_some() && !home.exists());
+        assert_eq!(cluster.scratch.files(), [file]);
+        println!("{}: {:?}", mpi.name, Vec::from_iter(profile.ranks.iter().map(|rank| rank.profiler_s)));
+    }
+}

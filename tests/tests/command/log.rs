@@ -57,13 +57,14 @@ fn as_if_in_slurm(job: Job) -> Job {
 
 each_mpi! {
     fn a_logged_job_leaves_one_file_and_says_nothing(mpi) {
-        let run = logged(ring(mpi)).env("OMP_NUM_THREADS", "4,2").env("FPMPI_MISSPELT", "1").run();
+        let run = logged(ring(mpi)).env("OMP_NUM_THREADS", "4096,2").env("FPMPI_MISSPELT", "1").run();
+        let cores = rustix::thread::sched_getaffinity(None).unwrap().count();
         assert_eq!((run.stderr.as_str(), run.files(), run.ledgers()), ("", vec![], vec![]));
-        assert_eq!(rows(&run.scratch, &["program", "ranks", "cores", "batch_job"]), json!([["ring", 2, 8, null]]));
+        assert_eq!(rows(&run.scratch, &["program", "ranks", "cores", "batch_job"]), json!([["ring", 2, cores, null]]));
         let profile = only_profile(&run.scratch);
         assert_eq!(profile.totals("MPI_Sendrecv"), (2, 800, 800));
         let core_s = 3600.0 * rows(&run.scratch, &["core_hours"])[0][0].as_f64().unwrap();
-        assert!((core_s - 8.0 * profile.ranks[0].wall_s.max(profile.ranks[1].wall_s)).abs() < 1e-9);
+        assert!((core_s - f64::from(cores) * profile.ranks[0].wall_s.max(profile.ranks[1].wall_s)).abs() < 1e-9);
     }
 
     fn the_epilog_logs_a_job_once_it_has_been_stopped(mpi) {

@@ -4,6 +4,7 @@ mod arguments;
 mod batches;
 mod errors;
 mod extensions;
+mod launches;
 mod lifetime;
 mod loader;
 mod neighbours;
