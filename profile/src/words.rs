@@ -264,6 +264,32 @@ pub fn date(unix_s: u64) -> String {
     format!("{year}-{:02}-{day:02} {hour:02}:{minute:02}:{second:02} UTC", u8::from(month))
 }
 
+/// `a`, `a and b`, or `a, b and c`.
+pub fn list(items: &[String]) -> String {
+    match items {
+        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// The columns that text takes on a terminal.
+pub fn width(text: &str) -> usize {
+    textwrap::core::display_width(text)
+}
+
+/// `text`, or as much of it as fits `room` columns together with three dots.
+pub fn clipped(text: &str, room: usize) -> String {
+    if width(text) <= room {
+        return text.into();
+    }
+    let mut used = 0;
+    let fits = |character: &char| {
+        used += width(character.encode_utf8(&mut [0; 4]));
+        used + 3 <= room
+    };
+    text.chars().take_while(fits).chain("...".chars()).collect()
+}
+
 /// How sentences are broken into lines: only at spaces, so that an option such as `--bind-to` stays whole.
 pub fn wrapping<'a>(width: usize) -> textwrap::Options<'a> {
     textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation)

@@ -16,6 +16,9 @@ use std::cell::OnceCell;
 /// A place leaves out its library function or its caller if it would have more characters than this.
 const LONGEST_PLACE: usize = 100;
 
+/// No stack is followed further.
+const MOST_LINES: usize = 256;
+
 /// Names the code of one profile. It remembers what it has worked out, so keep it for several questions.
 pub struct Names<'a> {
     profile: &'a Profile,
@@ -61,7 +64,8 @@ impl<'a> Names<'a> {
     /// The lines from one of `code.nodes` outwards. The machinery that starts a process or a thread, interprets Python
     /// or runs an OpenMP region is left out, unless it is the innermost.
     pub fn stack(&self, node: u32) -> Vec<&Line<'a>> {
-        let mut lines: Vec<_> = self.profile.code.frames_from(node).flat_map(|frame| self.lines_of(frame)).collect();
+        let mut lines: Vec<_> =
+            self.profile.code.frames_from(node).flat_map(|frame| self.lines_of(frame)).take(MOST_LINES).collect();
         // A process starts in `_start`, and then like a thread in the C library.
         if let [.., next, last] = &lines[..]
             && next.is_in_libc()
@@ -180,6 +184,18 @@ impl Place<'_> {
         };
         let whole = format!("{inner}, called from {}", outer.label());
         if whole.chars().count() <= LONGEST_PLACE { whole } else { format!("{routine} under {}", outer.label()) }
+    }
+
+    /// The shortest form of [`Self::call`]: `MPI_Send at halo.c:41`, `MPI_Allreduce under energy (cg.c:88)` or
+    /// `MPI_Allreduce under KSPSolve at heat.c:60`.
+    pub fn brief(&self, routine: &str) -> String {
+        match (&self.library, &self.caller) {
+            (None, Some(caller)) if caller.source().is_some() => {
+                format!("{} under {}", words::safe(routine), caller.label())
+            }
+            (Some(library), _) => Self { library: None, ..self.clone() }.call(&format!("{routine} under {library}")),
+            _ => Self { caller: None, ..self.clone() }.call(routine),
+        }
     }
 
     /// The line that a user would open: the caller of a wrapper, or else the own line.

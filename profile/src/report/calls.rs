@@ -1,20 +1,16 @@
-//! The tables of routines and of call sites.
+//! The table of routines, and what tables say of a place.
 
 use super::figures::{self, greatest_first, mostly_estimated};
-use super::{Cell, Table, Tone, ranks};
-use crate::analysis::share;
-use crate::model::{Call, Location, Profile, Routine, Site, Spread};
+use super::{Cell, Table, Tone};
+use crate::model::{Location, Profile, Routine, Spread};
 use crate::words;
 use std::collections::BTreeMap;
-
-/// How many late ranks a site lists in its details.
-const LATE_RANKS: usize = 8;
 
 fn wait(profile: &Profile, wait_s: &Spread<f64>, estimated_s: f64) -> Cell {
     Cell::wait(profile.mean(wait_s.sum), mostly_estimated(wait_s.sum, estimated_s)).with_tone(Tone::Waiting)
 }
 
-/// The calls of one routine or site that were in progress when an unfinished job ended.
+/// The calls of one routine that were in progress when an unfinished job ended.
 #[derive(Default)]
 struct Unreturned {
     /// Summed over the ranks.
@@ -23,11 +19,10 @@ struct Unreturned {
 }
 
 impl Unreturned {
-    /// Grouped by `key`, each with one of its calls.
-    fn by<'a, K: Ord>(profile: &'a Profile, key: impl Fn(&'a Call) -> K) -> BTreeMap<K, (&'a Call, Self)> {
-        let mut groups = BTreeMap::new();
+    fn by_routine(profile: &Profile) -> BTreeMap<&str, Self> {
+        let mut groups = BTreeMap::<_, Self>::new();
         for (rank, call) in profile.ranks.iter().filter_map(|rank| Some((rank.rank, rank.in_call.as_deref()?))) {
-            let (_, group) = groups.entry(key(call)).or_insert((call, Self::default()));
+            let group = groups.entry(call.routine.as_str()).or_default();
             group.time_s += call.seconds;
             group.ranks.push(rank);
         }
@@ -62,11 +57,10 @@ pub fn about_threads(profile: &Profile) -> Option<String> {
 
 pub fn routines(profile: &Profile, limit: usize) -> Table {
     let (mpi_s, never_returned) = (mpi_s(profile), Routine::default());
-    let mut unreturned = Unreturned::by(profile, |call| call.routine.as_str());
+    let mut unreturned = Unreturned::by_routine(profile);
     let called = profile.called_routines();
-    let mut rows: Vec<_> =
-        called.map(|(name, row)| (name, row, unreturned.remove(name).map(|open| open.1).unwrap_or_default())).collect();
-    rows.extend(unreturned.into_iter().map(|(name, (_, open))| (name, &never_returned, open)));
+    let mut rows: Vec<_> = called.map(|(name, row)| (name, row, unreturned.remove(name).unwrap_or_default())).collect();
+    rows.extend(unreturned.into_iter().map(|(name, open)| (name, &never_returned, open)));
     let rows = greatest_first(rows, |(_, routine, open)| routine.time_s.sum + open.time_s);
     let rows = rows.into_iter().map(|(name, routine, open)| {
         let latency = routine.latency.as_ref();
@@ -128,65 +122,4 @@ pub fn place(location: &Location) -> Cell {
     let outer = location.inlined_in.iter().map(|at| format!("inlined in {}", frame(&at.function, &at.file, at.line)));
     let address = location.module.iter().map(|module| format!("{module}+{:#x}", location.offset));
     own.into_iter().chain(outer).chain(address).fold(Cell::text(label(location)), Cell::tip)
-}
-
-fn waited_for(profile: &Profile, site: &Site) -> Cell {
-    let parts = site.late_ranks.iter().map(|late| (late.rank, share(late.wait_s, site.wait_s.sum)));
-    let label = Cell::text(ranks::most_waited_for(parts).unwrap_or_default());
-    site.late_ranks.iter().take(LATE_RANKS).fold(label, |cell, late| {
-        let host = profile.rank(late.rank).map(|rank| format!(" on {}", rank.host)).unwrap_or_default();
-        let part = words::percent(share(late.wait_s, site.wait_s.sum));
-        let estimate = if late.estimated { ", estimated" } else { "" };
-        cell.tip(format!("rank {}{host}: {part} of the waiting{estimate}", late.rank))
-    })
-}
-
-pub fn sites(profile: &Profile, limit: usize) -> Table {
-    fn key<'a>(routine: &'a str, at: Option<&'a Location>) -> (&'a str, Option<&'a str>, u64) {
-        (routine, at.and_then(|at| at.module.as_deref()), at.map_or(0, |at| at.offset))
-    }
-    let (mpi_s, wall_s) = (mpi_s(profile), profile.ranks.iter().map(|rank| rank.wall_s).sum());
-    let mut unreturned = Unreturned::by(profile, |call| key(&call.routine, call.location.as_ref()));
-    let mut open_at = |site| unreturned.remove(&site).map(|open| open.1).unwrap_or_default();
-    let mut rows: Vec<_> =
-        profile.sites.iter().map(|site| (site, open_at(key(&site.routine, Some(&site.location))))).collect();
-    let site_of = |call: &Call| Site {
-        routine: call.routine.clone(),
-        location: call.location.clone().unwrap_or_default(),
-        ..Site::default()
-    };
-    let (never_returned, open): (Vec<_>, Vec<_>) =
-        unreturned.into_values().map(|(call, open)| (site_of(call), open)).unzip();
-    rows.extend(never_returned.iter().zip(open));
-    let rows = greatest_first(rows, |(site, open)| site.time_s.sum + open.time_s);
-    let rows = rows.into_iter().map(|(site, open)| {
-        vec![
-            place(&site.location),
-            Cell::text(&site.routine),
-            Cell::seconds(profile.mean(site.time_s.sum)),
-            open.cell(profile),
-            Cell::percent(share(site.time_s.sum + open.time_s, wall_s)),
-            Cell::share_of(mpi_s, site.time_s.sum + open.time_s, site.wait_s.sum + open.time_s),
-            wait(profile, &site.wait_s, site.wait_estimated_s),
-            waited_for(profile, site),
-            Cell::count(site.calls.sum),
-            Cell::bytes(if site.bytes_sent > 0 { site.bytes_sent } else { site.bytes_received }),
-        ]
-    });
-    let titles = [
-        "*Call site",
-        "<Routine",
-        "Time",
-        "Not returned",
-        "Of run",
-        "Of MPI",
-        "Waiting",
-        "<Waited for",
-        "Calls",
-        "Data",
-    ];
-    Table::new(&titles, rows, limit)
-        .about("Times are means over the ranks; calls and data are sums. A late rank has its share of the waiting.")
-        .about_if(about_unreturned(profile))
-        .about_if(about_threads(profile))
 }

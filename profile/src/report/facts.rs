@@ -1,14 +1,19 @@
-//! The gist of the larger tables and charts, a line for each.
+//! The gist of the larger tables and charts, a line for each. A fact that would tell nothing is left out.
 
-use super::figures::{self, Blocks, Sizes, caused_wait_s};
-use super::{Cell, Table, Tone, ranks, traffic, verdict, work};
+use super::figures::{self, Blocks, caused_wait_s};
+use super::{Chapter, cores, placement, ranks};
 use crate::analysis::share;
-use crate::bins::{BINS, bin_of};
-use crate::model::Profile;
+use crate::model::{Edge, Profile};
 use crate::words::{self, percent};
 
 /// The most shares in the chart of a fact.
 const CHART_WIDTH: usize = 32;
+
+/// Shares of the run that differ by less than this, or are smaller, are not worth a line.
+const NOTABLE: f64 = 0.05;
+
+/// How many routines are named.
+const ROUTINES: usize = 3;
 
 pub struct Fact {
     pub name: &'static str,
@@ -18,119 +23,79 @@ pub struct Fact {
     pub text: String,
 }
 
-pub fn facts(profile: &Profile) -> Vec<Fact> {
+pub fn of(profile: &Profile, chapter: Chapter) -> Vec<Fact> {
     let plain = |name, text: Option<String>| Some(Fact { name, chart: Vec::new(), text: text? });
-    let facts = [
-        balance(profile),
-        timeline(profile),
-        plain("Waited for", late_ranks(profile)),
-        plain("Efficiency", efficiency(profile)),
-        plain("Cores", work::binding(profile)),
-        plain("Sends", sends(profile)),
-        plain("Busiest", communicator(profile)),
-        plain("Topology", topology(profile)),
-        plain("Placement", super::placement::large_gain(profile)),
-    ];
+    let facts = match chapter {
+        Chapter::Code => Vec::new(),
+        Chapter::Ranks => {
+            vec![balance(profile), plain("Waited for", late_ranks(profile)), plain("Cores", cores::binding(profile))]
+        }
+        Chapter::Messages => vec![
+            plain("Routines", routines(profile)),
+            plain("Sends", sends(profile)),
+            plain("Placement", placement::large_gain(profile)),
+        ],
+    };
     facts.into_iter().flatten().collect()
 }
 
-/// The job's messages and bytes in six classes of size.
-pub fn sizes(profile: &Profile) -> Table {
-    const TITLES: [&str; 7] = ["<Size up to", "64 B", "1 KiB", "16 KiB", "256 KiB", "4 MiB", "larger"];
-    let ends = [64, 1 << 10, 16 << 10, 256 << 10, 4 << 20].map(|edge| bin_of(edge) + 1);
-    let sizes = Sizes::of_job(profile);
-    let row = |name: &str, by_bin: [u64; BINS]| {
-        let total: u64 = by_bin.iter().sum();
-        let classes = [0].into_iter().chain(ends).zip(ends.into_iter().chain([BINS]));
-        let cells = classes.map(|(start, end)| match by_bin[start..end].iter().sum::<u64>() {
-            0 => Cell::text("-").with_tone(Tone::Faint),
-            sum => Cell::percent(share(sum as f64, total as f64)),
-        });
-        (total > 0).then(|| [Cell::text(name)].into_iter().chain(cells).collect())
-    };
-    let rows: Vec<_> = [row("messages", sizes.messages), row("bytes", sizes.bytes)].into_iter().flatten().collect();
-    Table::new(&TITLES, rows.into_iter(), usize::MAX)
-}
-
 fn balance(profile: &Profile) -> Option<Fact> {
-    let blocks = Blocks::of_ranks(profile, 1, CHART_WIDTH);
-    let chart = blocks.members(profile).map(|ranks| figures::mean(ranks.iter().map(|rank| rank.mpi_share))).collect();
     let shares = || profile.ranks.iter().map(|rank| rank.mpi_share);
-    let [least, most] = [shares().reduce(f64::min)?, shares().reduce(f64::max)?].map(percent);
-    let with_ranks = |shown: &str| {
-        let tied = profile.ranks.iter().filter(|rank| percent(rank.mpi_share) == shown);
-        match &words::ranges_of(tied.map(|rank| rank.rank))[..] {
-            few @ ([_] | [_, _]) => format!("{shown} ({})", words::ranks(few)),
-            many => format!("{shown} ({})", words::counted(words::rank_count(many), "rank")),
-        }
-    };
-    let text = match least == most {
-        true => format!("{most} on each rank"),
-        false => format!("{} to {}", with_ranks(&least), with_ranks(&most)),
-    };
-    (profile.ranks.len() > 1).then_some(Fact { name: "In MPI", chart, text })
-}
-
-fn timeline(profile: &Profile) -> Option<Fact> {
-    let timeline = profile.timeline.as_ref()?;
-    let columns = figures::timeline_columns(timeline, CHART_WIDTH);
-    let chart: Vec<_> =
-        (0..columns.count()).map(|at| figures::timeline_share(&timeline.percent, columns, at)).collect();
-    let extreme = |pick: fn(f64, f64) -> f64| chart.iter().flatten().copied().reduce(pick).map(percent);
-    let (least, most) = (extreme(f64::min)?, extreme(f64::max)?);
-    let range = if least == most { least } else { format!("{least} to {most}") };
-    Some(Fact { name: "Over time", chart, text: format!("{range} in MPI") })
-}
-
-/// A finding weighs more evidence, so where one names ranks, this names no others beside them.
-fn late_ranks(profile: &Profile) -> Option<String> {
-    let (blame, all_s) = (ranks::blame(profile), profile.ranks.iter().map(caused_wait_s).sum());
-    let shares = blame.iter().map(|late| (late.rank, share(late.wait_s, all_s)));
-    let leaders = figures::leaders(shares.clone());
-    let named = ranks::Named::by_findings(profile);
-    if !leaders.iter().all(|&(rank, _)| named.agrees_on(rank)) {
+    let (least, most) = (shares().reduce(f64::min)?, shares().reduce(f64::max)?);
+    if most - least < NOTABLE {
         return None;
     }
-    let known = if blame.first()?.estimated { "an estimated cause" } else { "a known cause" };
-    Some(format!("{}, counting the waits with {known}", ranks::most_waited_for(shares)?))
-}
-
-fn efficiency(profile: &Profile) -> Option<String> {
-    let [balance, communication, parallel] = verdict::efficiencies(profile)?.map(|efficiency| efficiency.value);
-    Some(format!("{parallel} parallel = {balance} load balance × {communication} communication"))
-}
-
-fn sends(profile: &Profile) -> Option<String> {
-    let messages = profile.edges.iter().map(|edge| edge.messages).sum();
-    let bytes = profile.edges.iter().map(|edge| edge.bytes).sum();
-    let locality = &profile.locality;
-    let between = match locality.nodes {
-        0 | 1 => String::new(),
-        _ => {
-            let at_least = if locality.unknown.bytes > 0 { "at least " } else { "" };
-            let part = percent(share(locality.between_nodes.bytes as f64, bytes as f64));
-            format!(", {at_least}{part} of it between nodes")
+    let blocks = Blocks::of_ranks(profile, 1, CHART_WIDTH);
+    let chart = blocks.members(profile).map(|ranks| figures::mean(ranks.iter().map(|rank| rank.mpi_share))).collect();
+    let with_ranks = |shown: String| {
+        let tied = profile.ranks.iter().filter(|rank| percent(rank.mpi_share) == shown);
+        match &words::ranges_of(tied.map(|rank| rank.rank))[..] {
+            few @ ([_] | [_, _]) => format!("{shown} on {}", words::ranks(few)),
+            many => format!("{shown} on {}", words::counted(words::rank_count(many), "rank")),
         }
     };
-    (messages > 0).then(|| format!("{}, {}{between}", words::counted(messages, "message"), words::bytes(bytes)))
+    let text = format!("from {} to {}", with_ranks(percent(least)), with_ranks(percent(most)));
+    Some(Fact { name: "In MPI", chart, text })
 }
 
-/// Such as `3 x 3, periodic; farthest send at distance 1 for 9 ranks`.
-fn topology(profile: &Profile) -> Option<String> {
-    let mut declared = profile.communicators.iter().filter_map(|row| row.cartesian.as_ref());
-    let cartesian = declared.find(|cartesian| traffic::has_sends(cartesian))?;
-    let wraps = match cartesian.periodic.iter().filter(|&&wraps| wraps).count() {
-        0 => "",
-        count if count == cartesian.periodic.len() => ", periodic",
-        _ => ", partly periodic",
-    };
-    Some(format!("{}{wraps}; farthest send at distance {}", traffic::grid(cartesian), traffic::distances(cartesian)))
+/// A finding weighs more evidence, so this speaks only where none names ranks.
+fn late_ranks(profile: &Profile) -> Option<String> {
+    let all_s = profile.ranks.iter().map(caused_wait_s).sum();
+    if !ranks::named_by_findings(profile).is_empty() || profile.mean(all_s) < NOTABLE * figures::wall_s(profile) {
+        return None;
+    }
+    let blame = ranks::blame(profile);
+    let late = ranks::most_waited_for(blame.iter().map(|late| (late.rank, share(late.wait_s, all_s))))?;
+    Some(format!("{late} of the waiting that could be traced to a rank"))
 }
 
-/// Said only of a job that spends time on more than one.
-fn communicator(profile: &Profile) -> Option<String> {
-    let [first, second, ..] = &profile.communicators[..] else { return None };
-    let part = share(first.time_s, figures::routine_sum(profile, |routine| routine.time_s.sum));
-    (second.time_s > first.time_s / 100.0)
-        .then(|| format!("communicator {}: {} of MPI", words::communicator(first), percent(part)))
+/// Such as `MPI_Allreduce 31% of the run, MPI_Recv 5.0%; 18,014 calls in all`.
+fn routines(profile: &Profile) -> Option<String> {
+    let (wall_s, routines) = (figures::wall_s(profile), figures::routines_by_time(profile));
+    let mut named = Vec::new();
+    for (name, routine) in routines.iter().take(ROUTINES) {
+        let part = share(profile.mean(routine.time_s.sum), wall_s);
+        if named.is_empty() {
+            named.push(format!("{} {} of the run", words::safe(name), percent(part)));
+        } else if part >= 0.001 {
+            named.push(format!("{} {}", words::safe(name), percent(part)));
+        }
+    }
+    let calls = routines.iter().map(|(_, routine)| routine.calls.sum).fold(0, u64::saturating_add);
+    (calls > 0).then(|| format!("{}; {} in all", named.join(", "), words::counted(calls, "call")))
+}
+
+/// Such as `8,000 messages with 251 MiB, on average 32.1 KiB; 0.4% of the data went between nodes`.
+fn sends(profile: &Profile) -> Option<String> {
+    let sum = |of: fn(&Edge) -> u64| profile.edges.iter().map(of).fold(0, u64::saturating_add);
+    let (messages, bytes) = (Some(sum(|edge| edge.messages)).filter(|&messages| messages > 0)?, sum(|edge| edge.bytes));
+    let (data, each) = (words::bytes(bytes), words::bytes(bytes / messages));
+    let mut text = format!("{} with {data}, on average {each}", words::counted(messages, "message"));
+    let locality = &profile.locality;
+    if locality.nodes > 1 {
+        let at_least = if locality.unknown.bytes > 0 { "at least " } else { "" };
+        let part = percent(share(locality.between_nodes.bytes as f64, bytes as f64));
+        text += &format!("; {at_least}{part} of the data went between nodes");
+    }
+    Some(text)
 }

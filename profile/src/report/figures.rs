@@ -53,7 +53,7 @@ pub fn leaders(figures: impl Iterator<Item = (u32, f64)> + Clone) -> Vec<(u32, f
     greatest_first(leaders, |&(rank, _)| -f64::from(rank))
 }
 
-/// Where wall time went. The parts do not overlap.
+/// Where one rank's wall time went. The parts do not overlap.
 #[derive(Clone, Copy, Default)]
 pub struct Split {
     pub outside: f64,
@@ -65,24 +65,15 @@ pub struct Split {
 }
 
 impl Split {
-    pub const NAMES: [&str; 4] = ["outside MPI", "transfer", "waiting", "in a call at the end"];
-
-    fn new(wall: f64, mpi_share: f64, unreturned: f64, wait_share: f64) -> Self {
-        let in_mpi = wall * mpi_share.min(1.0);
-        let unreturned = unreturned.min(in_mpi);
-        let waiting = (in_mpi - unreturned) * wait_share.min(1.0);
-        Self { outside: wall - in_mpi, transfer: in_mpi - unreturned - waiting, waiting, unreturned }
-    }
-
-    /// In shares of the run.
-    pub fn of_job(profile: &Profile) -> Self {
-        let unreturned = share(rank_mean(profile, unreturned_s), rank_mean(profile, |rank| rank.wall_s));
-        Self::new(1.0, profile.analysis.mpi_share, unreturned, profile.analysis.wait_share)
-    }
+    pub const NAMES: [&str; 4] =
+        ["outside MPI", "transfer in MPI", "waiting in MPI", "in a call that had not returned"];
 
     /// In seconds.
     pub fn of_rank(rank: &Rank) -> Self {
-        Self::new(rank.wall_s, rank.mpi_share, unreturned_s(rank), share(rank.wait_s, rank.mpi_s))
+        let in_mpi = rank.wall_s * rank.mpi_share.min(1.0);
+        let unreturned = unreturned_s(rank).min(in_mpi);
+        let waiting = (in_mpi - unreturned) * share(rank.wait_s, rank.mpi_s);
+        Self { outside: rank.wall_s - in_mpi, transfer: in_mpi - unreturned - waiting, waiting, unreturned }
     }
 
     /// In the order of [`Self::NAMES`].

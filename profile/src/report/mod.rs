@@ -1,14 +1,19 @@
-//! The report model: which tables a report has, their rows, its sentences, and what is marked as an estimate.
+//! The report model: what a report says, in which order, and what is marked as an estimate.
 //!
-//! The text, the summary, the web page and the CSV only lay these out. To add a table, write a function that makes it
-//! and list that in [`SUBJECTS`]; for a spreadsheet's table of exact figures, in [`sheets::SHEETS`].
+//! Every view tells one story: what happened if the job did not finish, where the time went ([`budget`]), what to change
+//! ([`verdict`]), and then the [`Chapter`]s. The text, the summary, the web page and the CSV only lay these out. To add
+//! a table, write a function that makes it and list that in [`SUBJECTS`]; for a spreadsheet's table of exact figures,
+//! in [`sheets::SHEETS`].
 
+pub mod budget;
 pub mod budget_words;
 pub mod calls;
+pub mod cores;
 pub mod facts;
 pub mod figures;
+pub mod hot_spots;
+pub mod layout;
 pub mod moments;
-pub mod paths;
 pub mod placement;
 pub mod ranks;
 pub mod regions;
@@ -16,111 +21,79 @@ pub mod sheets;
 pub mod stacks;
 mod table;
 pub mod traffic;
+pub mod tree;
 pub mod verdict;
-pub mod work;
 
 pub use table::{Breakdown, Cell, Column, Content, Row, Table, Tone};
 
 use crate::model::Profile;
 
-/// A part of the web page, with its charts and tables.
+/// A part of the story that follows the findings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Chapter {
-    Routines,
-    Sizes,
+    /// It begins with the [`tree`] of callers.
+    Code,
     Ranks,
-    Timeline,
-    Partners,
-    Sites,
-    Paths,
-    Work,
-    Regions,
-    Communicators,
+    Messages,
 }
 
 impl Chapter {
-    /// In the page's order, each with its anchor and its title.
-    pub const ALL: &[(Self, &str, &str)] = &[
-        (Self::Routines, "routines", "Routines"),
-        (Self::Sizes, "sizes", "Sizes and latency"),
-        (Self::Ranks, "ranks", "Ranks"),
-        (Self::Timeline, "timeline", "Timeline"),
-        (Self::Partners, "partners", "Partners"),
-        (Self::Sites, "sites", "Call sites"),
-        (Self::Paths, "paths", "Call paths"),
-        (Self::Work, "work", "Outside MPI"),
-        (Self::Regions, "regions", "Regions"),
-        (Self::Communicators, "communicators", "Communicators"),
-    ];
+    pub const ALL: [Self; 3] = [Self::Code, Self::Ranks, Self::Messages];
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Code => "Which code",
+            Self::Ranks => "Which ranks",
+            Self::Messages => "Which messages",
+        }
+    }
 }
 
-/// One table of the reports, and how many of its rows each view has at most. A view with 0 leaves it out.
+/// Makes a table with at most so many rows.
+type MakeTable = fn(&Profile, usize) -> Table;
+
+/// One table of the reports.
 pub struct Subject {
     pub title: &'static str,
     pub chapter: Chapter,
-    /// Makes the table with at most this many rows. One without rows is left out.
-    pub table: fn(&Profile, usize) -> Table,
-    pub text_rows: usize,
-    pub page_rows: usize,
-    pub summary_rows: usize,
-    /// The columns for which the summary has room.
-    pub summary_columns: &'static [&'static str],
+    table: MakeTable,
+    page_rows: usize,
+    /// The text has its own, shorter form of some tables, and none of others.
+    in_text: Option<(MakeTable, usize)>,
 }
 
 impl Subject {
-    const fn new(title: &'static str, chapter: Chapter, table: fn(&Profile, usize) -> Table) -> Self {
-        Self { title, chapter, table, text_rows: 0, page_rows: 0, summary_rows: 0, summary_columns: &[] }
+    const fn new(title: &'static str, chapter: Chapter, table: MakeTable, page_rows: usize) -> Self {
+        Self { title, chapter, table, page_rows, in_text: None }
     }
 
-    const fn text(self, text_rows: usize) -> Self {
-        Self { text_rows, ..self }
+    const fn text(self, table: MakeTable, rows: usize) -> Self {
+        Self { in_text: Some((table, rows)), ..self }
     }
 
-    const fn page(self, page_rows: usize) -> Self {
-        Self { page_rows, ..self }
+    /// The table for the web page, which folds it until it is asked for. One without rows is left out.
+    pub fn for_page(&self, profile: &Profile) -> Option<Table> {
+        Some((self.table)(profile, self.page_rows)).filter(|table| !table.rows.is_empty())
     }
 
-    const fn summary(self, summary_rows: usize, summary_columns: &'static [&'static str]) -> Self {
-        Self { summary_rows, summary_columns, ..self }
-    }
-
-    /// The table with at most `limit` rows, unless it has none.
-    pub fn of(&self, profile: &Profile, limit: usize) -> Option<Table> {
-        (limit > 0).then(|| (self.table)(profile, limit)).filter(|table| !table.rows.is_empty())
+    /// The table for the text, if it has something to say.
+    pub fn for_text(&self, profile: &Profile) -> Option<Table> {
+        self.in_text.map(|(table, rows)| table(profile, rows)).filter(|table| !table.rows.is_empty())
     }
 }
 
-/// Every table, in the order of the text and the summary. The text has the routines in FPMPI-2's own tables.
+/// Every table but the tree of callers. The text has the routines in FPMPI-2's own tables.
 pub const SUBJECTS: &[Subject] = &[
-    Subject::new("Routines", Chapter::Routines, calls::routines)
-        .page(600)
-        .summary(5, &["Routine", "Time", "Not returned", "Of MPI", "Waiting", "Calls", "Sent", "Received"]),
-    Subject::new("Callers or call sites", Chapter::Sites, paths::callers_or_sites)
-        .summary(3, &["Caller", "Call site", "Routine", "Time", "Not returned", "Waiting", "Waited for", "Through"]),
-    Subject::new("Callers", Chapter::Sites, paths::callers).text(20).page(100),
-    Subject::new("Call sites", Chapter::Sites, calls::sites).text(40).page(200),
-    Subject::new("Call paths", Chapter::Paths, paths::paths).text(20).page(100),
-    Subject::new("Tree of callers", Chapter::Paths, paths::tree).page(200),
-    Subject::new("Late ranks", Chapter::Ranks, ranks::late).text(8).page(8),
-    Subject::new("All ranks", Chapter::Ranks, ranks::all).page(128),
-    Subject::new("The late rank's functions", Chapter::Work, work::late_rank_functions).text(10).page(15),
-    Subject::new("Chief functions", Chapter::Work, work::chief_functions)
-        .summary(3, &["Function", "Mean", "Of run", "Most", "On rank"]),
-    Subject::new("Functions outside MPI", Chapter::Work, work::functions).text(15).page(100),
-    Subject::new("Work before calls", Chapter::Work, work::before_calls).text(10).page(100),
-    Subject::new("Cores", Chapter::Ranks, work::cores).text(16).page(128),
-    Subject::new("Worst moments", Chapter::Timeline, moments::worst).text(8).page(20),
-    Subject::new("Regions", Chapter::Regions, regions::regions)
-        .text(200)
-        .page(200)
-        .summary(3, &["Region", "Time", "In MPI", "Top routine"]),
-    Subject::new("Phases", Chapter::Regions, regions::phases)
-        .text(200)
-        .page(200)
-        .summary(3, &["Phase", "Time", "In MPI", "Top routine"]),
-    Subject::new("Communicators", Chapter::Communicators, traffic::communicators).text(20).page(100),
-    Subject::new("Declared topologies", Chapter::Communicators, traffic::topologies).text(20).page(20),
-    Subject::new("Busiest pairs", Chapter::Partners, traffic::busiest_pairs).page(100),
-    Subject::new("Locality", Chapter::Partners, traffic::locality).text(4).page(4),
-    Subject::new("One-sided volumes", Chapter::Partners, traffic::one_sided).text(64).page(64),
+    Subject::new("Regions", Chapter::Code, regions::regions, 200).text(regions::regions, 200),
+    Subject::new("Phases", Chapter::Code, regions::phases, 200).text(regions::phases, 200),
+    Subject::new("Ranks", Chapter::Ranks, ranks::all, 128).text(ranks::briefly, 8),
+    Subject::new("Cores", Chapter::Ranks, cores::table, 128),
+    Subject::new("Worst moments", Chapter::Ranks, moments::worst, 20).text(moments::outliers, 5),
+    Subject::new("Routines", Chapter::Messages, calls::routines, 600),
+    Subject::new("Busiest pairs", Chapter::Messages, traffic::busiest_pairs, 100),
+    Subject::new("Locality", Chapter::Messages, traffic::locality, 4),
+    Subject::new("One-sided volumes", Chapter::Messages, traffic::one_sided, 64).text(traffic::one_sided, 16),
+    Subject::new("Communicators", Chapter::Messages, traffic::communicators, 100)
+        .text(traffic::chief_communicators, 10),
+    Subject::new("Declared topologies", Chapter::Messages, traffic::topologies, 20).text(traffic::topologies, 5),
 ];

@@ -1,10 +1,9 @@
-//! Call paths as people read them, and the trees that they make.
+//! Whole call paths with their full names, for the formats that programs read: CSV, folded paths and `fpmpi diff`.
 
 use super::calls;
 use super::figures::{greatest_first, mostly_estimated};
 use crate::model::{CallPath, Location, Profile, Site, StackFrame};
 use crate::words;
-use std::collections::BTreeMap;
 
 /// The C library's frames around `main` or a thread's first function are at most this many.
 const START_UP_FRAMES: usize = 4;
@@ -15,21 +14,16 @@ pub struct Times {
     pub time_s: f64,
     pub sampled_s: f64,
     pub wait_s: f64,
-    pub wait_estimated_s: f64,
     pub work_s: f64,
     pub work_sampled_s: f64,
 }
 
 impl Times {
-    fn of(path: &CallPath, site: &Site) -> Self {
-        // A path's waiting is its share of the site's, so it is no surer than that or than the path's own time.
-        let unsure = mostly_estimated(site.wait_s.sum, site.wait_estimated_s)
-            || mostly_estimated(path.time_s.sum, path.time_sampled_s);
+    fn of(path: &CallPath) -> Self {
         Self {
             time_s: path.time_s.sum,
             sampled_s: path.time_sampled_s,
             wait_s: path.wait_s.sum,
-            wait_estimated_s: if unsure { path.wait_s.sum } else { 0.0 },
             work_s: path.work_s.sum,
             work_sampled_s: path.work_sampled_s,
         }
@@ -39,7 +33,6 @@ impl Times {
         self.time_s += other.time_s;
         self.sampled_s += other.sampled_s;
         self.wait_s += other.wait_s;
-        self.wait_estimated_s += other.wait_estimated_s;
         self.work_s += other.work_s;
         self.work_sampled_s += other.work_sampled_s;
     }
@@ -111,16 +104,6 @@ impl<'a> Stack<'a> {
         self.telling[0]
     }
 
-    /// Whether its lead says more than its site does.
-    pub fn is_behind_a_wrapper(&self) -> bool {
-        !std::ptr::eq(self.lead().location, self.frames[0].location)
-    }
-
-    /// The function that makes the call, where that is a wrapper. The binding of MPI under a line of Python is none.
-    pub fn wrapper(&self) -> Option<Caller<'a>> {
-        (self.is_behind_a_wrapper() && !self.lead().python).then(|| self.frames[0])
-    }
-
     /// The telling frames after the lead; if there are none, the lead's own caller.
     pub fn called_from(&self) -> Vec<Caller<'a>> {
         let lead = self.lead();
@@ -164,49 +147,18 @@ pub fn stacks(profile: &Profile) -> Vec<Stack<'_>> {
             telling.push(first);
         }
         has_paths[path.site as usize] = true;
-        stacks.push(Stack { site, path: Some(path), frames, telling, times: Times::of(path, site) });
+        stacks.push(Stack { site, path: Some(path), frames, telling, times: Times::of(path) });
     }
     for (site, _) in profile.sites.iter().zip(has_paths).filter(|&(_, has_paths)| !has_paths) {
-        let times = Times {
-            time_s: site.time_s.sum,
-            wait_s: site.wait_s.sum,
-            wait_estimated_s: site.wait_estimated_s,
-            work_s: site.work_s.sum,
-            ..Times::default()
-        };
+        let times =
+            Times { time_s: site.time_s.sum, wait_s: site.wait_s.sum, work_s: site.work_s.sum, ..Times::default() };
         let frames = vec![Caller { location: &site.location, python: false }];
         stacks.push(Stack { site, path: None, telling: frames.clone(), frames, times });
     }
     greatest_first(stacks, |stack| stack.times.time_s)
 }
 
-/// Stacks that are joined for as long as their names are the same.
-#[derive(Default)]
-pub struct Tree {
-    /// Of all the stacks through here.
-    pub times: Times,
-    pub branches: BTreeMap<String, Tree>,
-}
-
-impl Tree {
-    pub fn insert(&mut self, names: impl IntoIterator<Item = String>, times: Times) {
-        self.times.add(times);
-        let mut node = self;
-        for name in names {
-            node = node.branches.entry(name).or_default();
-            node.times.add(times);
-        }
-    }
-
-    /// From the outermost functions to the routines, as a flame graph has it.
-    pub fn top_down(profile: &Profile) -> Self {
-        let mut tree = Self::default();
-        stacks(profile).iter().for_each(|stack| tree.insert(stack.names(), stack.times));
-        tree
-    }
-
-    pub fn longest_first(&self) -> Vec<(&str, &Tree)> {
-        let branches = self.branches.iter().map(|(name, branch)| (name.as_str(), branch));
-        greatest_first(branches.collect(), |(_, branch)| branch.times.time_s)
-    }
+/// Whether any path knows more than its site.
+pub fn has_callers(profile: &Profile) -> bool {
+    profile.code.nodes.iter().any(|node| node.caller.is_some())
 }

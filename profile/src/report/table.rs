@@ -40,8 +40,8 @@ pub struct Cell {
     pub value: Option<f64>,
     /// Lines of detail which the page shows on request.
     pub tips: Vec<String>,
-    /// The lengths, from 0 to 1, of a bar's transfer and waiting.
-    pub meter: Option<(f64, f64)>,
+    /// The lengths, from 0 to 1, of the parts of a bar, in the order of [`Split::NAMES`](super::figures::Split::NAMES).
+    pub meter: Option<[f64; 4]>,
     pub tone: Tone,
     /// How many levels down a tree it is.
     pub depth: usize,
@@ -88,10 +88,20 @@ impl Cell {
         }
     }
 
-    /// A share of `total_s`, with a bar that tells transfer from waiting.
+    /// Like [`Self::wait`], and also empty for a time that rounds to nothing beside `wall_s`.
+    pub fn time(seconds: f64, estimated: bool, wall_s: f64) -> Self {
+        if seconds < 0.0005 * wall_s { Self::default() } else { Self::wait(seconds, estimated) }
+    }
+
+    /// The share of `total_s` that is time in MPI, with a bar that tells transfer from waiting.
     pub fn share_of(total_s: f64, time_s: f64, wait_s: f64) -> Self {
-        let (whole, waiting) = (share(time_s, total_s), share(wait_s.min(time_s), total_s));
-        Self { meter: Some((whole - waiting, waiting)), ..Self::percent(whole) }
+        Self::split(total_s, [0.0, time_s - wait_s.min(time_s), wait_s.min(time_s), 0.0])
+    }
+
+    /// The share of `total_s` that some parts have together, with a bar of them.
+    pub fn split(total_s: f64, parts_s: [f64; 4]) -> Self {
+        let meter = Some(parts_s.map(|part_s| share(part_s, total_s)));
+        Self { meter, ..Self::percent(share(parts_s.iter().sum(), total_s)) }
     }
 
     /// The greatest of the ranks' times, with both extremes as details.
@@ -125,6 +135,8 @@ pub struct Table {
     pub about: Vec<String>,
     /// For some tables, a table of its own under each row.
     pub breakdowns: Vec<Breakdown>,
+    /// The order and the depths of the rows have a meaning, so they cannot be sorted.
+    pub is_tree: bool,
 }
 
 /// What one row of a table is made of.
@@ -149,7 +161,7 @@ impl Table {
         };
         let omitted = rows.len().saturating_sub(limit);
         let (columns, rows) = (titles.iter().map(column).collect(), rows.take(limit).collect());
-        Self { columns, rows, omitted, about: Vec::new(), breakdowns: Vec::new() }
+        Self { columns, rows, omitted, ..Self::default() }
     }
 
     fn retain_columns(mut self, keep: impl Fn(&Self, usize) -> bool) -> Self {
@@ -166,8 +178,8 @@ impl Table {
         self.retain_columns(|table, index| titles.contains(&table.columns[index].title.as_str()))
     }
 
-    pub fn first_columns(self, count: usize) -> Self {
-        self.retain_columns(|_, index| index < count)
+    pub fn without(self, titles: &[&str]) -> Self {
+        self.retain_columns(|table, index| !titles.contains(&table.columns[index].title.as_str()))
     }
 
     pub fn without_empty_columns(self) -> Self {
@@ -195,11 +207,6 @@ impl Table {
     /// What a view says of the rows that it leaves out.
     pub fn omission(&self) -> Option<String> {
         (self.omitted > 0).then(|| format!("The JSON has {} more.", words::count(self.omitted as u64)))
-    }
-
-    /// In a tree the order of the rows has a meaning, so they cannot be sorted.
-    pub fn is_tree(&self) -> bool {
-        self.rows.iter().flatten().any(|cell| cell.depth > 0)
     }
 
     pub fn named_rows(&self) -> impl Iterator<Item = Row<'_>> {

@@ -2,12 +2,27 @@
 
 use super::{Cell, Table, calls, figures, verdict};
 use crate::analysis::share;
-use crate::model::{Cartesian, Profile, RankRange};
+use crate::model::{Cartesian, Communicator, Profile, RankRange};
 use crate::words;
 
 pub fn communicators(profile: &Profile, limit: usize) -> Table {
+    communicator_table(profile, profile.communicators.iter().collect(), limit)
+}
+
+/// Those that the program named or that have 1% of the time in MPI. The world alone would tell nothing.
+pub fn chief_communicators(profile: &Profile, limit: usize) -> Table {
+    let least_s = figures::routine_sum(profile, |routine| routine.time_s.sum) / 100.0;
+    let is_named = |row: &Communicator| row.name.as_ref().is_some_and(|name| !name.starts_with("MPI_COMM_"));
+    let mut rows: Vec<_> = profile.communicators.iter().filter(|row| is_named(row) || row.time_s >= least_s).collect();
+    if rows.iter().all(|row| row.name.as_deref() == Some("MPI_COMM_WORLD")) {
+        rows.clear();
+    }
+    communicator_table(profile, rows, limit).without(&["First rank", "Received"])
+}
+
+fn communicator_table(profile: &Profile, rows: Vec<&Communicator>, limit: usize) -> Table {
     let mpi_s = figures::routine_sum(profile, |routine| routine.time_s.sum);
-    let rows = profile.communicators.iter().map(|row| {
+    let rows = rows.into_iter().map(|row| {
         let several = if row.count > 1 { format!(" ({} of them)", words::count(row.count)) } else { String::new() };
         let name = Cell::text(words::communicator(row) + &several);
         let size = match (row.size, row.remote_size) {
@@ -31,21 +46,18 @@ pub fn communicators(profile: &Profile, limit: usize) -> Table {
         .about("Sums over the members. Waits and tests count for the communicator of their requests.")
 }
 
-pub fn has_sends(cartesian: &Cartesian) -> bool {
+fn has_sends(cartesian: &Cartesian) -> bool {
     cartesian.ranks_by_distance.iter().skip(1).any(|&ranks| ranks > 0)
 }
 
 /// Such as `3 x 3`.
-pub fn grid(cartesian: &Cartesian) -> String {
+fn grid(cartesian: &Cartesian) -> String {
     cartesian.dims.iter().map(u32::to_string).collect::<Vec<_>>().join(" x ")
 }
 
 /// How far the members sent, such as `1 for 8 ranks, 2 for 1 rank`.
-pub fn distances(cartesian: &Cartesian) -> String {
+fn distances(cartesian: &Cartesian) -> String {
     const LISTED: usize = 5;
-    if !has_sends(cartesian) {
-        return "no other rank".into();
-    }
     let used = cartesian.ranks_by_distance.iter().enumerate().filter(|&(_, &ranks)| ranks > 0);
     let mut distances: Vec<_> =
         used.map(|(distance, &ranks)| format!("{distance} for {}", words::counted(ranks.into(), "rank"))).collect();
@@ -56,8 +68,8 @@ pub fn distances(cartesian: &Cartesian) -> String {
 }
 
 pub fn topologies(profile: &Profile, limit: usize) -> Table {
-    let declared: Vec<_> =
-        profile.communicators.iter().filter_map(|row| Some((row, row.cartesian.as_ref()?))).collect();
+    let declared = profile.communicators.iter().filter_map(|row| Some((row, row.cartesian.as_ref()?)));
+    let declared: Vec<_> = declared.filter(|(_, cartesian)| has_sends(cartesian)).collect();
     let rows = declared.into_iter().map(|(row, cartesian)| {
         let periodic: Vec<_> = cartesian.periodic.iter().map(|&wraps| if wraps { "yes" } else { "no" }).collect();
         [grid(cartesian), periodic.join(", "), distances(cartesian), words::communicator(row)].map(Cell::text).into()
@@ -113,6 +125,9 @@ pub fn locality(profile: &Profile, limit: usize) -> Table {
         ("Not known", locality.unknown),
     ];
     classes.retain(|(_, traffic)| traffic.messages > 0);
+    if classes.iter().all(|(name, _)| *name == "Within a node") && locality.nodes <= 1 {
+        classes.clear();
+    }
     let bytes: f64 = classes.iter().map(|(_, traffic)| traffic.bytes as f64).sum();
     let rows = classes.into_iter().map(|(name, traffic)| {
         let part = Cell::percent(share(traffic.bytes as f64, bytes));

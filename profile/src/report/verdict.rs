@@ -1,15 +1,15 @@
-//! The reports' sentences: what ran, where its time went, what to change, and how far to trust the figures.
+//! The reports' sentences: what ran, what happened to it, what to change, and how far to trust the figures.
 //!
 //! All text from here is [`safe`].
 
-use super::figures::{self, Split};
-use super::{Cell, Table};
-use crate::analysis::share;
-use crate::model::{Finding, Hang, Profile, Rank};
+use super::{Cell, Table, figures, hot_spots};
+use crate::model::{Finding, Hang, Part, Profile, Rank, RankRange};
+use crate::names::{Names, Origin, Place};
 use crate::words::{self, percent, safe, seconds};
 use std::collections::BTreeMap;
 
-const NO_CALLS: &str = "No completed MPI call was recorded.";
+/// With less than this share of the run in MPI, nothing there is worth changing.
+const LITTLE_MPI: f64 = 0.1;
 
 /// Such as `4 ranks on 1 node, 1.25 s, Open MPI v4.1.4`.
 pub fn job_line(profile: &Profile) -> String {
@@ -22,49 +22,6 @@ pub fn job_line(profile: &Profile) -> String {
     let mpi = profile.job.mpi.split([',', '\n']).next().unwrap_or_default().split_whitespace().collect::<Vec<_>>();
     let parts = [ranks + &nodes, seconds(figures::wall_s(profile)), safe(&mpi.join(" ")).into()];
     parts.join(", ").trim_end_matches(", ").into()
-}
-
-/// The share of the time in completed calls that was waiting: `83%`, or `an estimated 83%`.
-fn waiting(profile: &Profile) -> String {
-    let wait_s = figures::routine_sum(profile, |row| row.wait_s.sum);
-    let estimated = figures::mostly_estimated(wait_s, figures::routine_sum(profile, |row| row.wait_estimated_s));
-    format!("{}{}", if estimated { "an estimated " } else { "" }, percent(profile.analysis.wait_share))
-}
-
-/// The share of the run in calls that had not returned, where that is worth saying.
-fn unreturned(profile: &Profile) -> Option<String> {
-    Some(Split::of_job(profile).unreturned).filter(|&part| part >= 0.01).map(percent)
-}
-
-/// Where the time went, in one line.
-pub fn headline(profile: &Profile) -> String {
-    let in_mpi = percent(profile.analysis.mpi_share);
-    match unreturned(profile) {
-        Some(part) => format!("{in_mpi} of the run was in MPI: {part} in calls that had not returned."),
-        None if profile.called_routines().next().is_none() => NO_CALLS.into(),
-        None => format!("{in_mpi} of the run was in MPI, and {} of that was waiting.", waiting(profile)),
-    }
-}
-
-/// [`headline`] in full, with the top routine, for a view that has no chart beside it.
-pub fn overview(profile: &Profile) -> Vec<String> {
-    let mut sentences = match figures::routines_by_time(profile).first() {
-        None => vec![NO_CALLS.into()],
-        Some((name, routine)) => {
-            // Only the first share includes the calls that never returned.
-            let stuck = profile.ranks.iter().any(|rank| rank.in_call.is_some());
-            let whole = if stuck { "the time in completed calls" } else { "the time in MPI" };
-            let (in_mpi, waiting) = (percent(profile.analysis.mpi_share), waiting(profile));
-            let time = seconds(profile.mean(routine.time_s.sum));
-            let part = percent(share(routine.time_s.sum, figures::routine_sum(profile, |row| row.time_s.sum)));
-            vec![
-                format!("The ranks spent {in_mpi} of the run in MPI, and {waiting} of {whole} was waiting."),
-                format!("The top routine is {}: {time} for each rank, {part} of {whole}.", safe(name)),
-            ]
-        }
-    };
-    sentences.extend(unreturned(profile).map(|part| format!("{part} of the run was in calls that had not returned.")));
-    sentences
 }
 
 /// Names the ranks that left no ledger, for the tables in which they could pass for idle ones.
@@ -107,7 +64,7 @@ pub fn hang_places(hang: &Hang, limit: usize) -> Table {
     Table::new(&["*Ranks", "*Where they were"], rows, limit)
 }
 
-/// The findings to show, numbered from 1. Beside a hang that cost more than it does, a finding would only blame the
+/// The findings to show. Beside a hang that cost more than it does, a finding would only blame the
 /// ranks that got stuck last.
 pub fn findings(profile: &Profile) -> Vec<Finding> {
     let hung = profile.analysis.hang.as_ref().is_some_and(|hang| !hang.causes.is_empty());
@@ -122,38 +79,95 @@ pub fn findings(profile: &Profile) -> Vec<Finding> {
     shown.map(made_safe).collect()
 }
 
-/// A finding's one figure, in seconds; its summary gives the same as a share of the run.
-pub fn stake(profile: &Profile, finding: &Finding) -> String {
-    format!("{} of the run's {}", seconds(finding.seconds), seconds(figures::wall_s(profile)))
+/// What following a finding's advice would save: `750 ms of the run's 2.29 s`.
+pub fn saving(profile: &Profile, finding: &Finding) -> String {
+    let saving = match finding.bounds.map(|bounds| [bounds.least_s, bounds.most_s]) {
+        Some([0.0, most_s]) => format!("up to {}", seconds(most_s)),
+        Some([least_s, most_s]) => format!("between {} and {}", seconds(least_s), seconds(most_s)),
+        None => seconds(finding.seconds),
+    };
+    format!("{saving} of the run's {}", seconds(figures::wall_s(profile)))
 }
 
-/// One of the POP efficiencies.
-pub struct Efficiency {
-    pub name: &'static str,
-    /// For where no heading says that it is an efficiency, and it could be read as a share of the time.
-    pub full_name: &'static str,
-    pub value: String,
-    pub meaning: &'static str,
+/// A warning or a finding, as the views show either.
+pub struct Advice {
+    /// `Warning`, or such as `Finding 2`.
+    pub label: String,
+    pub summary: String,
+    /// Any of these three may be empty.
+    pub evidence: String,
+    pub advice: String,
+    pub saving: String,
+    /// The ranks that a finding sets apart.
+    pub late_ranks: Vec<RankRange>,
+    pub is_warning: bool,
 }
 
-pub fn efficiencies(profile: &Profile) -> Option<[Efficiency; 3]> {
-    let of = profile.analysis.efficiency?;
-    let row = |name, full_name, value, meaning| Efficiency { name, full_name, value: percent(value), meaning };
-    Some([
-        row("Load balance", "Load balance", of.load_balance, "the mean time outside MPI, over the greatest"),
-        row(
-            "Communication",
-            "Communication efficiency",
-            of.communication,
-            "the greatest time outside MPI, over the wall time",
-        ),
-        row("Parallel", "Parallel efficiency", of.parallel, "load balance times communication"),
-    ])
+/// The warnings, since they may undo all else that the report says, and then the findings.
+pub fn advice(profile: &Profile) -> Vec<Advice> {
+    let warnings = profile.analysis.warnings.iter().map(|warning| Advice {
+        label: "Warning".into(),
+        summary: safe(&warning.summary).into(),
+        evidence: safe(&warning.evidence).into(),
+        advice: safe(&warning.advice).into(),
+        saving: String::new(),
+        late_ranks: Vec::new(),
+        is_warning: true,
+    });
+    let findings = (1..).zip(findings(profile)).map(|(number, finding)| Advice {
+        label: format!("Finding {number}"),
+        saving: saving(profile, &finding),
+        late_ranks: super::ranks::of_finding(&finding),
+        summary: finding.summary,
+        evidence: finding.evidence,
+        advice: finding.advice,
+        is_warning: false,
+    });
+    warnings.chain(findings).collect()
+}
+
+/// What is said of a finished job in place of findings.
+pub fn without_findings(profile: &Profile) -> Option<String> {
+    if !profile.complete || !findings(profile).is_empty() || profile.called_routines().next().is_none() {
+        return None;
+    }
+    let in_mpi = profile.analysis.budget.iter().filter(|entry| matches!(entry.part, Part::Transfer | Part::Waiting));
+    let verdict = match in_mpi.map(|entry| entry.seconds).sum::<f64>() < LITTLE_MPI * figures::wall_s(profile) {
+        true if profile.analysis.warnings.is_empty() => "Nothing in MPI is worth changing.",
+        true => "MPI takes little of the time.",
+        false => "No single cause of lost time is large enough to report.",
+    };
+    let spots = hot_spots::briefly(profile).map(|spots| format!(" Most time is in {spots}."));
+    Some(format!("{verdict}{}", spots.unwrap_or_default()))
 }
 
 /// Limits that were reached, and whatever else makes a figure partial or coarse.
 pub fn notes(profile: &Profile) -> Vec<String> {
-    profile.notes.iter().map(|note| safe(note).into()).collect()
+    profile.notes.iter().map(|note| safe(note).into()).chain(lack_of_symbols(profile)).collect()
+}
+
+/// One hint, for the module of the user's own whose unnamed code has most time.
+fn lack_of_symbols(profile: &Profile) -> Option<String> {
+    const NOTABLE: f64 = 0.05;
+    let names = Names::new(profile);
+    let sites = (0..).zip(&profile.sites).map(|(index, site)| (site.time_s.sum, index));
+    let long_sites = sites.take_while(|&(time_s, _)| profile.mean(time_s) >= NOTABLE / 10.0 * figures::wall_s(profile));
+    let calls = long_sites.filter_map(|(time_s, index)| Some((time_s, names.of_site(index)?)));
+    let functions = profile.code.functions.iter().map(|row| (row.time_s.sum, names.of_location(&row.location)));
+    let mut by_module = BTreeMap::<&str, f64>::new();
+    for (time_s, Place { own, .. }) in calls.chain(functions) {
+        if let Some(module) = own.location.module.as_deref().filter(|_| own.origin == Origin::Own && !own.is_named()) {
+            *by_module.entry(module).or_default() += profile.mean(time_s);
+        }
+    }
+    let (module, time_s) = by_module.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+    (time_s > NOTABLE * figures::wall_s(profile)).then(|| {
+        format!(
+            "Code in {} is shown by its address. For names and lines, build it with -g or install its debug symbols, \
+             and use `fpmpi run` or `fpmpi report`.",
+            safe(words::module_name(module))
+        )
+    })
 }
 
 /// The MPI library, and what starting it and profiling cost.

@@ -18,8 +18,7 @@ Explanation of data:
     0 4 8 16 32 64 128 256 512 1K 4K 8K 16K 32K 64K 128K 256K 512K 1M 4M 8M 16M 32M 64M 128M 256M 512M 1G
   and the last takes the rest. A character is the bin's share in tenths, with 0 for nothing at all, a dot
   for less than a tenth, and * for everything.
-  Findings, call sites, late ranks, regions and communicators follow the partner data. There, ~ marks an
-  estimate.
+  Where the time went, what to change, and the code, ranks and messages behind it follow the partner data.
 ";
 
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {

@@ -6,10 +6,9 @@ mod figures;
 mod heading;
 mod partners;
 mod routines;
-mod sections;
+mod story;
 mod table;
 mod timeline;
-mod verdict;
 
 pub use figures::digit_string;
 
@@ -20,12 +19,9 @@ use std::io::{self, Write};
 pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     let out: &mut dyn Write = out;
     heading::write(profile, out)?;
-    verdict::write_summary(profile, out)?;
+    story::write_summary(profile, out)?;
     routines::write_tables(profile, out)?;
     routines::write_details(profile, out)?;
     partners::write(profile, out)?;
-    verdict::write_diagnosis(profile, out)?;
-    sections::write(profile, out)?;
-    timeline::write(profile, out)?;
-    verdict::write_notes(profile, out)
+    story::write(profile, out)
 }

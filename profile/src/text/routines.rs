@@ -63,7 +63,7 @@ pub fn write_tables(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     }
     for table in tables.iter().filter(|table| !table.is_empty()) {
         writeln!(out)?;
-        table.write("", out)?;
+        table.write(out)?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Columns that line up.
+//! The columns of FPMPI-2's tables, which are as wide as they need to be.
 
 use std::io::{self, Write};
 
@@ -25,7 +25,7 @@ impl Columns {
         self.rows.len() == 1
     }
 
-    pub fn write(&self, indent: &str, out: &mut dyn Write) -> io::Result<()> {
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         // One very long name is left to stick out, and does not widen every row.
         let width = |column: usize| {
             let cells = self.rows.iter().filter_map(|row| row.get(column));
@@ -33,7 +33,7 @@ impl Columns {
         };
         let widths: Vec<usize> = (0..self.left.len()).map(width).collect();
         for row in &self.rows {
-            let mut line = String::from(indent);
+            let mut line = String::new();
             for ((cell, &width), &left) in row.iter().zip(&widths).zip(&self.left) {
                 line += &if left { format!("{cell:<width$}  ") } else { format!("{cell:>width$}  ") };
             }
@@ -41,9 +41,4 @@ impl Columns {
         }
         Ok(())
     }
-}
-
-/// Starts one of the sections that FPMPI-2 did not have.
-pub fn section(title: &str, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "\n{title}\n{}", "-".repeat(title.len()))
 }

@@ -31,7 +31,7 @@ pub fn function(name: &str) -> String {
     if let Some(name) = cython(name) {
         return clipped(name);
     }
-    let name = plain(name);
+    let name = plain(c_library_function(name));
     // Python's `<module>` and `<listcomp>` are no template arguments.
     if !name.contains(['(', ':']) && !name.get(1..).is_some_and(|rest| rest.contains('<')) {
         return clipped(name.into());
@@ -67,6 +67,17 @@ fn plain(name: &str) -> &str {
         Some((stem, number)) if !stem.is_empty() && number.parse::<u32>().is_ok() => stem,
         _ => name,
     }
+}
+
+/// glibc's debug information calls `memcpy` such as `__memcpy_avx_unaligned_erms`, and `free` `__GI___libc_free`.
+fn c_library_function(name: &str) -> &str {
+    if let Some(inner) = name.strip_prefix("__GI_") {
+        return inner.trim_start_matches('_').trim_start_matches("libc_");
+    }
+    let variant = name.strip_prefix("__").and_then(|rest| rest.split_once('_'));
+    let is_for_a_processor =
+        |(_, variant): &(&str, &str)| ["avx", "sse", "evex", "fma"].iter().any(|start| variant.starts_with(start));
+    variant.filter(is_for_a_processor).map_or(name, |(function, _)| function)
 }
 
 /// Leaves out the middle of a long name, since its end often tells it from its neighbours.

@@ -46,6 +46,8 @@ fn names_are_the_ones_that_the_programmer_wrote() {
         ("__pyx_pw_6mpi4py_3MPI_4Comm_211allreduce".into(), "Comm.allreduce"),
         ("__pyx_fuse_1__pyx_f_4heat_inner".into(), "heat.inner"),
         ("<module>".into(), "<module>"),
+        ("__memset_avx512_unaligned_erms".into(), "memset"),
+        ("__GI___libc_free".into(), "free"),
         ("dgemm_".into(), "dgemm_"),
     ];
     for (full, short) in cases {

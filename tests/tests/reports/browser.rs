@@ -25,6 +25,10 @@ const FLAGS: [&str; 9] = [
     "--host-resolver-rules=MAP * ~NOTFOUND",
 ];
 
+/// Widths and heights in pixels.
+pub const DESKTOP: [u32; 2] = [1280, 800];
+pub const PHONE: [u32; 2] = [390, 844];
+
 /// The program that `CHROMIUM` names, or else the one on `PATH`.
 fn program() -> OsString {
     let on_path = || {
@@ -78,9 +82,27 @@ impl Browser {
         for domain in ["Page", "Runtime", "Log", "Network"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
-        let screen = json!({ "width": 1200, "height": 900, "deviceScaleFactor": 1, "mobile": false });
-        browser.call("Emulation.setDeviceMetricsOverride", screen);
+        browser.resize(DESKTOP);
         browser
+    }
+
+    pub fn resize(&mut self, screen @ [width, height]: [u32; 2]) {
+        let metrics = json!({
+            "width": width, "height": height, "screenWidth": width, "screenHeight": height,
+            "deviceScaleFactor": 1, "mobile": screen == PHONE,
+        });
+        self.call("Emulation.setDeviceMetricsOverride", metrics);
+    }
+
+    /// How many screens the page fills.
+    pub fn screens(&mut self) -> f64 {
+        self.evaluate("document.documentElement.scrollHeight / innerHeight").as_f64().unwrap()
+    }
+
+    /// Opens all details.
+    pub fn unfold(&mut self) {
+        self.evaluate("document.querySelectorAll('details').forEach((details) => (details.open = true))");
+        self.settle();
     }
 
     fn receive(&mut self) -> Value {

@@ -1,9 +1,11 @@
 //! The reports of real jobs: the schema, the text, and the web page in a real browser.
 
 mod browser;
+mod names;
 mod page;
+mod story;
 
-use browser::Browser;
+use browser::{Browser, DESKTOP, PHONE};
 use fpmpi_profile::words;
 use fpmpi_tests::{Job, Mpi, Outcome, command, each_mpi, root};
 use serde_json::{Value, json};
@@ -69,6 +71,27 @@ fn diff_follows_sites_into_another_build() {
 const HOSTILE: &str = "=1+1\"'></title></script><img src=x onerror=alert(1)>\x1b[31m";
 
 #[test]
+fn the_reports_of_lammps_are_short() {
+    let run = Mpi::openmpi().job("lmp", 2).args(["-in", "/usr/share/lammps/examples/melt/in.melt"]).run();
+    // A note on sampling that the kernel refuses is not part of the report's usual length.
+    let mut profile = run.profile();
+    profile.notes.clear();
+    fs::write(run.path("fpmpi_profile.json"), serde_json::to_vec(&profile).unwrap()).unwrap();
+
+    let summary = fpmpi(&run, &["report"]);
+    assert!(summary.lines().count() <= 30, "{summary}");
+    let text = fpmpi(&run, &["report", "--format", "text"]);
+    let story = &text[text.find("\nWhere the time went\n").unwrap()..];
+    assert!(story.lines().count() <= 100 && story.lines().all(|line| line.chars().count() <= 120), "{story}");
+    let mut browser = Browser::start();
+    for screen in [DESKTOP, PHONE] {
+        browser.resize(screen);
+        browser.open(&fpmpi(&run, &["report", "--format", "html"]));
+        assert!(browser.screens() <= 4.0, "{} screens at {screen:?}", browser.screens());
+    }
+}
+
+#[test]
 fn the_page_of_lammps_works_in_a_browser() {
     let job = Mpi::openmpi().job("lmp", 4).args(["-in", "/usr/share/lammps/examples/melt/in.melt"]);
     let run = job.args(["-var", "unused", HOSTILE]).run();
@@ -80,13 +103,14 @@ fn the_page_of_lammps_works_in_a_browser() {
     assert_eq!(browser.texts("h1"), [words::command(&profile.job.command)]);
     assert!(browser.texts("h1")[0].contains(r"<img src=x onerror=alert(1)>\u{1b}[31m"));
     assert_eq!(browser.texts("img").len(), 0);
-    assert!(browser.texts("header + #verdict .verdict")[0].contains("of the run was in MPI"));
+    assert!(browser.texts("header + #verdict .verdict")[0].starts_with("The ranks spent "));
+    browser.unfold();
 
     let mut routines: Vec<_> = profile.called_routines().collect();
     let mut shown_after_click_on = |title: &str| {
-        let column = browser.texts("#routines th").iter().position(|heading| heading == title).unwrap() + 1;
-        browser.click(&format!("#routines th:nth-child({column}) button"));
-        browser.texts(&format!("#routines td:nth-child({column})"))
+        let column = browser.texts("[data-title=Routines] th").iter().position(|heading| heading == title).unwrap() + 1;
+        browser.click(&format!("[data-title=Routines] th:nth-child({column}) button"));
+        browser.texts(&format!("[data-title=Routines] td:nth-child({column})"))
     };
     assert_eq!(shown_after_click_on("Routine"), routines.iter().map(|&(name, _)| name).collect::<Vec<_>>());
     routines.sort_by_key(|(_, routine)| routine.calls.sum);
@@ -102,13 +126,13 @@ fn the_page_of_lammps_works_in_a_browser() {
         assert_eq!(browser.hover("#matrix canvas", [middle(edge.to), middle(edge.from)]), Some(expected));
     }
     assert!(browser.hover("#time-by-rank .bars", [middle(3), 0.5]).unwrap().starts_with("rank 3 on "));
-    assert_eq!(browser.hover("#routines h2", [0.5, 0.5]), None);
+    assert_eq!(browser.hover("#messages h2", [0.5, 0.5]), None);
     let opacities = "const picture = document.querySelector('#matrix canvas').getContext('2d');
         const pixels = picture.getImageData(0, 128, 1024, 1).data;
         [128, 384].map((x) => pixels[4 * x + 3])";
     assert_eq!(browser.evaluate(opacities), json!([0, 255]), "rank 0 sends to rank 1 and not to itself");
 
-    let choose_second = "const select = document.querySelector('#sizes select');
+    let choose_second = "const select = document.querySelector('#messages select');
         select.selectedIndex = 1;
         select.dispatchEvent(new Event('change'));
         Array.from(document.querySelector('#histograms').children).flatMap((panel, at) => panel.checkVisibility() ? [at] : [])";

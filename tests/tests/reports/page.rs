@@ -1,6 +1,6 @@
 //! The page by keyboard, by touch and on a narrow screen, for made-up jobs whose figures are known.
 
-use crate::browser::Browser;
+use crate::browser::{Browser, PHONE};
 use fpmpi_profile::synthetic::{self, Builder, Calls, SampledPath};
 use fpmpi_tests::{Job, Profile, command, root};
 use serde_json::json;
@@ -24,7 +24,7 @@ fn ring(ranks: u32) -> Profile {
 }
 
 /// The page that a subcommand makes of these profiles.
-fn page(subcommand: &str, profiles: &[Profile]) -> String {
+pub fn page(subcommand: &str, profiles: &[Profile]) -> String {
     let directory = tempfile::tempdir().unwrap();
     let save = |(index, profile)| {
         let path = directory.path().join(format!("{index}.json"));
@@ -35,7 +35,7 @@ fn page(subcommand: &str, profiles: &[Profile]) -> String {
     Job::command(command()).args([subcommand, "--format", "html"]).args(paths).run().stdout
 }
 
-fn tab_to(browser: &mut Browser, selector: &str) {
+pub fn tab_to(browser: &mut Browser, selector: &str) {
     let arrived = format!("document.activeElement.matches({selector:?})");
     let reached = (0..200).any(|_| {
         browser.press("Tab");
@@ -46,17 +46,27 @@ fn tab_to(browser: &mut Browser, selector: &str) {
 
 fn by_keyboard(browser: &mut Browser) {
     browser.open(&page("report", &[ring(8)]));
-    tab_to(browser, ".tiles div");
-    assert!(browser.tip().unwrap().starts_with("From MPI_Init"));
+    browser.unfold();
+    tab_to(browser, ".split i");
+    assert_eq!(browser.tip().unwrap(), "outside MPI: 6.67 min for each rank");
     browser.press("Escape");
     assert_eq!(browser.tip(), None);
 
-    tab_to(browser, "#routines td");
-    assert_eq!(browser.tip().unwrap(), "most: 80.0 s on rank 0\nleast: 80.0 s on rank 0");
-    browser.press("ArrowDown");
-    assert!(browser.tip().unwrap().starts_with("most: 20.0 s"));
-    browser.press("ArrowRight");
-    assert_eq!(browser.tip().unwrap(), "16,000 bytes");
+    tab_to(browser, ".flame button");
+    for key in ["ArrowDown", "ArrowRight", "ArrowRight", "ArrowDown"] {
+        browser.press(key);
+    }
+    assert!(browser.tip().unwrap().ends_with(".c:90\n60.0 s for each rank, 12% of the run"), "{:?}", browser.tip());
+    browser.press("Enter");
+    let widths = "Array.from(document.querySelectorAll('.flame button:not([hidden])'), (box) =>
+        Math.round(100 * box.offsetWidth / box.parentElement.offsetWidth))";
+    assert_eq!(browser.evaluate(widths), json!(vec![100; 4]), "only the chosen path is left");
+
+    tab_to(browser, ".tree .fold");
+    let shown = |browser: &mut Browser| browser.texts(".tree tbody tr:not([hidden])").len();
+    assert_eq!(shown(browser), 5);
+    browser.press("Enter");
+    assert_eq!(shown(browser), 3);
 
     tab_to(browser, "#time-by-rank .bars div");
     browser.press("ArrowRight");
@@ -68,20 +78,12 @@ fn by_keyboard(browser: &mut Browser) {
     browser.press("ArrowLeft");
     assert_eq!(browser.tip().unwrap(), "rank 4 to rank 5\n1,000 bytes in 1 message");
 
-    tab_to(browser, ".flame button");
+    tab_to(browser, "[data-title=Routines] td");
+    assert_eq!(browser.tip().unwrap(), "most: 80.0 s on rank 0\nleast: 80.0 s on rank 0");
     browser.press("ArrowDown");
-    browser.press("ArrowDown");
-    assert!(browser.tip().unwrap().ends_with(".c:30\n60.0 s for each rank, 60% of the time in MPI"));
-    browser.press("Enter");
-    let widths = "Array.from(document.querySelectorAll('.flame button:not([hidden])'), (box) =>
-        Math.round(100 * box.offsetWidth / box.parentElement.offsetWidth))";
-    assert_eq!(browser.evaluate(widths), json!(vec![100; 5]), "only the chosen path is left");
-
-    tab_to(browser, ".tree .fold");
-    let shown = |browser: &mut Browser| browser.texts(".tree tbody tr:not([hidden])").len();
-    assert_eq!(shown(browser), 6);
-    browser.press("Enter");
-    assert_eq!(shown(browser), 3);
+    assert!(browser.tip().unwrap().starts_with("most: 20.0 s"));
+    browser.press("ArrowRight");
+    assert_eq!(browser.tip().unwrap(), "16,000 bytes");
 }
 
 /// How far in brightness the heaviest cell and a light one are from the paper.
@@ -107,6 +109,7 @@ fn heavy_cells_stand_out(browser: &mut Browser) {
 fn the_busiest_pair_is_listed_and_sorting_starts_at_the_top(browser: &mut Browser) {
     const PAIRS: &str = "[data-title='Busiest pairs']";
     browser.open(&page("report", &[ring(200)]));
+    browser.unfold();
     assert_eq!(browser.texts(&format!("{PAIRS} tbody tr:first-child td"))[..3], ["5", "6", "8.79 KiB"]);
     let scroller = format!("document.querySelector(\"{PAIRS} .scroll\")");
     assert_eq!(browser.evaluate(&format!("{scroller}.scrollTop = 900; {scroller}.scrollTop")), 900);
@@ -117,14 +120,14 @@ fn the_busiest_pair_is_listed_and_sorting_starts_at_the_top(browser: &mut Browse
 }
 
 /// What sticks out of the screen, is cut off, collides or is too small to read.
-const FAULTS: &str = "(() => {
+pub const FAULTS: &str = "(() => {
     const all = (selector) => Array.from(document.querySelectorAll(selector)).filter((each) => each.checkVisibility());
     const box = (element) => element.getBoundingClientRect();
     const labels = all('.across span');
     const collides = (label, at) =>
         labels[at + 1]?.parentElement === label.parentElement && box(labels[at + 1]).left < box(label).right;
     return [
-        ...(document.documentElement.scrollWidth > 390 ? ['the page scrolls sideways'] : []),
+        ...(document.documentElement.scrollWidth > screen.width ? ['the page scrolls sideways'] : []),
         ...all('.card .scroll').filter((table) => table.scrollWidth > table.clientWidth).map(() => 'a card is clipped'),
         ...labels.filter(collides).map((label) => `${label.textContent} collides`),
         ...all('svg text').filter((text) => box(text).height < 10).map((text) => `${text.textContent} is tiny`),
@@ -132,26 +135,27 @@ const FAULTS: &str = "(() => {
 })()";
 
 fn by_touch_on_a_phone(browser: &mut Browser) {
-    let phone = json!({ "width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": true });
-    browser.call("Emulation.setDeviceMetricsOverride", phone);
+    browser.resize(PHONE);
     browser.call("Emulation.setTouchEmulationEnabled", json!({ "enabled": true }));
     browser.open(&page("report", &[ring(200)]));
+    browser.unfold();
     assert_eq!(browser.evaluate(FAULTS), json!([]));
-    let name_at = "const table = document.querySelector('#routines .scroll');
+    let name_at = "const table = document.querySelector('[data-title=Routines] .scroll');
         table.scrollLeft = 150;
         [table.scrollLeft, table.querySelector('td').getBoundingClientRect().left - table.getBoundingClientRect().left]";
     assert_eq!(browser.evaluate(name_at), json!([150, 0]), "a row keeps its name");
 
-    browser.tap("#sites td", [0.5, 0.5]);
+    browser.tap("#code td[data-tip*=':30']", [0.5, 0.5]);
     assert!(browser.tip().unwrap().contains("a_long_name_for_a_source_file.c:30"));
     browser.evaluate("scrollBy(0, 20)");
     browser.settle();
     assert!(browser.tip().is_some(), "the details stay");
-    browser.tap("#sites h2", [0.5, 0.5]);
+    browser.tap("#code h2", [0.5, 0.5]);
     assert_eq!(browser.tip(), None);
 
     let hung = fs::read(root().join("tools/cli/tests/fixtures/hung.json")).unwrap();
     browser.open(&page("report", &[serde_json::from_slice(&hung).unwrap()]));
+    browser.unfold();
     assert_eq!(browser.evaluate(FAULTS), json!([]));
     browser.tap("#matrix canvas", [0.4, 0.9]);
     assert_eq!(browser.tip().unwrap(), "rank 3 to rank 1\nmissing: it left no ledger");

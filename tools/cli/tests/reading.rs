@@ -86,6 +86,7 @@ fn the_name_of_the_output_chooses_the_format() {
         ("report --table edges", "a", "from,to,messages,bytes,block_ranks\n0,1,1000,65536000,1\n"),
         ("report --format text", "a.html", "MPI Routine Statistics"),
         ("diff . slower.json", "a.json", "{\n  \"rank_count\""),
+        ("diff . slower.json", "a.html", "<!DOCTYPE html>"),
         ("scaling . two.json", "a.svg", "<svg "),
     ] {
         let outcome = run(fpmpi(&directory, words).args(["-o", name]).env("CLICOLOR_FORCE", "1"));
@@ -126,6 +127,7 @@ fn the_exit_status_tells_a_regression_from_an_error() {
         ("diff . hung.json --fail-over 10%", 1, "cannot judge hung.json, which is incomplete"),
         ("diff . absent.json --fail-over 10%", 1, "cannot read absent.json"),
         ("diff . slower.json --fail-over much", 2, "expected a percentage"),
+        ("diff . slower.json -o changes.svg", 1, "makes no svg; its formats are table, html and json"),
         ("scaling . slower.json", 1, "two or more rank counts"),
         ("scaling two.json hung.json", 1, "hung.json is incomplete"),
     ] {

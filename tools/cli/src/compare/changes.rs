@@ -1,10 +1,10 @@
 //! What differs between two profiles. Times are means over the ranks; calls and bytes are sums.
 
+use super::causes::{self, CodeChange, PartChange};
 use super::{paths, sites};
 use fpmpi_profile::model::{Location, Profile, Routine, Site};
-use fpmpi_profile::report::figures;
-use fpmpi_profile::report::stacks::{Stack, Times};
-use fpmpi_profile::report::{calls, paths::has_callers};
+use fpmpi_profile::report::stacks::{Stack, Times, has_callers};
+use fpmpi_profile::report::{calls, figures};
 use serde::Serialize;
 use std::collections::BTreeSet;
 
@@ -75,9 +75,12 @@ impl Figures {
         Self { time_s: time(0), wait_s: time(1), calls: count(0), bytes_sent: count(1), bytes_received: count(2) }
     }
 
+    pub fn counts_changed(&self) -> bool {
+        [self.calls, self.bytes_sent, self.bytes_received].iter().any(|count| count.before != count.after)
+    }
+
     fn changed(&self) -> bool {
-        let counts = [self.calls, self.bytes_sent, self.bytes_received];
-        self.time_s.change_s() != 0.0 || counts.iter().any(|count| count.before != count.after)
+        self.time_s.change_s() != 0.0 || self.counts_changed()
     }
 }
 
@@ -129,7 +132,7 @@ pub struct RankChange {
 
 impl RankChange {
     /// A rank that computes longer makes the others wait, so a change on either side of MPI counts.
-    fn size(&self) -> f64 {
+    pub fn size(&self) -> f64 {
         self.in_mpi_s.change_s().abs().max(self.outside_mpi_s.change_s().abs())
     }
 }
@@ -140,6 +143,9 @@ pub struct Changes {
     pub rank_count: Pair<u32>,
     pub complete: Pair<bool>,
     pub wall_s: Pair<f64>,
+    /// Every part that either run has, in the budget's order.
+    pub budget: Vec<PartChange>,
+    pub code: Vec<CodeChange>,
     pub mpi: Figures,
     pub routines: Vec<RoutineChange>,
     pub sites: Vec<SiteChange>,
@@ -156,6 +162,8 @@ impl Changes {
             rank_count: profiles.map(|profile| profile.job.ranks),
             complete: profiles.map(|profile| profile.complete),
             wall_s: profiles.map(figures::wall_s),
+            budget: causes::parts(profiles),
+            code: causes::code(profiles),
             mpi: Figures::new(profiles, all),
             routines: largest_first(routines(profiles), |row| &row.figures),
             sites: largest_first(call_sites(profiles), |row| &row.figures),

@@ -1,15 +1,24 @@
 //! `fpmpi diff`: what changed between two runs.
 
-use super::changes::{Changes, Pair};
+use super::causes;
+use super::changes::{Changes, Pair, RankChange, RoutineChange};
 use super::gate::{self, Metric};
+use crate::render::html;
 use crate::render::output::Destination;
-use crate::render::terminal::{self, FAINT, STRONG, Screen, clipped, styled};
+use crate::render::terminal::{self, FAINT, STRONG, Screen, styled};
 use anyhow::{Result, ensure};
-use fpmpi_profile::model::Profile;
+use clap::builder::styling::Style;
+use fpmpi_profile::model::{Part, Profile};
 use fpmpi_profile::report::{Cell, Table, Tone, verdict};
-use fpmpi_profile::words;
+use fpmpi_profile::words::{self, clipped};
 use std::path::PathBuf;
 use std::process::ExitCode;
+
+/// A change of time is shown from this share of the longer run.
+const NOTABLE: f64 = 0.01;
+
+/// How many parts of the budget, and how many pieces of code, the verdict names.
+const NAMED: usize = 2;
 
 #[derive(clap::Args)]
 #[command(
@@ -29,7 +38,7 @@ pub struct DiffArgs {
     /// How many rows each table shows
     #[arg(long, value_name = "ROWS", default_value_t = 8)]
     top: usize,
-    /// What to make [default: table, unless --output ends in .json]
+    /// What to make [default: table, unless --output ends in .html or .json]
     #[arg(short, long, ignore_case = true)]
     format: Option<Format>,
     #[command(flatten)]
@@ -40,11 +49,15 @@ pub struct DiffArgs {
 enum Format {
     /// Tables for the terminal
     Table,
+    /// The same as a web page
+    #[value(alias = "htm")]
+    Html,
     /// Every change, with exact figures
     Json,
 }
 
 pub fn diff(args: DiffArgs) -> Result<ExitCode> {
+    let format = args.output.format(args.format, Format::Table)?;
     let open = |path| -> Result<_> {
         let (name, mut profile) = super::open(path, &args.output)?;
         // A job that was cut short would pass as a fast one.
@@ -54,8 +67,9 @@ pub fn diff(args: DiffArgs) -> Result<ExitCode> {
     };
     let runs = Pair { before: open(&args.before)?, after: open(&args.after)? };
     let changes = Changes::between(runs.as_ref().map(|(_, profile)| profile));
-    match args.format.or(args.output.implied_format()).unwrap_or(Format::Table) {
+    match format {
         Format::Table => args.output.write_styled(tables(&runs, &changes, args.top, terminal::width()).as_bytes())?,
+        Format::Html => args.output.write(page(&runs, &changes, args.top).as_bytes())?,
         Format::Json => args.output.write((serde_json::to_string_pretty(&changes)? + "\n").as_bytes())?,
     }
     let Some(limit) = args.fail_over else { return Ok(ExitCode::SUCCESS) };
@@ -98,72 +112,135 @@ fn count_growth(count: Pair<u64>) -> Cell {
     growth(count.map(|count| count as f64))
 }
 
-pub(super) fn tables(runs: &Pair<(String, Profile)>, changes: &Changes, top: usize, width: usize) -> String {
-    let mut screen = Screen::new(width);
-    for (lead, (name, profile)) in [("Before  ", &runs.before), ("After   ", &runs.after)] {
-        let partial = if profile.complete { "" } else { "INCOMPLETE, " };
-        screen.paragraph(lead, STRONG, &format!("{name}: {partial}{}", verdict::job_line(profile)));
-        screen.line(format!("        {}", clipped(&words::command(&profile.job.command), width - lead.len())));
+fn least_s(changes: &Changes) -> f64 {
+    NOTABLE * changes.wall_s.before.max(changes.wall_s.after)
+}
+
+/// How the wall time changed, which parts of the budget made it so, and in which code.
+fn verdict(changes: &Changes) -> String {
+    let is_notable = |time_s: &Pair<f64>| time_s.change_s().abs() > least_s(changes);
+    let Pair { before, after } = changes.wall_s.map(words::seconds);
+    let mut verdict = match changes.wall_s.change() {
+        _ if !is_notable(&changes.wall_s) => format!("The run takes about as long as before, {after}"),
+        ..0.0 => format!("The run is faster, {after} in place of {before} ({})", growth(changes.wall_s).text),
+        _ => format!("The run is slower, {after} in place of {before} ({})", growth(changes.wall_s).text),
+    };
+    let mut parts: Vec<_> = changes.budget.iter().filter(|row| is_notable(&row.seconds)).collect();
+    parts.sort_by(|a, b| b.seconds.change().abs().total_cmp(&a.seconds.change().abs()));
+    let part = |row: &&causes::PartChange| {
+        let direction = if row.seconds.change() > 0.0 { "more" } else { "less" };
+        format!("{} {direction} {}", words::seconds(row.seconds.change().abs()), row.name)
+    };
+    let named: Vec<_> = parts.iter().take(NAMED).map(part).collect();
+    if !named.is_empty() {
+        verdict += &format!(", with {}", words::list(&named));
     }
+    // Waiting follows from computing elsewhere, so the code outside MPI comes first.
+    let (calls, functions): (Vec<_>, Vec<_>) =
+        changes.code.iter().filter(|row| is_notable(&row.seconds)).partition(|row| row.in_mpi);
+    let computing_changed = parts.iter().take(NAMED).any(|row| row.part == Part::Computing);
+    let code = if computing_changed && !functions.is_empty() { functions } else { calls };
+    let code: Vec<_> =
+        code.iter().take(NAMED).map(|row| format!("{} ({})", row.name, time_change(row.seconds).text)).collect();
+    if code.is_empty() {
+        verdict + "."
+    } else {
+        format!("{verdict}. The change is greatest in {}.", words::list(&code))
+    }
+}
+
+/// The tables, without the rows whose time hardly changed.
+fn all_tables(changes: &Changes, top: usize) -> Vec<Table> {
+    let least_s = least_s(changes);
+    let timed = |name: &str, time_s: Pair<f64>, sampled: bool| {
+        let Pair { before, after } =
+            time_s.map(|time_s| if time_s > 0.0 { Cell::wait(time_s, sampled) } else { Cell::seconds(0.0) });
+        vec![Cell::text(name), before, after, time_change(time_s), growth(time_s)]
+    };
+    let parts = changes.budget.iter().filter(|row| row.seconds.before.max(row.seconds.after) >= least_s / 10.0);
+    let parts: Vec<_> = parts.map(|row| timed(row.name, row.seconds, false)).collect();
+    let code = changes.code.iter().filter(|row| row.seconds.change().abs() >= least_s);
+    let code: Vec<_> = code.map(|row| timed(&row.name, row.seconds, row.sampled)).collect();
     let totals = Metric::ALL.into_iter().map(|metric| {
         let figure = metric.of(changes);
         let Pair { before, after } = figure.map(|amount| Cell::text(metric.worded(amount)));
         let change = signed(figure.change(), metric.worded(figure.change().abs()));
         vec![Cell::text(metric.name()), before, after, change, growth(figure)]
     });
-    let routines = changes.routines.iter().map(|row| {
-        let (figures, time) = (&row.figures, row.figures.time_s.map(Cell::seconds));
-        let bytes = figures.bytes_sent.zip(figures.bytes_received).map(|(sent, received)| sent + received);
-        let changes =
-            [time_change(figures.time_s), growth(figures.time_s), count_growth(figures.calls), count_growth(bytes)];
-        [Cell::text(&row.routine), time.before, time.after].into_iter().chain(changes).collect()
-    });
-    let sites = changes.sites.iter().map(|row| {
-        let place = row.location.after.as_ref().or(row.location.before.as_ref()).map(words::location);
-        let time_s = row.figures.time_s;
-        let names = [Cell::text(place.unwrap_or_default()), Cell::text(&row.routine)];
-        let figures =
-            [Cell::seconds(time_s.after), time_change(time_s), growth(time_s), count_growth(row.figures.calls)];
-        names.into_iter().chain(figures).collect()
-    });
-    let paths = changes.paths.iter().map(|row| {
-        vec![
-            Cell::text(row.callers.join(" < ")),
-            Cell::text(&row.routine),
-            Cell::wait(row.time_s.after, row.time_sampled),
-            time_change(row.time_s),
-            Cell::wait(row.work_s.after, row.work_sampled),
-            time_change(row.work_s),
-        ]
-    });
-    let ranks = changes.ranks.iter().map(|row| {
-        let times = [row.outside_mpi_s, row.in_mpi_s, row.caused_wait_s].into_iter();
-        let cells = times.flat_map(|time_s| [Cell::seconds(time_s.after), time_change(time_s)]);
+    let routine = |row: &RoutineChange| {
+        let bytes = row.figures.bytes_sent.zip(row.figures.bytes_received).map(|(sent, received)| sent + received);
+        [timed(&row.routine, row.figures.time_s, false), vec![count_growth(row.figures.calls), count_growth(bytes)]]
+            .concat()
+    };
+    let routines = changes
+        .routines
+        .iter()
+        .filter(|row| row.figures.time_s.change().abs() >= least_s || row.figures.counts_changed());
+    let routines: Vec<_> = routines.map(routine).collect();
+    let rank = |row: &RankChange| {
+        let cells = [row.outside_mpi_s, row.in_mpi_s]
+            .into_iter()
+            .flat_map(|time_s| [Cell::seconds(time_s.after), time_change(time_s)]);
         [Cell::rank(row.rank)].into_iter().chain(cells).collect()
-    });
-    for table in [
+    };
+    let ranks: Vec<_> = changes.ranks.iter().filter(|row| row.size() >= least_s).map(rank).collect();
+    let tables = [
+        Table::new(&["<Where the time went", "Before", "After", "Change", ""], parts.into_iter(), usize::MAX),
+        Table::new(&["*Code", "Before", "After", "Change", ""], code.into_iter(), top),
         Table::new(&["<Job", "Before", "After", "Change", ""], totals, usize::MAX),
-        Table::new(&["<Routine", "Before", "After", "Change", "", "Calls", "Bytes"], routines, top),
-        Table::new(&["*Call site", "<Routine", "After", "Change", "", "Calls"], sites, top),
-        Table::new(&["*Call path", "<Routine", "In MPI", "Change", "Work before", "Change"], paths, top),
-        Table::new(&["Rank", "Outside MPI", "Change", "In MPI", "Change", "Waited for", "Change"], ranks, top),
-    ] {
-        let table = table.without_empty_columns();
+        Table::new(&["<Routine", "Before", "After", "Change", "", "Calls", "Bytes"], routines.into_iter(), top),
+        Table::new(&["Rank", "Outside MPI", "Change", "In MPI", "Change"], ranks.into_iter(), top),
+    ];
+    tables.into_iter().filter(|table| !table.rows.is_empty()).map(Table::without_empty_columns).collect()
+}
+
+fn description(name: &str, profile: &Profile) -> String {
+    format!("{name}: {}{}", if profile.complete { "" } else { "INCOMPLETE, " }, verdict::job_line(profile))
+}
+
+fn legend(changes: &Changes) -> String {
+    let ranks = match changes.rank_count.before == changes.rank_count.after {
+        true => "",
+        false => " The rank counts differ, so ranks are not compared; see also `fpmpi scaling`.",
+    };
+    format!(
+        "Times are per rank, and ~ marks a sampled one; calls and bytes are for the whole job. Changes under {} of the \
+         run are left out.{ranks}",
+        words::percent(NOTABLE)
+    )
+}
+
+pub(super) fn tables(runs: &Pair<(String, Profile)>, changes: &Changes, top: usize, width: usize) -> String {
+    let mut screen = Screen::new(width);
+    screen.paragraph("", STRONG, &verdict(changes));
+    for line in causes::new_and_gone(runs.as_ref().map(|(_, profile)| profile)) {
+        screen.paragraph("", Style::new(), &line);
+    }
+    screen.gap();
+    for (lead, (name, profile)) in [("Before  ", &runs.before), ("After   ", &runs.after)] {
+        screen.paragraph(lead, Style::new(), &description(name, profile));
+        screen.line(format!("        {}", clipped(&words::command(&profile.job.command), width - lead.len())));
+    }
+    for table in all_tables(changes, top) {
         screen.table(&table);
-        if table.omitted > 0 && top > 0 {
+        if table.omitted > 0 {
             screen.line(styled(FAINT, format!("and {} more", words::count(table.omitted as u64))));
         }
     }
     screen.gap();
-    if changes.routines.is_empty() && changes.sites.is_empty() && changes.paths.is_empty() && changes.ranks.is_empty() {
-        screen.line("No routine, call site or rank changed.");
-    }
-    if changes.rank_count.before != changes.rank_count.after {
-        screen.paragraph("", FAINT, "The rank counts differ, so ranks are not compared. See also `fpmpi scaling`.");
-    }
-    screen.paragraph("", FAINT, "Times are per rank; calls and bytes are for the whole job.");
-    if changes.paths.iter().take(top).any(|row| row.time_sampled || row.work_sampled) {
-        screen.paragraph("", FAINT, "~ marks a sampled time, which varies from run to run.");
-    }
+    screen.paragraph("", FAINT, &legend(changes));
     screen.finish()
+}
+
+pub(super) fn page(runs: &Pair<(String, Profile)>, changes: &Changes, top: usize) -> String {
+    let body = maud::html! {
+        p.verdict { (verdict(changes)) }
+        @for line in causes::new_and_gone(runs.as_ref().map(|(_, profile)| profile)) { p.card { (line) } }
+        @for (lead, (name, profile)) in [("Before: ", &runs.before), ("After: ", &runs.after)] {
+            p { b { (lead) } (description(name, profile)) br; code { (words::command(&profile.job.command)) } }
+        }
+        @for table in all_tables(changes, top) { (html::table(&table)) }
+        p.faint { (legend(changes)) }
+    };
+    html::page("fpmpi: what changed", body)
 }

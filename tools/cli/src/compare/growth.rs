@@ -1,9 +1,20 @@
 //! How a program's times move with its rank count.
 
-use fpmpi_profile::model::{Job, Profile};
+use super::best_count::WORTHWHILE;
+use fpmpi_profile::model::{FindingKind, Job, Part, Profile};
 use fpmpi_profile::report::figures::{self, mean};
+use fpmpi_profile::report::hot_spots;
 use fpmpi_profile::words;
 use std::collections::{BTreeMap, BTreeSet};
+
+/// A routine's trend is fitted only to times of this share of the run. Shorter ones are mostly chance.
+pub const LEAST_FITTED: f64 = 0.01;
+
+/// How many of a run's longest functions and calls are kept.
+const HOT_SPOTS: usize = 200;
+
+/// Seconds for each rank, by the part of the budget and the name of the code.
+type CodeTimes = BTreeMap<(Part, String), f64>;
 
 /// All that a study needs of one profile, so that large ones need not be in memory together.
 #[derive(Debug, serde::Serialize)]
@@ -14,6 +25,12 @@ pub struct Run {
     pub command: Vec<String>,
     pub ranks: u32,
     pub wall_s: f64,
+    /// The run's own warnings, and its lack of cores: reasons why its time may not show how the program scales.
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    budget_s: BTreeMap<Part, f64>,
+    #[serde(skip)]
+    code_s: CodeTimes,
     #[serde(skip)]
     mpi_share: f64,
     #[serde(skip)]
@@ -42,6 +59,36 @@ fn warning(runs: &[Run], weak: bool) -> Option<String> {
     (differ && !weak).then(|| "These runs have different arguments; check that they solve the same problem.".into())
 }
 
+fn own_warnings(profile: &Profile) -> Vec<String> {
+    let analysis = &profile.analysis;
+    let lack_of_cores = analysis.findings.iter().filter(|finding| finding.kind == FindingKind::SharedCores);
+    let summaries =
+        analysis.warnings.iter().map(|warning| &warning.summary).chain(lack_of_cores.map(|finding| &finding.summary));
+    summaries.map(|summary| words::safe(summary).into()).collect()
+}
+
+fn code_times(profile: &Profile) -> CodeTimes {
+    let mut times = CodeTimes::new();
+    for spot in hot_spots::of(profile).into_iter().take(HOT_SPOTS) {
+        if spot.in_mpi {
+            times.insert((Part::Waiting, spot.name.clone()), spot.wait_s);
+            times.insert((Part::Transfer, spot.name), spot.seconds - spot.wait_s);
+        } else {
+            times.insert((Part::Computing, spot.name), spot.seconds);
+        }
+    }
+    times
+}
+
+/// The mean of some runs' tables of times. A run without a row counts as 0.
+fn mean_times<K: Ord + Clone>(runs: &[Run], table: fn(&Run) -> &BTreeMap<K, f64>) -> BTreeMap<K, f64> {
+    let mut means = BTreeMap::new();
+    for (key, time_s) in runs.iter().flat_map(table) {
+        *means.entry(key.clone()).or_default() += time_s / runs.len() as f64;
+    }
+    means
+}
+
 impl Run {
     pub fn of(name: &str, profile: &Profile) -> Self {
         let routines = profile.called_routines().map(|(name, routine)| (name.into(), profile.mean(routine.time_s.sum)));
@@ -51,6 +98,9 @@ impl Run {
             command: profile.job.command.clone(),
             ranks: profile.job.ranks,
             wall_s: figures::wall_s(profile),
+            warnings: own_warnings(profile),
+            budget_s: profile.analysis.budget.iter().map(|entry| (entry.part, entry.seconds)).collect(),
+            code_s: code_times(profile),
             mpi_share: profile.analysis.mpi_share,
             wait_share: profile.analysis.mpi_share * profile.analysis.wait_share,
             load_balance: profile.analysis.efficiency.map(|efficiency| efficiency.load_balance),
@@ -73,6 +123,10 @@ pub struct Point {
     pub mpi_share: f64,
     pub wait_share: f64,
     pub load_balance: Option<f64>,
+    /// The seconds of each part of the budget.
+    pub budget_s: BTreeMap<Part, f64>,
+    #[serde(skip)]
+    pub code_s: CodeTimes,
 }
 
 #[derive(Debug, serde::Serialize)]
@@ -80,7 +134,7 @@ pub struct RoutineGrowth {
     pub routine: String,
     /// The mean over the ranks, at each point.
     pub time_s: Vec<f64>,
-    /// The k for which the time best fits ranks^k; none unless the routine took time at two points.
+    /// The k for which the time best fits ranks^k; none unless the routine took 1% of the run at two points.
     pub exponent: Option<f64>,
 }
 
@@ -95,6 +149,10 @@ impl RoutineGrowth {
 pub struct Study {
     /// The problem grew in proportion to the ranks.
     pub weak: bool,
+    /// The count with the shortest wall time.
+    pub fastest_ranks: u32,
+    /// The largest count that keeps 70% efficiency. In a strong study it is no larger than the fastest.
+    pub efficient_ranks: u32,
     /// Fewest ranks first.
     pub points: Vec<Point>,
     /// The greatest gain first.
@@ -124,6 +182,8 @@ impl Study {
                 mpi_share: average(group, &|run| run.mpi_share),
                 wait_share: average(group, &|run| run.wait_share),
                 load_balance: mean(group.iter().filter_map(|run| run.load_balance)),
+                budget_s: mean_times(group, |run| &run.budget_s),
+                code_s: mean_times(group, |run| &run.code_s),
             }
         };
         let points: Vec<_> = groups.iter().map(point).collect();
@@ -135,13 +195,16 @@ impl Study {
         let names: BTreeSet<_> = runs.iter().flat_map(|run| run.routine_s.keys()).collect();
         let mut routines: Vec<_> = names.into_iter().map(growth).collect();
         routines.sort_by(|a, b| b.gain_s().total_cmp(&a.gain_s()));
-        Self { weak, points, routines, warning: warning(&runs, weak), runs }
+        let fastest_ranks = points.iter().min_by(|a, b| a.wall_s.total_cmp(&b.wall_s)).map_or(0, |point| point.ranks);
+        let is_worthwhile = |point: &&Point| point.efficiency >= WORTHWHILE && (weak || point.ranks <= fastest_ranks);
+        let efficient_ranks = points.iter().rfind(is_worthwhile).map_or(0, |point| point.ranks);
+        Self { weak, fastest_ranks, efficient_ranks, points, routines, warning: warning(&runs, weak), runs }
     }
 }
 
 /// The slope of the least-squares line through the logarithms.
 fn exponent(points: &[Point], time_s: &[f64]) -> Option<f64> {
-    let timed = points.iter().zip(time_s).filter(|&(_, &time_s)| time_s > 0.0);
+    let timed = points.iter().zip(time_s).filter(|&(point, &time_s)| time_s >= LEAST_FITTED * point.wall_s);
     let logs: Vec<_> = timed.map(|(point, time_s)| (f64::from(point.ranks).ln(), time_s.ln())).collect();
     let (mean_x, mean_y) = (mean(logs.iter().map(|log| log.0))?, mean(logs.iter().map(|log| log.1))?);
     let covariance: f64 = logs.iter().map(|(x, y)| (x - mean_x) * (y - mean_y)).sum();

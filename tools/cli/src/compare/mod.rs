@@ -1,5 +1,7 @@
 //! `fpmpi diff` and `fpmpi scaling`: several profiles side by side.
 
+mod best_count;
+mod causes;
 mod changes;
 mod diff;
 mod gate;

@@ -2,8 +2,7 @@
 
 use super::growth::{Point, Study};
 use crate::render::html::Scale;
-use crate::render::terminal::clipped;
-use fpmpi_profile::words;
+use fpmpi_profile::words::{self, clipped};
 use maud::{Markup, PreEscaped, html};
 
 /// As many as the style sheet has colours.

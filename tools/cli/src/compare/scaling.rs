@@ -1,22 +1,21 @@
 //! `fpmpi scaling`: one program at several rank counts.
 
-use super::growth::{Point, Run, Study};
-use super::plot;
+use super::growth::{LEAST_FITTED, Point, Run, Study};
+use super::{best_count, plot};
 use crate::render::output::Destination;
 use crate::render::terminal::{self, ALARM, FAINT, STRONG, Screen};
 use crate::render::{csv, html};
 use anyhow::{Result, ensure};
-use fpmpi_profile::report::{Cell, Table};
-use fpmpi_profile::words::{self, percent};
+use clap::builder::styling::Style;
+use fpmpi_profile::report::{Cell, Table, budget_words};
+use fpmpi_profile::words;
+use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 /// The table of routines has a column for at most this many of the rank counts, the first and the last among them.
 const TERMINAL_COLUMNS: usize = 5;
-
-/// The verdict names a routine whose growth is this share of the wall time at the most ranks.
-const NOTABLE_SHARE: f64 = 0.01;
 
 /// The shortest wall time that can be measured.
 pub const SHORTEST_S: f64 = 1e-9;
@@ -56,8 +55,9 @@ enum Format {
 
 pub fn scaling(args: ScalingArgs) -> Result<ExitCode> {
     let read = |path: &PathBuf| {
-        let (name, profile) = super::open(path, &args.output)?;
+        let (name, mut profile) = super::open(path, &args.output)?;
         ensure!(profile.complete, "{name} is incomplete, so its time cannot be compared");
+        crate::symbols::resolve_quietly(&mut profile);
         let run = Run::of(&name, &profile);
         ensure!(run.wall_s >= SHORTEST_S, "{name} has no wall time");
         Ok(run)
@@ -68,9 +68,13 @@ pub fn scaling(args: ScalingArgs) -> Result<ExitCode> {
         "scaling needs profiles of two or more rank counts, and these have only {}; `fpmpi diff` compares like runs",
         words::counted(study.points[0].ranks.into(), "rank")
     );
-    let format = args.format.or(args.output.implied_format()).unwrap_or(Format::Table);
-    // The tables have the warning themselves.
-    study.warning.iter().filter(|_| !matches!(format, Format::Table)).for_each(crate::message::warn);
+    let format = args.output.format(args.format, Format::Table)?;
+    // The tables have the warnings themselves.
+    if !matches!(format, Format::Table) {
+        for warning in warnings(&study) {
+            crate::message::warn(warning);
+        }
+    }
     match format {
         Format::Table => args.output.write_styled(tables(&study, args.top, terminal::width()).as_bytes()),
         Format::Svg => args.output.write((plot::svg(&study).into_string() + "\n").as_bytes()),
@@ -81,26 +85,22 @@ pub fn scaling(args: ScalingArgs) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn verdict(study: &Study) -> String {
-    let [first, .., last] = &study.points[..] else { return String::new() };
-    let (kind, ranks) =
-        (if study.weak { "Weak" } else { "Strong" }, [first, last].map(|at| words::count(at.ranks.into())));
-    let grows =
-        study.routines.first().filter(|routine| routine.gain_s() > NOTABLE_SHARE * last.wall_s).map(|routine| {
-            format!(" {} grows most, by {} per rank.", words::safe(&routine.routine), words::seconds(routine.gain_s()))
-        });
-    format!(
-        "{kind} scaling from {} to {} ranks: speed-up {:.2}, efficiency {}.{}",
-        ranks[0],
-        ranks[1],
-        last.speedup,
-        percent(last.efficiency),
-        grows.unwrap_or_default()
-    )
+/// Why the study may mislead. A warning that several runs have in the same words is given once.
+fn warnings(study: &Study) -> Vec<String> {
+    let mut seen = BTreeSet::new();
+    let of_runs = study.runs.iter().flat_map(|run| run.warnings.iter().map(move |warning| (run, warning)));
+    let of_runs = of_runs.filter(|&(_, warning)| seen.insert(warning));
+    let worded = |(run, warning): (&Run, &String)| {
+        format!(
+            "The run on {} ({}) may not be typical: {warning}",
+            words::counted(run.ranks.into(), "rank"),
+            run.profile
+        )
+    };
+    study.warning.iter().cloned().chain(of_runs.map(worded)).collect()
 }
 
-const LEGEND: &str =
-    "Routines show their time per rank, the greatest gain first. A trend of n^1 doubles with the ranks.";
+const LEGEND: &str = "Times are per rank. A trend of n^1 doubles with the ranks, and n^-1 halves.";
 
 fn points(study: &Study) -> Table {
     let ratio = |ratio: f64| Cell::number(format!("{ratio:.2}"), ratio);
@@ -113,11 +113,10 @@ fn points(study: &Study) -> Table {
             ratio(point.speedup),
             Cell::percent(point.efficiency),
             Cell::percent(point.mpi_share),
-            Cell::percent(point.wait_share),
             point.load_balance.map(Cell::percent).unwrap_or_default(),
         ]
     });
-    let titles = ["Ranks", "Runs", "Wall time", "Speed-up", "Efficiency", "In MPI", "Waiting", "Load balance"];
+    let titles = ["Ranks", "Runs", "Wall time", "Speed-up", "Efficiency", "In MPI", "Load balance"];
     Table::new(&titles, rows, usize::MAX).without_empty_columns()
 }
 
@@ -129,12 +128,38 @@ fn runs(study: &Study) -> Table {
     Table::new(&["*Profile", "Ranks", "Wall time", "*Command"], rows, usize::MAX)
 }
 
-fn routines(study: &Study, most_rows: usize, most_columns: usize) -> Table {
-    let (last, columns) = (study.points.len() - 1, study.points.len().min(most_columns));
+/// The indices of the points that get a column, and the titles of those columns.
+fn columns(study: &Study, most: usize) -> (Vec<usize>, Vec<String>) {
+    let (last, columns) = (study.points.len() - 1, study.points.len().min(most));
     let shown: Vec<_> = (0..columns).map(|column| column * last / (columns - 1).max(1)).collect();
-    let counts = shown.iter().map(|&point| words::counted(study.points[point].ranks.into(), "rank"));
-    let titles: Vec<_> = ["<Routine".into()].into_iter().chain(counts).chain(["Trend".into()]).collect();
-    let rows = study.routines.iter().map(|routine| {
+    let titles = shown.iter().map(|&point| words::counted(study.points[point].ranks.into(), "rank")).collect();
+    (shown, titles)
+}
+
+fn budget(study: &Study, most_columns: usize) -> Table {
+    let (shown, counts) = columns(study, most_columns);
+    let mut parts = BTreeSet::new();
+    for point in &study.points {
+        parts.extend(
+            point.budget_s.iter().filter(|&(_, &time_s)| time_s >= LEAST_FITTED * point.wall_s).map(|(&part, _)| part),
+        );
+    }
+    let rows = parts.into_iter().map(|part| {
+        let times = shown.iter().map(|&point| Cell::seconds(*study.points[point].budget_s.get(&part).unwrap_or(&0.0)));
+        [Cell::text(budget_words::part(part))].into_iter().chain(times).collect()
+    });
+    Table::new(&[vec!["<Where the time went".into()], counts].concat(), rows, usize::MAX)
+}
+
+/// The routines that take 1% of the run at some count.
+fn routines(study: &Study, most_rows: usize, most_columns: usize) -> Table {
+    let (shown, counts) = columns(study, most_columns);
+    let titles = [vec!["<Routine".into()], counts, vec!["Trend".into()]].concat();
+    let matters = |times_s: &[f64]| {
+        times_s.iter().zip(&study.points).any(|(&time_s, point)| time_s >= LEAST_FITTED * point.wall_s)
+    };
+    let routines: Vec<_> = study.routines.iter().filter(|routine| matters(&routine.time_s)).collect();
+    let rows = routines.into_iter().map(|routine| {
         let times = shown.iter().map(|&point| Cell::seconds(routine.time_s[point]));
         // Adding zero turns a negative zero positive.
         let trend =
@@ -146,11 +171,16 @@ fn routines(study: &Study, most_rows: usize, most_columns: usize) -> Table {
 
 pub(super) fn tables(study: &Study, top: usize, width: usize) -> String {
     let mut screen = Screen::new(width);
-    screen.paragraph("", STRONG, &verdict(study));
-    study.warning.iter().for_each(|warning| screen.paragraph("", ALARM, warning));
-    screen.table(&runs(study));
-    screen.table(&points(study));
-    screen.table(&routines(study, top, TERMINAL_COLUMNS));
+    screen.paragraph("", STRONG, &best_count::recommendation(study));
+    if let Some(sentence) = best_count::what_grows(study) {
+        screen.paragraph("", Style::new(), &sentence);
+    }
+    for warning in warnings(study) {
+        screen.paragraph("", ALARM, &warning);
+    }
+    for table in [points(study), budget(study, TERMINAL_COLUMNS), routines(study, top, TERMINAL_COLUMNS), runs(study)] {
+        screen.table(&table);
+    }
     screen.gap();
     screen.paragraph("", FAINT, LEGEND);
     screen.finish()
@@ -158,12 +188,14 @@ pub(super) fn tables(study: &Study, top: usize, width: usize) -> String {
 
 pub(super) fn page(study: &Study) -> String {
     let body = maud::html! {
-        p.verdict { (verdict(study)) }
-        @if let Some(warning) = &study.warning { p.card.alarm { (warning) } }
+        p.verdict { (best_count::recommendation(study)) }
+        @if let Some(sentence) = best_count::what_grows(study) { p { (sentence) } }
+        @for warning in warnings(study) { p.card.alarm { (warning) } }
         div.charts { @for panel in plot::panels(study) { figure { (panel) } } }
         (html::table(&points(study)))
-        h2 { "Routines" }
+        h2 { "What grows" }
         p.faint { (LEGEND) }
+        (html::table(&budget(study, usize::MAX)))
         (html::table(&routines(study, usize::MAX, usize::MAX)))
         h2 { "Runs" }
         (html::table(&runs(study)))

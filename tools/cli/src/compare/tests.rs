@@ -1,9 +1,11 @@
 use super::changes::{Changes, Pair};
 use super::gate::{Metric, parse_limit};
 use super::growth::{Run, Study};
-use super::{diff, plot, scaling, sites};
+use super::{best_count, diff, plot, scaling, sites};
 use crate::render::samples::*;
-use fpmpi_profile::model::{Location, Profile, Site};
+use fpmpi_profile::analysis::analyze;
+use fpmpi_profile::model::{Finding, FindingKind, Location, Profile, Site, Warning};
+use fpmpi_profile::synthetic::{self, Builder, Calls};
 use insta::assert_snapshot;
 
 fn diff_tables(before: &Profile, after: &Profile) -> String {
@@ -14,6 +16,9 @@ fn diff_tables(before: &Profile, after: &Profile) -> String {
 /// Puts a profile through both comparisons, for the reader's mutation test.
 pub fn compare_with_solver(profile: &Profile) {
     let mut outputs = vec![diff_tables(profile, &solver()), diff_tables(&wrapped(), profile)];
+    let runs = Pair { before: ("a.json".into(), profile.clone()), after: ("b.json".into(), solver()) };
+    outputs.push(diff::page(&runs, &Changes::between(Pair { before: profile, after: &runs.after.1 }), 8));
+    assert!(!outputs[2].contains("<img"));
     let run = Run::of("a.json", profile);
     if run.wall_s >= scaling::SHORTEST_S && run.ranks != 5 {
         let study = Study::of(vec![run, Run::of("b.json", &ring(5))], false);
@@ -47,6 +52,7 @@ fn slower() -> Profile {
         location.offset += 0x20;
         location.build_id = Some("ab".into());
     }
+    analyze(&mut profile);
     profile
 }
 
@@ -75,8 +81,45 @@ fn paths_match_across_builds_and_tell_the_callers_of_a_wrapper_apart() {
     let rows: Vec<_> = changes.iter().map(|row| (row.callers.join(" < "), row.time_s, row.time_sampled)).collect();
     assert_eq!(rows, [("app.c:42 in residual < app.c:52 in solve".into(), Pair { before: 0.5, after: 0.75 }, true)]);
     let table = plain(&diff_tables(&before, &after));
-    assert!(table.lines().any(|line| line.starts_with("app.c:42") && line.contains("~750 ms  +250 ms")), "{table}");
+    assert!(
+        table.lines().any(|line| line.contains("global_sum under residual") && line.contains("750 ms  +250 ms")),
+        "{table}"
+    );
     assert_eq!(Changes::between(Pair { before: &solver(), after: &after }).paths.len(), 0);
+}
+
+/// Two ranks that compute in `relax` between calls of `MPI_Sendrecv`, which take 0.2 s, and a tenth as long again.
+fn relaxing(relax_s: f64) -> Profile {
+    let mpi_s = 0.2 + relax_s / 10.0;
+    let mut profile = synthetic::profile((0..2).map(|rank| {
+        let mut ledger = Builder::new(rank, 2, relax_s + mpi_s);
+        ledger.with_code(0);
+        ledger.calls(Calls { work_s: relax_s, ..Calls::new("MPI_Sendrecv", 10, 100, mpi_s) });
+        let path = ledger.path(synthetic::SampledPath {
+            routine: "MPI_Sendrecv",
+            frames: &[10],
+            seen_s: mpi_s,
+            ..Default::default()
+        });
+        ledger.samples(60, relax_s, path, relax_s / 100.0);
+        ledger.cores(rank, relax_s + mpi_s, 0.0, 0.0);
+        ledger
+    }));
+    for location in profile.locations_mut().filter(|location| location.offset >= 60) {
+        location.function = Some("relax".into());
+    }
+    profile
+}
+
+#[test]
+fn diff_blames_slower_computing_on_its_function_and_not_on_the_call_after_it() {
+    let table = plain(&diff_tables(&relaxing(2.0), &relaxing(6.0)));
+    let verdict = table.split("\n\n").next().unwrap().replace('\n', " ");
+    let expected = "The run is slower, 6.80 s in place of 2.40 s (+183%), with 4.00 s more computing and 400 ms more transfer \
+                    in MPI. The change is greatest in relax (+4.00 s).";
+    assert!(verdict.starts_with(expected), "{verdict}");
+    let noise = Changes::between(Pair { before: &relaxing(2.0), after: &relaxing(2.02) }).code;
+    assert!(noise.iter().all(|row| row.in_mpi), "a difference of a few samples is none: {noise:?}");
 }
 
 #[test]
@@ -201,10 +244,14 @@ fn limits_are_read_as_people_type_them() {
 /// Runs whose MPI_Allreduce takes a time in proportion to the ranks, and whose MPI_Recv the inverse.
 fn study(runs: &[(u32, f64)], weak: bool) -> Study {
     let run = |&(ranks, wall_s): &(u32, f64)| {
-        let mut profile = ring(ranks);
-        profile.ranks.iter_mut().for_each(|rank| rank.wall_s = wall_s);
-        profile.routines.retain(|name, _| name == "MPI_Allreduce" || name == "MPI_Recv");
-        profile.routines.get_mut("MPI_Allreduce").unwrap().time_s.sum = 0.125 * f64::from(ranks * ranks);
+        let mut profile = synthetic::profile((0..ranks).map(|rank| {
+            let mut ledger = Builder::new(rank, ranks, wall_s);
+            ledger.calls(Calls::new("MPI_Allreduce", 1, 10, 0.125 * f64::from(ranks)));
+            ledger.calls(Calls::new("MPI_Recv", 2, 10, 2.0 / f64::from(ranks)));
+            ledger.calls(Calls::new("MPI_Bcast", 3, 1, 1e-7 * f64::from(ranks).powi(3)));
+            ledger
+        }));
+        synthetic::name_lines(&mut profile, "cg.c");
         Run::of(&format!("n{ranks}.json"), &profile)
     };
     Study::of(runs.iter().map(run).collect(), weak)
@@ -221,9 +268,41 @@ fn speed_up_and_growth_are_exact() {
     let strong = strong_study();
     assert_eq!(figures(&strong), [(4, 1.0, 1.0), (8, 2.0, 1.0), (16, 2.5, 0.625)]);
     assert_eq!(figures(&study(&[(4, 10.0), (16, 20.0)], true)), [(4, 1.0, 1.0), (16, 2.0, 0.5)]);
-    let trends: Vec<_> =
-        strong.routines.iter().map(|row| format!("{} {:.6}", row.routine, row.exponent.unwrap())).collect();
-    assert_eq!(trends, ["MPI_Allreduce 1.000000", "MPI_Recv -1.000000"]);
+    let trends: Vec<_> = strong.routines.iter().map(|row| format!("{} {:.6?}", row.routine, row.exponent)).collect();
+    assert_eq!(trends, ["MPI_Allreduce Some(1.000000)", "MPI_Bcast None", "MPI_Recv Some(-1.000000)"]);
+}
+
+#[test]
+fn scaling_names_the_count_to_use() {
+    let advice = |runs: &[(u32, f64)], weak| best_count::recommendation(&study(runs, weak));
+    assert_eq!(
+        advice(&[(4, 20.0), (8, 12.5), (16, 8.0), (32, 9.0)], false),
+        "Use 8 ranks, the most that keep 70% efficiency: 80%, against 4 ranks. The fastest is 16 ranks, at 8.00 s in \
+         place of 12.5 s, with 62% efficiency."
+    );
+    assert_eq!(
+        advice(&[(1, 5.0), (2, 6.0)], false),
+        "Use 1 rank: no larger count that was tried keeps 70% efficiency. That count is also the fastest, at 5.00 s."
+    );
+    assert_eq!(
+        advice(&[(4, 10.0), (16, 12.5)], true),
+        "Use 16 ranks, or try more: efficiency is still 80% there, against 4 ranks."
+    );
+    assert_eq!(best_count::what_grows(&study(&[(4, 20.0), (8, 10.0)], false)), None);
+}
+
+#[test]
+fn scaling_carries_over_what_is_wrong_with_a_run() {
+    let mut crowded = ring(8);
+    crowded.analysis.findings =
+        vec![Finding { kind: FindingKind::SharedCores, summary: "No cores.".into(), ..Finding::default() }];
+    crowded.analysis.warnings = vec![Warning { summary: "Built with -O0.".into(), ..Warning::default() }];
+    let study = Study::of(vec![Run::of("n4.json", &ring(4)), Run::of("n8.json", &crowded)], false);
+    for view in [plain(&scaling::tables(&study, 8, 120)), scaling::page(&study)] {
+        for warning in ["No cores.", "Built with -O0."] {
+            assert!(view.contains(&format!("The run on 8 ranks (n8.json) may not be typical: {warning}")), "{view}");
+        }
+    }
 }
 
 #[test]

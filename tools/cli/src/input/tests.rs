@@ -139,7 +139,7 @@ fn the_fixed_fields_are_enough() {
     assert_eq!((profile.locality.nodes, profile.locality.between_nodes.bytes), (2, 16_000));
     assert_eq!(profile.ranks[1].partners, 1);
     let summary = plain(&rendered(&profile, Format::Summary));
-    assert!(summary.contains("25% of the run was in MPI, and 50% of that was waiting."), "{summary}");
+    assert!(summary.contains("The ranks spent 75% of the run outside MPI, "), "{summary}");
     assert!(!summary.contains("posted"), "{summary}");
 }
 

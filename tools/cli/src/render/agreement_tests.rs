@@ -81,20 +81,25 @@ impl Job {
     }
 }
 
-/// Cells that are two or more spaces apart.
-fn cells(line: &str) -> Vec<String> {
-    line.split("  ").map(str::trim).filter(|cell| !cell.is_empty()).map(String::from).collect()
-}
-
-/// The rows of one of the text's tables, with its headings first.
-fn text_table(text: &str, title: &str) -> Vec<Vec<String>> {
-    let section = text.split_once(&format!("\n{title}\n")).unwrap().1.split("\n\n").next().unwrap();
-    section.lines().filter(|line| line.starts_with("  ")).map(cells).collect()
-}
-
-/// Likewise for the summary's table whose first heading is `first`.
-fn summary_table(summary: &str, first: &str) -> Vec<Vec<String>> {
-    summary.split("\n\n").find(|block| block.starts_with(first)).unwrap().lines().map(cells).collect()
+/// The rows of the table in a text or a summary that has the column `last`, with its headings first. Its figures end
+/// where their headings do.
+fn aligned_table(view: &str, last: &str) -> Vec<Vec<String>> {
+    let lines: Vec<_> =
+        view.lines().skip_while(|line| !line.ends_with(last)).take_while(|line| !line.is_empty()).collect();
+    let headings: Vec<_> = lines[0].split("  ").map(str::trim).filter(|cell| !cell.is_empty()).collect();
+    let cells = |line: &&str| {
+        let mut start = 0;
+        let mut cell = |heading: &&str| {
+            let end = if *heading == last {
+                line.len()
+            } else {
+                start + lines[0][start..].find(heading).unwrap() + heading.len()
+            };
+            line[std::mem::replace(&mut start, end)..end].trim().to_owned()
+        };
+        headings.iter().map(&mut cell).collect()
+    };
+    lines.iter().map(cells).collect()
 }
 
 fn without_tags(markup: &str) -> String {
@@ -105,7 +110,7 @@ fn without_tags(markup: &str) -> String {
 fn page_table(page: &str, title: &str) -> Vec<Vec<String>> {
     let table = page.split_once(&format!("data-title=\"{title}\"")).unwrap().1.split_once("</table>").unwrap().0;
     let cells = |row: &str| row.replace("</th>", "</td>").split_inclusive("</td>").map(without_tags).collect();
-    table.split("<tr>").skip(1).map(cells).collect()
+    table.split("<tr").skip(1).map(|row| cells(row.split_once('>').unwrap().1)).collect()
 }
 
 fn csv_table(tables: &[String], name: &str) -> Vec<Vec<String>> {
@@ -122,7 +127,7 @@ fn csv_table(tables: &[String], name: &str) -> Vec<Vec<String>> {
 #[track_caller]
 fn cell<'a>(table: &'a [Vec<String>], name: &str, heading: &str) -> &'a str {
     let column = table[0].iter().position(|title| title == heading).expect(heading);
-    &table.iter().find(|row| row.iter().any(|cell| cell.starts_with(name))).expect(name)[column]
+    &table.iter().find(|row| row.iter().any(|cell| cell.contains(name))).expect(name)[column]
 }
 
 fn on_one_line(text: &str) -> String {
@@ -139,15 +144,24 @@ struct Views {
 
 fn check_sites(job: &Job, views: &Views) {
     let folded: BTreeMap<_, _> = views.folded.lines().map(|line| line.rsplit_once(' ').unwrap()).collect();
-    let [text_sites, text_paths] = ["Call sites", "Call paths"].map(|title| text_table(&views.text, title));
-    let [summary_routines, summary_sites] = ["Routine", "Call site"].map(|first| summary_table(&views.summary, first));
-    let page = ["Routines", "Call sites", "Call paths"].map(|title| page_table(&views.page, title));
+    let tables = [
+        aligned_table(&views.text, "Code"),
+        page_table(&views.page, "Tree of callers"),
+        page_table(&views.page, "Routines"),
+    ];
+    let summary = aligned_table(&views.summary, "Code");
     for ((line, routine), site) in (1..).zip(ROUTINES).zip(&job.sites) {
         let (time_s, wait_s, ranks) = (job.time_sum_s(site), job.wait_sum_s(site), f64::from(job.ranks));
         let mark = if routine == "MPI_Recv" { "~" } else { "" };
-        for table in [&text_sites, &text_paths, &summary_routines, &summary_sites].into_iter().chain(&page) {
+        // Rows under 1% of the run fold away, and the summary has room only for the longest.
+        if time_s / ranks >= 0.1 * WALL_S {
+            assert_eq!(cell(&summary, routine, "Of run"), words::percent(time_s / ranks / WALL_S));
+        }
+        for table in tables.iter().filter(|_| time_s / ranks >= 0.01 * WALL_S) {
             assert_eq!(cell(table, routine, "Time"), words::seconds(time_s / ranks), "{table:?}");
-            assert_eq!(cell(table, routine, "Waiting"), format!("{mark}{}", words::seconds(wait_s / ranks)));
+            if wait_s / ranks >= 0.001 * WALL_S {
+                assert_eq!(cell(table, routine, "Waiting"), format!("{mark}{}", words::seconds(wait_s / ranks)));
+            }
         }
         for table in ["routines", "sites", "paths"].map(|name| csv_table(&views.csv, name)) {
             for (heading, expected_s) in [("time_s", time_s), ("wait_s", wait_s)] {
@@ -159,12 +173,6 @@ fn check_sites(job: &Job, views: &Views) {
         }
         let microseconds: f64 = folded[&*format!("a.c:50;a.c:{line};{routine}")].parse().unwrap();
         assert!((microseconds - time_s * 1e6).abs() <= 1.0);
-
-        let late = words::ranks(&words::ranges_of(site.late.iter().copied()));
-        let late = format!("{late} ({})", if site.late.len() == 1 { "100%" } else { "50% each" });
-        assert_eq!(cell(&summary_sites, routine, "Waited for"), late);
-        assert_eq!(cell(&page[1], routine, "Waited for"), late);
-        assert_eq!(cell(&text_sites, routine, "for rank"), late.split_once(' ').unwrap().1);
     }
 }
 
@@ -174,28 +182,40 @@ fn check_verdict(job: &Job, profile: &Profile, views: &Views) -> bool {
     let in_mpi_s: f64 = job.sites.iter().map(|site| job.time_sum_s(site)).sum();
     assert!((profile.analysis.mpi_share - in_mpi_s / WALL_S / f64::from(job.ranks)).abs() < 1e-6);
     let wait_s: f64 = job.sites.iter().map(|site| job.wait_sum_s(site)).sum();
-    let estimated = if job.wait_sum_s(&job.sites[2]) > wait_s / 2.0 { "an estimated " } else { "" };
-    let waiting = format!("in MPI, and {estimated}{} of ", words::percent(profile.analysis.wait_share));
+    let estimated = if job.wait_sum_s(&job.sites[2]) > wait_s / 2.0 { "about " } else { "" };
+    let waiting = words::percent(wait_s / WALL_S / f64::from(job.ranks));
     for view in &prose {
-        assert!(view.contains(&format!("{} of the run ", words::percent(profile.analysis.mpi_share))), "{view}");
-        assert!(view.contains(&waiting), "{waiting}: {view}");
+        assert!(
+            view.contains(&format!("{} of the run outside MPI", words::percent(1.0 - profile.analysis.mpi_share))),
+            "{view}"
+        );
+        assert!(
+            wait_s < 0.05 * WALL_S * f64::from(job.ranks)
+                || view.contains(&format!("{estimated}{waiting} waiting in MPI")),
+            "{view}"
+        );
         for (number, finding) in (1..=3).zip(&profile.analysis.findings) {
-            assert!(view.contains(&format!("{number}. {}", finding.summary)), "{view}");
+            assert!(view.contains(&format!("Finding {number}: {}", finding.summary)), "{view}");
         }
     }
-    for finding in &profile.analysis.findings {
-        let stake = format!("At stake: {} of the run's 100 s.", words::seconds(finding.seconds));
-        assert!(prose[0].contains(&stake) && prose[2].contains(&stake), "{stake}");
+    for finding in profile.analysis.findings.iter().filter(|finding| finding.bounds.is_none()) {
+        let saving = format!("Saving: {} of the run's 100 s", words::seconds(finding.seconds));
+        assert!(prose[0].contains(&saving) && prose[2].contains(&saving), "{saving}");
     }
 
-    let (in_text, on_page) = (text_table(&views.text, "Late ranks"), page_table(&views.page, "Late ranks"));
-    let ranks = |table: &[Vec<String>]| table[1..].iter().map(|row| row[0].clone()).collect::<Vec<_>>();
-    assert_eq!(ranks(&in_text), ranks(&on_page));
-    let Some(blamed) = profile.analysis.findings.iter().find_map(|finding| finding.rank) else { return false };
-    assert_eq!(ranks(&in_text)[0], blamed.to_string());
-    if let Some(line) = views.summary.lines().find(|line| line.starts_with("Waited for ")) {
-        assert!(line.contains(&format!(" rank {blamed} (")), "{line}");
+    let Some(finding) = profile.analysis.findings.iter().find(|finding| !finding.ranks.is_empty()) else {
+        return false;
+    };
+    if words::rank_count(&finding.ranks) > 1 || profile.code.rank(finding.ranks[0].first).is_none() {
+        return false;
     }
+    let heading = format!("Rank {}", finding.ranks[0].first);
+    let trees = [
+        aligned_table(&views.text, "Code"),
+        aligned_table(&views.summary, "Code"),
+        page_table(&views.page, "Tree of callers"),
+    ];
+    assert!(trees.iter().all(|tree| tree[0].contains(&heading)), "{trees:?}");
     true
 }
 

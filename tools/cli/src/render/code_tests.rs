@@ -1,14 +1,25 @@
-//! The views of call paths, functions and cores.
+//! The tree of callers, and folded paths.
 
 use super::Format;
 use super::samples::*;
 use super::summary::summary;
 use fpmpi_profile::model::{Frame, Omission, OmissionKind, Profile};
-use fpmpi_profile::report::{Table, paths, work};
+use fpmpi_profile::report::tree::{self, CallTree, Detail};
+use fpmpi_profile::report::{Cell, Row, Table, ranks};
 use insta::assert_snapshot;
 
-fn column(table: &Table, title: &str) -> Vec<String> {
-    table.named_rows().map(|row| row.text(title).to_owned()).collect()
+fn tree_table(profile: &Profile) -> Table {
+    tree::table(profile, &CallTree::of(profile, &ranks::late(profile)), Detail { rows: 30, width: 100 })
+}
+
+/// Each row's label, with a dash for each level, and its cells under `titles`.
+fn tree_rows(profile: &Profile, titles: &[&str]) -> Vec<String> {
+    let table = tree_table(profile);
+    let line = |(row, cells): (Row, &Vec<_>)| {
+        let (name, figures): (&Cell, Vec<_>) = (&cells[0], titles.iter().map(|title| row.text(title)).collect());
+        format!("{}{}: {}", "-".repeat(name.depth), name.text, figures.join(" | "))
+    };
+    table.named_rows().zip(&table.rows).map(line).collect()
 }
 
 fn folded(profile: &Profile) -> Vec<String> {
@@ -25,11 +36,10 @@ fn in_python() -> Profile {
 }
 
 #[test]
-fn the_text_and_the_summary_lead_with_the_callers_of_a_wrapper() {
+fn the_text_and_the_summary_tell_one_story() {
     let text = rendered(&wrapped(), Format::Text);
-    let tables = &text[text.find("\nCallers\n").unwrap()..text.find("\nCommunicators\n").unwrap()];
     let summary = plain(&summary(&wrapped(), 100));
-    assert_snapshot!(format!("{tables}\n{}", &summary[summary.find("\nRoutine").unwrap()..]));
+    assert_snapshot!(format!("{}\n{summary}", &text[text.find("\nWhere the time went\n").unwrap()..]));
 }
 
 #[test]
@@ -58,55 +68,76 @@ fn folded_lines_have_inlined_functions_and_no_separator_in_a_name() {
 }
 
 #[test]
-fn the_tree_forks_where_the_callers_differ() {
-    let tree = |profile| {
-        let rows = paths::tree(&profile, 100).rows.into_iter();
-        rows.map(|row| format!("{}{}: {}", "-".repeat(row[0].depth), row[0].text, row[1].text)).collect::<Vec<_>>()
-    };
+fn the_tree_has_the_whole_run_and_the_late_rank_beside_the_others() {
     assert_eq!(
-        tree(wrapped()),
+        tree_rows(&wrapped(), &["Time", "Waiting", "Rank 2", "Others"]),
         [
-            "MPI_Allreduce: 3.60 s",
-            "-app.c:10 in global_sum < app.c:20 in reduce: 3.60 s",
-            "--app.c:30 in total_energy < app.c:90 in main: 3.10 s",
-            "--app.c:40 in residual < app.c:50 in solve < app.c:91 in main: ~500 ms",
+            "sampled functions: ~6.00 s |  | ~9.00 s | ~5.00 s",
+            "-relax: ~5.00 s |  | ~5.00 s | ~5.00 s",
+            "-refine_patches: ~1.00 s |  | ~4.00 s | ",
+            "main: 3.61 s | 3.00 s | ~610 ms | 4.61 s",
+            "-total_energy > reduce > global_sum > MPI_Allreduce at app.c:10: 3.10 s | 3.00 s | 100 ms | 4.10 s",
+            "-solve > residual > reduce > global_sum > MPI_Allreduce at app.c:10: ~500 ms |  | ~500 ms | ~500 ms",
+            "outside MPI and not sampled, as in system calls: 390 ms |  | 390 ms | 390 ms",
         ]
     );
-    assert_eq!(tree(in_python())[1], "-run.py:30 in total_energy < run.py:90 in main: 3.10 s");
 }
 
 #[test]
-fn a_wrapper_in_python_is_shown_with_its_callers() {
-    let mut profile = in_python();
-    let wrapper = profile.code.frames.iter_mut().find(|frame| frame.location.offset == 20).unwrap();
-    (wrapper.python, wrapper.location.file) = (true, Some("run.py".into()));
+fn without_samples_the_time_outside_mpi_is_named_after_the_call_that_ends_it() {
+    let mut profile = wrapped();
+    profile.code.functions.clear();
     assert_eq!(
-        column(&paths::callers(&profile, 2), "Caller"),
-        ["run.py:20 in reduce < run.py:30 in total_energy", "run.py:20 in reduce < run.py:40 in residual"]
+        tree_rows(&profile, &["Rank 2", "Others"])[..3],
+        [
+            "outside MPI: 9.39 s | 5.39 s",
+            "-before MPI_Allreduce under total_energy (app.c:30): 8.00 s | 4.00 s",
+            "-before MPI_Allreduce under residual (app.c:40): 1.00 s | 1.00 s",
+        ]
     );
 }
 
 #[test]
-fn the_late_rank_is_set_beside_the_others_without_itself() {
-    let table = work::late_rank_functions(&wrapped(), 10);
-    assert_eq!(column(&table, "Function"), ["refine_patches", "relax"]);
-    assert_eq!(column(&table, "Rank 2"), ["~4.00 s", "~5.00 s"]);
-    assert_eq!(column(&table, "Others"), ["", "~5.00 s"]);
-    assert_eq!(column(&table, "Difference")[0], "~4.00 s more");
-    let summary = &wrapped().analysis.findings[0].summary;
-    assert!(summary.contains("4.00 s more") && summary.contains("refine_patches"), "{summary}");
+fn a_rank_that_slept_shows_where_and_not_its_samples() {
+    let mut profile = wrapped();
+    let late = &mut profile.code.ranks[2].breakdown;
+    late.functions.retain(|function| function.time_s > 4.5);
+    late.paths[0].blocked_s = 4.0;
+    let rows = tree_rows(&profile, &["Rank 2"]);
+    assert!(rows.contains(&"blocked > before MPI_Allreduce under total_energy (app.c:30): 4.00 s".into()), "{rows:#?}");
 }
 
 #[test]
-fn a_table_says_what_was_capped() {
+fn every_tree_adds_up_to_the_wall_time() {
+    let mut unsampled = wrapped();
+    unsampled.code.functions.clear();
+    // As in a log, which keeps no paths and only some sites.
+    let logged = Profile { code: Default::default(), sites: Vec::new(), ..wrapped() };
+    for profile in [wrapped(), unsampled, logged, in_python(), solver(), hung()] {
+        let tree = CallTree::of(&profile, &ranks::late(&profile));
+        assert!((tree.means().all.total_s() - 10.0).abs() < 1e-3, "{:#?}", tree_rows(&profile, &["Time"]));
+        assert!(tree.chosen.is_empty() || (tree.means().chosen.total_s() - 10.0).abs() < 1e-3);
+    }
+}
+
+#[test]
+fn the_tree_says_what_was_capped() {
     let mut profile = wrapped();
-    let capped = |profile: &Profile| {
-        [paths::paths(profile, 9), work::functions(profile, 9)].map(|table| table.about.concat().contains("the limit"))
-    };
-    assert_eq!(capped(&profile), [false, false]);
-    let kinds = [OmissionKind::PathsFull, OmissionKind::FunctionsFull];
-    profile.code.omissions = kinds.map(|kind| Omission { kind, ranks: 1, first_rank: 0 }).into();
-    assert_eq!(capped(&profile), [true, true]);
+    let capped = |profile: &Profile| tree_table(profile).about.concat().contains("the limit");
+    assert!(!capped(&profile));
+    profile.code.omissions = vec![Omission { kind: OmissionKind::PathsFull, ranks: 1, first_rank: 0 }];
+    assert!(capped(&profile));
+}
+
+#[test]
+fn a_stripped_program_gets_one_hint() {
+    let hints = |profile: &Profile| rendered(profile, Format::Text).matches("build it with -g").count();
+    let mut profile = wrapped();
+    assert_eq!(hints(&profile), 0);
+    for location in profile.locations_mut() {
+        (location.function, location.file, location.line) = (None, None, None);
+    }
+    assert_eq!(hints(&profile), 1);
 }
 
 #[test]

@@ -64,7 +64,7 @@ pub enum Format {
 
 pub fn report(args: ReportArgs) -> Result<ExitCode> {
     let usual = if args.table.is_some() { Format::Csv } else { Format::Summary };
-    let format = args.format.or(args.output.implied_format()).unwrap_or(usual);
+    let format = args.output.format(args.format, usual)?;
     ensure!(args.table.is_none() || format == Format::Csv, "--table applies only to --format csv");
     let path = input::find(args.profile.as_deref())?;
     if format != Format::Json {

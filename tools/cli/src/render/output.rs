@@ -2,6 +2,7 @@
 
 use crate::input::shown;
 use anyhow::{Context, Result, ensure};
+use fpmpi_profile::words;
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -24,6 +25,25 @@ impl Destination {
         let extension =
             self.file()?.extension()?.to_str().filter(|extension| !extension.eq_ignore_ascii_case("txt"))?;
         F::from_str(extension, true).ok()
+    }
+
+    /// The format that was `given`, or else the one that the file's extension names, or else the `usual` one. An
+    /// extension that names a format which this command lacks is an error.
+    pub fn format<F: clap::ValueEnum>(&self, given: Option<F>, usual: F) -> Result<F> {
+        if let Some(format) = given.or_else(|| self.implied_format()) {
+            return Ok(format);
+        }
+        let extension =
+            self.file().and_then(Path::extension).unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        let is_a_format = ["csv", "folded", "htm", "html", "json", "pdf", "png", "svg"].contains(&extension.as_str());
+        let formats =
+            F::value_variants().iter().filter_map(|format| Some(format.to_possible_value()?.get_name().to_owned()));
+        ensure!(
+            !is_a_format,
+            "this command makes no {extension}; its formats are {}",
+            words::list(&formats.collect::<Vec<_>>())
+        );
+        Ok(usual)
     }
 
     /// Fails if the report would take the place of `kept`, under whatever name.

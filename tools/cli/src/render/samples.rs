@@ -18,12 +18,19 @@ pub const FIXED_FIELDS: &str = include_str!("../../tests/fixtures/fixed_fields.j
 /// A formula, markup, quotes, an escape code, a line break, and controls of direction.
 pub const HOSTILE: &str = "=1+1\"'></script><img src=x onerror=alert(1)>&amp;\x1b[31m\u{9b}\r\n\u{202e}\u{2066},";
 
+/// As the command reads it, which gives a stored profile its budget.
+fn stored(json: &str) -> Profile {
+    let mut profile = serde_json::from_str(json).unwrap();
+    fpmpi_profile::analysis::analyze(&mut profile);
+    profile
+}
+
 pub fn solver() -> Profile {
-    serde_json::from_str(SOLVER).unwrap()
+    stored(SOLVER)
 }
 
 pub fn hung() -> Profile {
-    serde_json::from_str(HUNG).unwrap()
+    stored(HUNG)
 }
 
 /// Four ranks whose reductions all pass through one wrapper. In `total_energy` they wait for rank 2, which alone runs
@@ -59,7 +66,7 @@ pub fn wrapped() -> Profile {
 
 /// `json` with [`HOSTILE`] as all free text, the names of routines included.
 pub fn hostile(json: &str) -> Profile {
-    const CHOICES: [&str; 5] = ["kind", "ending", "sync_method", "volume_layout", "gather"];
+    const CHOICES: [&str; 7] = ["kind", "part", "cause", "ending", "sync_method", "volume_layout", "gather"];
     fn poison(value: &mut Value) {
         match value {
             Value::String(text) => *text = HOSTILE.into(),
@@ -73,7 +80,7 @@ pub fn hostile(json: &str) -> Profile {
             _ => {}
         }
     }
-    let mut value: Value = serde_json::from_str(json).unwrap();
+    let mut value = serde_json::to_value(stored(json)).unwrap();
     value["notes"] = vec![""].into();
     value["job"]["options"]["excluded"] = vec![""].into();
     poison(&mut value);
@@ -106,7 +113,7 @@ pub fn plain(styled: &str) -> String {
 /// Fails on what a terminal would obey, other than line ends and the reports' own colours.
 #[track_caller]
 pub fn assert_inert(text: &str) {
-    let own = ["0", "1", "2", "33", "36", "1m\x1b[31"].iter().rev();
+    let own = ["0", "1", "2", "32", "33", "34", "35", "36", "1m\x1b[31"].iter().rev();
     let rest = own.fold(text.to_owned(), |rest, code| rest.replace(&format!("\x1b[{code}m"), ""));
     let active = rest.chars().find(|&c| c != '\n' && c.is_control() || matches!(c, '\u{202e}' | '\u{2066}'));
     assert_eq!(active, None, "{text}");

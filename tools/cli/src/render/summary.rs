@@ -1,18 +1,24 @@
 //! One screen on where a job's time went.
 
-use super::terminal::{ALARM, FAINT, STRONG, Screen, TRANSFER, WAITING, clipped, sparkline, styled};
-use clap::builder::styling::Style;
-use fpmpi_profile::model::Profile;
-use fpmpi_profile::report::figures::Split;
-use fpmpi_profile::report::{Chapter, SUBJECTS, calls, facts, moments, verdict};
-use fpmpi_profile::words::{self, percent};
+use super::terminal::{ALARM, FAINT, STRONG, Screen, TRANSFER, WAITING, sparkline, styled};
+use clap::builder::styling::{AnsiColor, Style};
+use fpmpi_profile::model::{Part, Profile};
+use fpmpi_profile::report::tree::{self, CallTree, Detail};
+use fpmpi_profile::report::{Chapter, budget, budget_words, calls, facts, moments, ranks, regions, verdict};
+use fpmpi_profile::words::{self, clipped, percent};
+
+/// The tree of callers gets the lines that the rest leaves of a screen, within bounds.
+const SCREEN_LINES: usize = 30;
+const TREE_ROWS: (usize, usize) = (5, 12);
 
 /// How many of each are shown.
+const CAUSES: usize = 3;
 const FINDINGS: usize = 3;
+const WARNINGS: usize = 3;
 const HANG_PLACES: usize = 8;
 const HANG_TREE_ROWS: usize = 30;
+const REGIONS: usize = 3;
 const NOTES: usize = 3;
-const COLUMNS: usize = 7;
 
 const PLAIN: Style = Style::new();
 
@@ -20,28 +26,31 @@ pub fn summary(profile: &Profile, width: usize) -> String {
     let mut screen = Screen::new(width);
     screen.line(styled(STRONG, clipped(&words::command(&profile.job.command), width)));
     screen.line(styled(FAINT, clipped(&verdict::job_line(profile), width)));
-    unfinished(profile, &mut screen);
-    headline(profile, &mut screen);
+    what_happened(profile, &mut screen);
+    where_the_time_went(profile, &mut screen);
     // Why a job hung must not scroll away behind how well it ran.
     let brief = !verdict::hang_causes(profile).is_empty();
-    findings(profile, brief, &mut screen);
-    for subject in SUBJECTS.iter().filter(|subject| !brief || subject.chapter == Chapter::Routines) {
-        if let Some(table) = subject.of(profile, subject.summary_rows) {
-            screen.table(&table.only(subject.summary_columns).without_empty_columns().first_columns(COLUMNS));
-        }
-    }
+    what_to_change(profile, brief, &mut screen);
+
+    let mut rest = Screen::new(width);
     if !brief {
-        screen.table(&facts::sizes(profile));
-        screen.gap();
-        for fact in facts::facts(profile) {
-            let text = format!("{} {}", sparkline(fact.chart), fact.text);
-            screen.paragraph(&format!("{:<12}", fact.name), PLAIN, text.trim_start());
+        for table in [regions::regions(profile, REGIONS), regions::phases(profile, REGIONS)] {
+            rest.table(&table.only(&["Region", "Phase", "Time", "In MPI", "Top routine"]).without_empty_columns());
         }
-    } else {
-        screen.gap();
+        rest.gap();
+        for fact in Chapter::ALL.into_iter().flat_map(|chapter| facts::of(profile, chapter)) {
+            let text = format!("{} {}", sparkline(fact.chart), fact.text);
+            rest.paragraph(&format!("{:<12}", fact.name), PLAIN, text.trim_start());
+        }
     }
-    closing(profile, &mut screen);
-    screen.finish()
+    closing(profile, &mut rest);
+    screen.gap();
+    if !brief {
+        // The tree also has its headings and an empty line.
+        let rows = SCREEN_LINES.saturating_sub(screen.lines() + rest.lines() + 2).clamp(TREE_ROWS.0, TREE_ROWS.1);
+        which_code(profile, rows, &mut screen);
+    }
+    screen.finish() + &rest.finish()
 }
 
 fn more(screen: &mut Screen, all: usize, shown: usize, noun: &str) {
@@ -51,67 +60,107 @@ fn more(screen: &mut Screen, all: usize, shown: usize, noun: &str) {
     }
 }
 
-fn unfinished(profile: &Profile, screen: &mut Screen) {
+fn what_happened(profile: &Profile, screen: &mut Screen) {
     let Some(reason) = verdict::incompleteness(profile) else { return };
     screen.gap();
     screen.paragraph("", ALARM, &format!("This profile is incomplete. {reason}"));
+    let causes = verdict::hang_causes(profile);
+    for cause in causes.iter().take(CAUSES) {
+        screen.paragraph("Why: ", STRONG, cause);
+    }
+    more(screen, causes.len(), CAUSES, "cause");
     let Some(hang) = &profile.analysis.hang else { return };
+    screen.gap();
     for row in verdict::hang_places(hang, HANG_PLACES).named_rows() {
         screen.paragraph("  ", PLAIN, &format!("{}: {}", row.text("Ranks"), row.text("Where they were")));
     }
     more(screen, hang.groups.len(), HANG_PLACES, "place");
-    if !hang.tree.is_empty() {
-        screen.table(&moments::hang_tree(&hang.tree, HANG_TREE_ROWS));
-        more(screen, hang.tree.len(), HANG_TREE_ROWS, "frame");
-        screen.gap();
-    }
-    let causes = verdict::hang_causes(profile);
-    causes.iter().take(FINDINGS).for_each(|cause| screen.paragraph("Why: ", STRONG, cause));
-    more(screen, causes.len(), FINDINGS, "cause");
+    screen.table(&moments::hang_tree(&hang.tree, HANG_TREE_ROWS));
+    more(screen, hang.tree.len(), HANG_TREE_ROWS, "frame");
 }
 
-fn headline(profile: &Profile, screen: &mut Screen) {
-    // The marks differ as well as the colours, so that the bar reads without colour.
-    const LOOKS: [(&str, Style); 4] = [("░", FAINT), ("▒", TRANSFER), ("█", WAITING), ("▓", ALARM)];
+/// The marks differ as well as the colours, so that the bar reads without colour.
+fn look(part: Option<Part>) -> (&'static str, Style) {
+    match part {
+        Some(Part::Computing) => ("░", FAINT),
+        Some(Part::FileIo) => ("▚", AnsiColor::Green.on_default()),
+        Some(Part::Blocked) => ("▄", AnsiColor::Magenta.on_default()),
+        Some(Part::Queued) => ("▀", AnsiColor::Blue.on_default()),
+        Some(Part::Transfer) => ("▒", TRANSFER),
+        Some(Part::Waiting) => ("█", WAITING),
+        Some(Part::Paused | Part::Other) => ("·", FAINT),
+        None => ("▓", ALARM),
+    }
+}
+
+fn where_the_time_went(profile: &Profile, screen: &mut Screen) {
     screen.gap();
-    screen.paragraph("", STRONG, &verdict::headline(profile));
-    let length = screen.width.min(80) as f64;
-    let (mut bar, mut key, mut before) = (String::new(), Vec::new(), 0.0);
-    for ((part, name), (mark, style)) in Split::of_job(profile).parts().into_iter().zip(Split::NAMES).zip(LOOKS) {
-        if part > 0.0 {
-            let marks = ((before + part) * length).round() - (before * length).round();
-            bar += &styled(style, mark.repeat(marks as usize));
-            key.push(format!("{} {name} {}", styled(style, mark), percent(part)));
-            before += part;
+    screen.paragraph("", STRONG, &budget::headline(profile));
+    let slices = budget::slices(profile);
+    if slices.is_empty() {
+        return;
+    }
+    let (mut bar, mut key, mut used) = (String::new(), String::new(), 0);
+    for (slice, length) in slices.iter().zip(budget::bar_lengths(&slices, screen.width.min(80))) {
+        let ((mark, style), label) = (look(slice.part), slice.label());
+        bar += &styled(style, mark.repeat(length));
+        if used + 2 + label.len() > screen.width {
+            (key, used) = (key.trim_end().to_owned() + "\n", 0);
         }
+        key += &format!("{} {label}  ", styled(style, mark));
+        used += label.len() + 4;
     }
     screen.line(bar);
-    let per_line = if screen.width < 80 { 3 } else { 4 };
-    key.chunks(per_line).for_each(|line| screen.line(line.join("  ")));
+    screen.line(key);
+    // A finding names the cause better.
+    let causes = budget::causes_of_waiting(profile).filter(|_| profile.analysis.findings.is_empty());
+    let sentences: Vec<_> = causes.into_iter().chain(budget_words::faster_network(profile)).collect();
+    if !sentences.is_empty() {
+        screen.paragraph("", PLAIN, &sentences.join(" "));
+    }
 }
 
-fn findings(profile: &Profile, brief: bool, screen: &mut Screen) {
-    let findings = verdict::findings(profile);
+fn what_to_change(profile: &Profile, brief: bool, screen: &mut Screen) {
     screen.gap();
-    for (number, finding) in (1..).zip(findings.iter().take(FINDINGS)) {
-        screen.paragraph(&format!("{number}. "), WAITING, &finding.summary);
-        if number == 1 && !brief {
-            screen.paragraph("   ", PLAIN, &finding.evidence);
-            screen.paragraph("   Try: ", PLAIN, &finding.advice);
+    let (warnings, findings): (Vec<_>, _) = verdict::advice(profile).into_iter().partition(|item| item.is_warning);
+    for (items, most, style, noun) in [(warnings, WARNINGS, ALARM, "warning"), (findings, FINDINGS, WAITING, "finding")]
+    {
+        for (index, item) in items.iter().take(most).enumerate() {
+            let lead = format!("{}: ", item.label);
+            screen.paragraph(&lead, style, &item.summary);
+            if index == 0 && !brief && !item.advice.is_empty() {
+                screen.paragraph(&format!("{:>1$}", "Try: ", lead.len()), PLAIN, &item.advice);
+            }
         }
+        more(screen, items.len(), most, noun);
     }
-    more(screen, findings.len(), FINDINGS, "finding");
+    if let Some(sentence) = verdict::without_findings(profile) {
+        screen.paragraph("", PLAIN, &sentence);
+    }
+}
+
+fn which_code(profile: &Profile, rows: usize, screen: &mut Screen) {
+    /// What a column of figures takes, with its gap.
+    const FIGURE_WIDTH: usize = 10;
+    let late = if screen.width < 80 { Vec::new() } else { ranks::late(profile) };
+    let tree = CallTree::of(profile, &late);
+    // The late rank's times take the place of the mean.
+    let (omitted, figures) = if tree.chosen.is_empty() { ("", 3) } else { ("Time", 4) };
+    let table = tree::table(profile, &tree, Detail { rows, width: screen.width - figures * FIGURE_WIDTH + 2 });
+    screen.table(&table.without(&["Calls", "Data", "Not returned", omitted]).without_empty_columns());
+    screen.gap();
 }
 
 fn closing(profile: &Profile, screen: &mut Screen) {
     let notes = verdict::notes(profile);
-    notes.iter().take(NOTES).for_each(|note| screen.paragraph("Note        ", PLAIN, note));
+    for note in notes.iter().take(NOTES) {
+        screen.paragraph("Note        ", PLAIN, note);
+    }
     more(screen, notes.len(), NOTES, "note");
     let cost = match profile.analysis.profiler_share {
         0.0 => String::new(),
-        part => format!(" Profiling cost: {} of the run.", percent(part)),
+        part => format!(" Profiling cost {} of the run.", percent(part)),
     };
-    screen.gap();
-    screen.paragraph("", FAINT, &format!("Times are per rank; ~ marks an estimate.{cost}"));
-    calls::about_threads(profile).iter().for_each(|sentence| screen.paragraph("", FAINT, sentence));
+    let threads = calls::about_threads(profile).map(|sentence| format!(" {sentence}")).unwrap_or_default();
+    screen.paragraph("", FAINT, &format!("Times are per rank; ~ marks an estimate.{cost}{threads}"));
 }

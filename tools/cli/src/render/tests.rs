@@ -1,13 +1,13 @@
 use super::samples::*;
 use super::summary::summary;
 use super::{Format, html};
-use fpmpi_profile::model::{Profile, RankRange};
+use fpmpi_profile::model::{LateRank, Profile, RankRange};
 use fpmpi_profile::report::sheets::SHEETS;
+use fpmpi_profile::report::tree::{self, CallTree, Detail};
 use fpmpi_profile::report::{Table, calls, ranks, regions};
 use fpmpi_profile::words;
 use insta::assert_snapshot;
 use serde_json::Value;
-use unicode_width::UnicodeWidthStr;
 
 /// The page's markup from `from` up to `to`, with a line for each block.
 fn excerpt(page: &str, from: &str, to: &str) -> String {
@@ -53,12 +53,12 @@ fn page_of_a_finished_job() {
     // The histograms of single routines repeat the form of the first.
     let page = html::report(&solver());
     let start = excerpt(&page, "<header", "<div class=\"charts\" hidden");
-    assert_snapshot!(start + &excerpt(&page, "<section id=\"ranks\"", "<script"));
+    assert_snapshot!(start + &excerpt(&page, "data-title=\"Partners\"", "<script"));
 }
 
 #[test]
 fn page_of_a_hung_job() {
-    assert_snapshot!(excerpt(&html::report(&hung()), "<header", "<nav"));
+    assert_snapshot!(excerpt(&html::report(&hung()), "<header", "<section id=\"ranks\""));
 }
 
 #[test]
@@ -70,14 +70,22 @@ fn a_long_hang_leads_the_tables_and_draws_no_advice() {
     }
     // A routine and a site of which no call has ever returned.
     profile.ranks[2].in_call.as_mut().unwrap().routine = "MPI_Barrier".into();
-    for table in [calls::routines(&profile, 2), calls::sites(&profile, 2)] {
-        let rows: Vec<_> = table.named_rows().map(|row| [row.text("Routine"), row.text("Not returned")]).collect();
-        assert_eq!(rows, [["MPI_Recv", "9.33 min"], ["MPI_Barrier", "4.67 min"]]);
-    }
-    let finding = &profile.analysis.findings[0].summary;
+    profile.ranks.iter_mut().for_each(|rank| rank.mpi_share = (rank.mpi_s + 840.0) / rank.wall_s);
+    fpmpi_profile::analysis::analyze(&mut profile);
+    let stuck = |table: &Table, name| -> Vec<_> {
+        table.named_rows().map(|row| format!("{}: {}", row.text(name), row.text("Not returned"))).collect()
+    };
+    assert_eq!(stuck(&calls::routines(&profile, 2), "Routine"), ["MPI_Recv: 9.33 min", "MPI_Barrier: 4.67 min"]);
+    assert_eq!(
+        stuck(&tree::table(&profile, &CallTree::of(&profile, &[]), Detail { rows: 9, width: 80 }), "Code"),
+        ["exchange > MPI_Recv at halo.c:47: 9.33 min", "solve > MPI_Barrier at cg.c:212: 4.67 min"]
+    );
     for format in [Format::Summary, Format::Text, Format::Html] {
         let view = rendered(&profile, format);
-        assert!(view.contains("9.33 min") && !view.contains(&finding[..30]), "{view}");
+        assert!(
+            view.contains("99% of the run in calls that had not returned") && !view.contains("Finding 1"),
+            "{view}"
+        );
     }
 }
 
@@ -104,7 +112,7 @@ fn the_summary_keeps_to_the_width() {
     profile.notes.push(long);
     for width in [72, 80, 120] {
         let text = plain(&summary(&profile, width));
-        assert_eq!(text.lines().find(|line| line.width() > width), None);
+        assert_eq!(text.lines().find(|line| words::width(line) > width), None);
     }
 }
 
@@ -194,13 +202,14 @@ fn the_grid_is_laid_out_as_in_the_text() {
 fn a_large_job_is_drawn_by_blocks() {
     let mut profile = ring(65_536);
     profile.ranks[40_000].caused_wait_s = 90.0;
+    profile.analysis.late_ranks = vec![LateRank { rank: 40_000, wait_s: 90.0, estimated: false }];
     let page = html::report(&profile);
     assert!(page.len() < 1 << 20, "{}", page.len());
     let map = heat_map(&page, "matrix");
     assert_eq!(tip(&map, 0, 0), "ranks 0-511 to ranks 0-511: 511,000 bytes in 511 messages");
     assert_eq!(tip(&map, 127, 0), "ranks 65024-65535 to ranks 0-511: 1,000 bytes in 1 message");
-    assert!(page.contains("ranks 39936-40447\nmost for rank 40000\nmeasured: 90.0 s"));
-    let all_ranks = page.split_once("data-title=\"All ranks\"").unwrap().1;
+    assert!(page.contains("ranks 39936-40447\nmost by rank 40000: 90.0 s"));
+    let all_ranks = page.split_once("data-title=\"Ranks\"").unwrap().1;
     let first_cells: Vec<_> = all_ranks.split("<tr><td data-value=\"").skip(1).take(2).collect();
     assert!(first_cells[0].starts_with("2\""), "the finding's rank comes first");
     assert!(first_cells[1].starts_with("40000\""));

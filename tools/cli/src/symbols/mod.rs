@@ -17,7 +17,11 @@ use std::path::Path;
 
 /// Fills in what the job's executables and libraries still tell, and renews the analysis, whose sentences name
 /// places. Returns whether anything changed.
-pub fn resolve(profile: &mut Profile) -> bool {
+pub fn resolve_quietly(profile: &mut Profile) -> bool {
+    name_places(profile).0
+}
+
+fn name_places(profile: &mut Profile) -> (bool, Resolver) {
     let mut resolver = Resolver { command: profile.job.command.clone(), ..Resolver::default() };
     let start_unix_s = profile.job.start_unix_s;
     let changed = profile.locations_mut().fold(false, |changed, place| resolver.name(place, start_unix_s) | changed);
@@ -25,6 +29,12 @@ pub fn resolve(profile: &mut Profile) -> bool {
     if changed {
         analysis::analyze(profile);
     }
+    (changed, resolver)
+}
+
+/// Like [`resolve_quietly`], and says which files could not give their source lines.
+pub fn resolve(profile: &mut Profile) -> bool {
+    let (changed, resolver) = name_places(profile);
     // Names that were stored earlier make up for a loss.
     let named = profile.locations_mut().filter(|place| place.line.is_some());
     let named: BTreeSet<_> = named.filter_map(|place| place.module.as_deref()).collect();

@@ -16,10 +16,10 @@ mod verdict;
 pub use scale::Scale;
 pub use table::table;
 
-use super::terminal::clipped;
 use fpmpi_profile::model::Profile;
-use fpmpi_profile::report::{self as model, Chapter, SUBJECTS};
-use fpmpi_profile::words;
+use fpmpi_profile::report::tree::{self, CallTree, Detail};
+use fpmpi_profile::report::{self as model, Chapter, SUBJECTS, facts};
+use fpmpi_profile::words::{self, clipped};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 const STYLE: &str = include_str!("page.css");
@@ -30,6 +30,8 @@ const POLICY: &str = "default-src 'none'; img-src data:; style-src 'unsafe-inlin
 
 /// A longer command is cut in the heading, and given whole at the end.
 const HEADING_WIDTH: usize = 160;
+
+const TREE: Detail = Detail { rows: 200, width: 110 };
 
 /// A whole page around `body`.
 pub fn page(title: &str, body: Markup) -> String {
@@ -57,58 +59,62 @@ pub fn page(title: &str, body: Markup) -> String {
 
 pub fn report(profile: &Profile) -> String {
     let command = clipped(&words::command(&profile.job.command), HEADING_WIDTH);
-    let chapters =
-        Chapter::ALL.iter().filter_map(|&(which, id, title)| Some((id, title, chapter(profile, which, title)?)));
-    let sections: Vec<_> = chapters.chain([("about", "About this profile", about(profile))]).collect();
     let body = html! {
         header {
             h1 { (command) }
             p.faint { (model::verdict::job_line(profile)) }
         }
         (verdict::verdict(profile))
-        nav { @for (id, title, _) in &sections { a href={ "#" (id) } { (title) } } }
-        @for (id, title, content) in &sections {
-            section id=(id) { h2 { (title) } (content) }
-        }
+        @for which in Chapter::ALL { (chapter(profile, which)) }
+        section #about { (folded("About this profile", about(profile))) }
     };
     page(&format!("fpmpi: {command}"), body)
 }
 
-/// A chapter's charts and then its tables, unless it has neither.
-fn chapter(profile: &Profile, chapter: Chapter, title: &str) -> Option<Markup> {
-    let charts = match chapter {
-        Chapter::Sizes => histograms::histograms(profile),
-        Chapter::Ranks => Some(ranks::charts(profile)),
-        Chapter::Timeline => ranks::timeline(profile),
-        Chapter::Partners => traffic::charts(profile),
-        Chapter::Paths => flame::flame_graph(profile),
-        _ => None,
+/// A detail that stays closed until it is asked for.
+fn folded(title: &str, content: Markup) -> Markup {
+    html! { details.subject data-title=(title) { summary { (title) } (content) } }
+}
+
+/// A chapter opens with its gist, and its other charts and tables are folded. One with nothing to show is left out.
+fn chapter(profile: &Profile, chapter: Chapter) -> Markup {
+    let (id, gist, charts) = match chapter {
+        Chapter::Code => ("code", code(profile), Vec::new()),
+        Chapter::Ranks => ("ranks", ranks::charts(profile), vec![("Timeline", ranks::timeline(profile))]),
+        Chapter::Messages => {
+            let sizes = ("Sizes and latency", histograms::histograms(profile));
+            ("messages", None, vec![sizes, ("Partners", traffic::charts(profile))])
+        }
     };
     let subjects = SUBJECTS.iter().filter(|subject| subject.chapter == chapter);
-    let tables: Vec<_> =
-        subjects.filter_map(|subject| Some((subject.title, subject.of(profile, subject.page_rows)?))).collect();
-    // A table right under a heading of its own name needs no other.
-    let under_heading = tables.first().map(|&(first, _)| first).filter(|&first| charts.is_none() && first == title);
-    (charts.is_some() || !tables.is_empty()).then(|| {
-        html! {
-            @if let Some(gain) = (chapter == Chapter::Partners).then(|| model::placement::large_gain(profile)).flatten() {
-                p.card { (gain) }
-            }
-            @if let Some(charts) = charts { (charts) }
-            @for (own_title, rows) in &tables {
-                div.subject data-title=(own_title) {
-                    @if under_heading != Some(own_title) { h3 { (own_title) } }
-                    (table(rows))
-                }
+    let tables = subjects.map(|subject| (subject.title, subject.for_page(profile).map(|rows| table(&rows))));
+    let details: Vec<_> =
+        charts.into_iter().chain(tables).filter_map(|(title, content)| Some(folded(title, content?))).collect();
+    html! {
+        @if gist.is_some() || !details.is_empty() {
+            section id=(id) {
+                h2 { (chapter.title()) }
+                @for fact in facts::of(profile, chapter) { p { b { (fact.name) ": " } (fact.text) } }
+                @if let Some(gist) = gist { (gist) }
+                @for detail in details { (detail) }
             }
         }
+    }
+}
+
+fn code(profile: &Profile) -> Option<Markup> {
+    let callers = CallTree::of(profile, &model::ranks::late(profile));
+    let rows = Some(tree::table(profile, &callers, TREE)).filter(|table| !table.rows.is_empty())?;
+    Some(html! {
+        (flame::of_the_job(&callers))
+        div data-title="Tree of callers" { (table(&rows)) }
     })
 }
 
 fn about(profile: &Profile) -> Markup {
     let job = &profile.job;
     html! {
-        @for note in model::verdict::notes(profile) { p.card { (note) } }
+        p { "Times are means over all ranks unless a table says otherwise, and ~ marks one that is estimated or sampled." }
         p { "Command: " code { (words::command(&job.command)) } }
         @if job.start_unix_s > 0 { p { "Started: " (words::date(job.start_unix_s)) } }
         @for line in model::verdict::provenance(profile) { p { (line) } }

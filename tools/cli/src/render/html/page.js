@@ -123,7 +123,7 @@ document.addEventListener("scroll", () => (anchor ? placeTip(anchor()) : showTip
 // The keyboard. A table or a chart is one stop of the Tab key, and the arrows move among its details.
 
 const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
-const GROUPS = "tbody, .bars, .flame, .tiles, svg";
+const GROUPS = "tbody, .bars, .flame, .split, svg";
 const detailsIn = (group) => all("[data-tip]:not([data-tip=''])", group).filter((item) => !item.closest("[hidden]"));
 
 function makeTabStop(group, chosen) {
@@ -145,8 +145,21 @@ function neighbour(item, items, [down, right]) {
 
 for (const group of all(GROUPS)) makeTabStop(group, group.querySelector("[data-tip]:not([data-tip=''])"));
 
+// The browser does not know that a table's headings and first column stay in place, and would leave a cell under them.
+function bringIntoView(cell) {
+  const scroller = cell?.closest(".scroll");
+  if (!scroller) return;
+  const box = (element) => element.getBoundingClientRect();
+  if (cell.cellIndex > 0) {
+    scroller.scrollLeft += Math.max(0, box(cell).right - box(scroller).right);
+    scroller.scrollLeft -= Math.max(0, box(cell.parentElement.cells[0]).right - box(cell).left);
+  }
+  if (cell.matches("td")) scroller.scrollTop -= Math.max(0, box(scroller.querySelector("th")).bottom - box(cell).top);
+}
+
 document.addEventListener("focusin", ({ target }) => {
   const map = maps.get(target);
+  if (target.matches(":focus-visible")) bringIntoView(target.closest("td, th"));
   if (map) return chooseCell(target, map, map.chosen ?? heaviestCell(map));
   if (target.dataset.tip) makeTabStop(target.closest(GROUPS), target);
   showTipOf(target);
@@ -237,8 +250,16 @@ function thinLabels() {
   }
 }
 
-thinLabels();
-window.addEventListener("resize", thinLabels);
+function fitToScreen() {
+  thinLabels();
+  for (const cue of all(".more-columns")) {
+    cue.hidden = cue.nextElementSibling.scrollWidth <= cue.nextElementSibling.clientWidth;
+  }
+}
+
+fitToScreen();
+window.addEventListener("resize", fitToScreen);
+document.addEventListener("toggle", fitToScreen, true);
 
 for (const select of all("select[data-panels]")) {
   const panels = Array.from(document.getElementById(select.dataset.panels).children);

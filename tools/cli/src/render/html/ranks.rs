@@ -4,22 +4,25 @@ use super::axis::Axis;
 use super::bars::{self, Bar};
 use super::heat_map::{HeatMap, MISSING, MOST_CELLS, Shade};
 use super::{SPLIT_CLASSES, Scale, key};
-use fpmpi_profile::model::{Profile, Rank};
+use fpmpi_profile::model::{LateRank, Profile, Rank};
 use fpmpi_profile::report::figures::{self, Blocks, Split};
+use fpmpi_profile::report::{Cell, ranks::blame};
 use fpmpi_profile::words::{self, percent, seconds};
 use maud::{Markup, html};
 
 /// The timeline's scale ends at its busiest slice, but no lower than this, so that trifles stay faint.
 const LOWEST_TOP_PERCENT: u8 = 20;
 
-pub fn charts(profile: &Profile) -> Markup {
-    let blocks = Blocks::of_ranks(profile, 1, MOST_CELLS);
-    html! {
-        div.charts {
-            (time_by_rank(profile, blocks))
-            @if profile.ranks.iter().any(|rank| figures::caused_wait_s(rank) > 0.0) { (late_ranks(profile, blocks)) }
-        }
-    }
+/// The chart of late ranks needs one that caused waiting for this share of the run.
+const NOTABLE_WAITING: f64 = 0.01;
+
+/// None for a job of one rank, which the budget shows already.
+pub fn charts(profile: &Profile) -> Option<Markup> {
+    let (blocks, blame) = (Blocks::of_ranks(profile, 1, MOST_CELLS), blame(profile));
+    let is_notable = blame.first().is_some_and(|late| late.wait_s >= NOTABLE_WAITING * figures::wall_s(profile));
+    (profile.job.ranks > 1).then(|| {
+        html! { div.charts { (time_by_rank(profile, blocks)) @if is_notable { (late_ranks(profile, blocks, &blame)) } } }
+    })
 }
 
 /// A bar for each block. `describe` gets its ranks, of which there is at least one.
@@ -67,20 +70,23 @@ fn time_by_rank(profile: &Profile, blocks: Blocks) -> Markup {
     }
 }
 
-fn late_ranks(profile: &Profile, blocks: Blocks) -> Markup {
+fn late_ranks(profile: &Profile, blocks: Blocks, blame: &[LateRank]) -> Markup {
     let chart = by_block(profile, blocks, |ranks| {
-        let later = |a: &&Rank, b: &&Rank| figures::caused_wait_s(a).total_cmp(&figures::caused_wait_s(b));
-        let rank = ranks.iter().rev().max_by(later).unwrap_or(&ranks[0]);
-        let which = if blocks.size > 1 { format!("most for rank {}\n", rank.rank) } else { String::new() };
-        let (measured_s, estimated_s) = (rank.caused_wait_s, rank.caused_wait_estimated_s);
+        // The blame is in falling order.
+        let in_block = |late: &&LateRank| blocks.index_of(late.rank) == blocks.index_of(ranks[0].rank);
+        let Some(late) = blame.iter().find(in_block) else {
+            return Bar { parts: Vec::new(), tip: "not among those that caused the most waiting".into() };
+        };
+        let which = if blocks.size > 1 { format!("most by rank {}: ", late.rank) } else { String::new() };
+        let class = if late.estimated { "estimate" } else { "waiting" };
         Bar {
-            parts: vec![("waiting", measured_s), ("estimate", estimated_s)],
-            tip: format!("{which}measured: {}\nestimated: {}", seconds(measured_s), seconds(estimated_s)),
+            parts: vec![(class, late.wait_s)],
+            tip: format!("{which}{}", Cell::wait(late.wait_s, late.estimated).text),
         }
     });
     html! {
         figure #late-ranks {
-            h3 { "How long the others together waited for each rank" }
+            h3 { "Waiting that began with each rank, summed over all" }
             (chart)
             (key([("waiting", "measured"), ("estimate", "estimated")]))
             @if blocks.size > 1 { figcaption { "A bar is the greatest of " (words::count(blocks.size as u64)) " ranks." } }
@@ -128,7 +134,7 @@ pub fn timeline(profile: &Profile) -> Option<Markup> {
         shape: format!("height:{}px", (24 * rows.count()).clamp(48, 256)),
     };
     Some(html! {
-        figure {
+        figure #timeline {
             (map.markup())
             @if rows.size > 1 { figcaption { "A row is the mean of " (words::count(rows.size as u64)) " ranks." } }
         }

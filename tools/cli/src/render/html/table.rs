@@ -1,6 +1,6 @@
 //! A table whose columns sort on a click.
 
-use super::css_percent;
+use super::{SPLIT_CLASSES, css_percent};
 use fpmpi_profile::report::{Content, Table};
 use maud::{Markup, html};
 
@@ -26,7 +26,7 @@ pub fn table(table: &Table) -> Markup {
 }
 
 fn rows(table: &Table) -> Markup {
-    let sortable = !table.is_tree();
+    let sortable = !table.is_tree;
     let depth = |row: usize| table.rows.get(row).into_iter().flatten().map(|cell| cell.depth).max().unwrap_or(0);
     let class = |content| match content {
         Content::Number => None,
@@ -34,6 +34,8 @@ fn rows(table: &Table) -> Markup {
         Content::Prose => Some("text long"),
     };
     html! {
+        // The script shows this while the table is wider than the screen.
+        p.faint.more-columns hidden { "Scroll sideways for more columns →" }
         div.scroll.long[table.rows.len() > VISIBLE_ROWS].abridged[table.rows.len() > PRINTED_ROWS] {
             table.tree[!sortable] {
                 thead { tr { @for column in &table.columns {
@@ -42,21 +44,22 @@ fn rows(table: &Table) -> Markup {
                     }
                 } } }
                 tbody { @for (index, row) in table.rows.iter().enumerate() {
-                    tr data-depth=[(!sortable).then(|| depth(index))] { @for (at, (cell, column)) in row.iter().zip(&table.columns).enumerate() {
+                    tr data-depth=[(!sortable).then(|| depth(index))] { @for (cell, column) in row.iter().zip(&table.columns) {
                         @let tip = (!cell.tips.is_empty()).then(|| cell.tips.join("\n"));
                         @let indent = (cell.depth > 0).then(|| format!("--depth:{}", cell.depth));
                         td class=[class(column.content)] style=[indent] data-value=[cell.value] data-tip=[tip] {
-                            @if at == 0 && depth(index + 1) > depth(index) {
+                            @if cell.depth == depth(index) && column.content == Content::Prose && depth(index + 1) > depth(index) {
                                 button.fold type="button" aria-expanded="true" aria-label="Show what is under this row" {}
                             }
                             // A long name of C++ or Rust breaks best between its parts.
                             @for part in cell.text.split_inclusive("::") {
                                 (part) @if column.content == Content::Prose && part.ends_with("::") { wbr; }
                             }
-                            @if let Some((transfer, waiting)) = cell.meter {
+                            @if let Some(parts) = cell.meter {
                                 span.meter {
-                                    i.transfer style={ "width:" (css_percent(transfer)) } {}
-                                    i.waiting style={ "width:" (css_percent(waiting)) } {}
+                                    @for (class, part) in SPLIT_CLASSES.into_iter().zip(parts).filter(|part| part.1 > 0.0) {
+                                        i class=(class) style={ "width:" (css_percent(part)) } {}
+                                    }
                                 }
                             }
                         }

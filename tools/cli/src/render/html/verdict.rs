@@ -1,65 +1,101 @@
-//! The top of the page: what happened, in sentences and a few figures.
+//! The top of the page: what happened, where the time went, and what to change.
 
-use super::{SPLIT_CLASSES, css_percent, key, table};
-use fpmpi_profile::model::Profile;
-use fpmpi_profile::report::figures::{self, Split};
-use fpmpi_profile::report::verdict;
-use fpmpi_profile::words::{self, percent, seconds};
+use super::{css_percent, flame, folded, key, table};
+use fpmpi_profile::model::{Part, Profile};
+use fpmpi_profile::report::tree::CallTree;
+use fpmpi_profile::report::verdict::{self, Advice};
+use fpmpi_profile::report::{Cell, budget, budget_words, moments};
+use fpmpi_profile::words::{self, seconds};
 use maud::{Markup, html};
 
 const HANG_TREE_ROWS: usize = 500;
 const HANG_PLACES: usize = 200;
 
+/// This many findings get flame graphs.
+const COMPARED: usize = 5;
+
 pub fn verdict(profile: &Profile) -> Markup {
-    let parts = SPLIT_CLASSES.into_iter().zip(Split::NAMES).zip(Split::of_job(profile).parts());
-    let parts: Vec<_> = parts.filter(|&(_, part)| part > 0.0).collect();
+    let advice = verdict::advice(profile);
+    let warnings = advice.iter().filter(|item| item.is_warning).count();
     html! {
         section #verdict {
-            @if let Some(reason) = verdict::incompleteness(profile) {
-                div.card.alarm {
-                    h3 { "This profile is incomplete" }
-                    p { (reason) }
-                    @for cause in verdict::hang_causes(profile) { p { b { "Why: " } (cause) } }
-                    @if let Some(hang) = profile.analysis.hang.as_ref().filter(|hang| !hang.groups.is_empty()) {
-                        (table(&verdict::hang_places(hang, HANG_PLACES)))
-                        @if !hang.tree.is_empty() { (table(&fpmpi_profile::report::moments::hang_tree(&hang.tree, HANG_TREE_ROWS))) }
+            (what_happened(profile))
+            (where_the_time_went(profile))
+            @for (index, item) in advice.iter().enumerate() { (card(profile, item, index.saturating_sub(warnings))) }
+            @if let Some(sentence) = verdict::without_findings(profile) { p.card.healthy { (sentence) } }
+            @for note in verdict::notes(profile) { p.faint { b { "Note: " } (note) } }
+        }
+    }
+}
+
+fn what_happened(profile: &Profile) -> Markup {
+    html! {
+        @if let Some(reason) = verdict::incompleteness(profile) {
+            div.card.alarm {
+                h3 { "This profile is incomplete" }
+                p { (reason) }
+                @for cause in verdict::hang_causes(profile) { p { b { "Why: " } (cause) } }
+                @if let Some(hang) = profile.analysis.hang.as_ref().filter(|hang| !hang.groups.is_empty()) {
+                    (table(&verdict::hang_places(hang, HANG_PLACES)))
+                    @if !hang.tree.is_empty() {
+                        (folded("The ranks by their call paths", table(&moments::hang_tree(&hang.tree, HANG_TREE_ROWS))))
                     }
                 }
-            }
-            p.verdict { (verdict::headline(profile)) }
-            div.split { @for ((class, _), part) in &parts { i class=(class) style={ "width:" (css_percent(*part)) } {} } }
-            (key(parts.iter().map(|&((class, name), part)| (class, format!("{name} {}", percent(part))))))
-            @for (number, finding) in (1..).zip(verdict::findings(profile)) {
-                div.card.finding {
-                    h3 { (number) ". " (finding.summary) }
-                    p { b { "At stake: " } (verdict::stake(profile, &finding)) ". " (finding.evidence) }
-                    p { b { "Try: " } (finding.advice) }
-                }
-            }
-            @if profile.complete && profile.analysis.findings.is_empty() {
-                p { "No findings: the run shows none of the faults that fpmpi looks for." }
-            }
-            (tiles(profile))
-            @match verdict::notes(profile).len() as u64 {
-                0 => {}
-                notes => p.faint { "See " a href="#about" { (words::counted(notes, "note")) } " on these figures." },
             }
         }
     }
 }
 
-fn tiles(profile: &Profile) -> Markup {
-    let analysis = &profile.analysis;
-    let calls = profile.called_routines().map(|(_, routine)| routine.calls.sum).sum();
-    let mut tiles = vec![
-        ("Wall time", seconds(figures::wall_s(profile)), "From MPI_Init to MPI_Finalize, on the longest rank".into()),
-        ("MPI calls", words::count(calls), "Summed over the ranks".to_owned()),
-    ];
-    for efficiency in verdict::efficiencies(profile).into_iter().flatten() {
-        tiles.push((efficiency.full_name, efficiency.value, format!("100% is best: {}", efficiency.meaning)));
+fn class(part: Option<Part>) -> &'static str {
+    match part {
+        Some(Part::Computing) => "outside",
+        Some(Part::FileIo) => "file-io",
+        Some(Part::Blocked) => "blocked",
+        Some(Part::Queued) => "queued",
+        Some(Part::Transfer) => "transfer",
+        Some(Part::Waiting) => "waiting",
+        Some(Part::Paused | Part::Other) => "paused",
+        None => "unreturned",
     }
-    if analysis.profiler_share > 0.0 {
-        tiles.push(("Profiling cost", percent(analysis.profiler_share), "An estimate, as a share of the run".into()));
+}
+
+fn where_the_time_went(profile: &Profile) -> Markup {
+    let slices = budget::slices(profile);
+    let tip = |slice: &budget::Slice| {
+        let causes = slice.causes.iter().map(|&(cause, time_s)| format!("\n{} due to {cause}", seconds(time_s)));
+        let time = Cell::wait(slice.seconds, slice.estimated).text;
+        format!("{}: {time} for each rank{}", slice.name, causes.collect::<String>())
+    };
+    let sentences =
+        [budget::causes_of_waiting(profile), budget_words::faster_network(profile), budget::efficiency(profile)];
+    html! {
+        p.verdict { (budget::headline(profile)) }
+        div.split {
+            @for slice in &slices {
+                i class=(class(slice.part)) style={ "width:" (css_percent(slice.share)) } data-tip=(tip(slice)) {}
+            }
+        }
+        (key(slices.iter().map(|slice| (class(slice.part), slice.label()))))
+        p { (sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")) }
     }
-    html! { dl.tiles { @for (name, value, meaning) in tiles { div data-tip=(meaning) { dt { (name) } dd { (value) } } } } }
+}
+
+/// `index` counts the findings from 0. Only the first has its flame graphs open.
+fn card(profile: &Profile, item: &Advice, index: usize) -> Markup {
+    let is_compared = !item.late_ranks.is_empty() && index < COMPARED;
+    let tree = is_compared.then(|| CallTree::of(profile, &item.late_ranks)).filter(|tree| !tree.chosen.is_empty());
+    html! {
+        div.card.finding[!item.is_warning].warning[item.is_warning] {
+            h3 { span.label { (item.label) ": " } (item.summary) }
+            @for (name, text) in [("Saving: ", &item.saving), ("Evidence: ", &item.evidence), ("Try: ", &item.advice)] {
+                @if !text.is_empty() { p { b { (name) } (text) } }
+            }
+            @if let Some(tree) = tree {
+                details open[index == 0] {
+                    summary { "The time of " (words::ranks(&tree.chosen)) " beside that of the others" }
+                    (flame::side_by_side(&tree))
+                }
+            }
+        }
+    }
 }

@@ -1,0 +1,86 @@
+//! The functions and calls that take the time, as a flat list whose names stay the same when a program is edited.
+
+use super::figures::{self, greatest_first};
+use crate::model::Profile;
+use crate::names::{Line, Names, Place};
+use crate::words;
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug)]
+pub struct HotSpot {
+    /// Such as `relax`, `fprintf in dump` or `MPI_Send in exchange`. It is [`words::safe`].
+    pub name: String,
+    pub in_mpi: bool,
+    /// Means over all ranks.
+    pub seconds: f64,
+    pub wait_s: f64,
+    /// How many samples `seconds` rests on; 0 for a time that was measured.
+    pub samples: u64,
+}
+
+/// A function without its line. The top level of a script has only lines.
+fn name(line: &Line) -> String {
+    if line.function.as_deref() == Some("<module>") { line.label() } else { line.name() }
+}
+
+fn call(routine: &str, place: Option<Place>) -> String {
+    let routine = words::safe(routine);
+    match place {
+        Some(Place { own, library: Some(library), .. }) => format!("{routine} in {library} under {}", name(&own)),
+        Some(Place { own, caller: Some(caller), .. }) if caller.name() != own.name() => {
+            format!("{routine} in {} under {}", name(&own), name(&caller))
+        }
+        Some(place) if place.own.location.module.is_some() || place.own.is_named() => {
+            format!("{routine} in {}", name(&place.own))
+        }
+        _ => routine.into(),
+    }
+}
+
+/// Longest first. Without samples, the time outside MPI is named after the call that ends it.
+pub fn of(profile: &Profile) -> Vec<HotSpot> {
+    let (code, names) = (&profile.code, Names::new(profile));
+    let mut spots = BTreeMap::<String, HotSpot>::new();
+    let mut add = |name: String, in_mpi: bool, [time_s, wait_s]: [f64; 2], samples: u64| {
+        let empty = HotSpot { name: name.clone(), in_mpi, seconds: 0.0, wait_s: 0.0, samples: 0 };
+        let spot = spots.entry(name).or_insert(empty);
+        spot.seconds += profile.mean(time_s);
+        spot.wait_s += profile.mean(wait_s);
+        spot.samples = spot.samples.saturating_add(samples);
+    };
+
+    let mut pathless: BTreeMap<_, _> = (0..).zip(&profile.sites).collect();
+    let mut calls = Vec::new();
+    for (index, path) in (0..).zip(&code.paths) {
+        let Some(site) = profile.sites.get(path.site as usize) else { continue };
+        pathless.remove(&path.site);
+        calls.push((call(&site.routine, names.of_path(index)), [path.time_s.sum, path.wait_s.sum], path.work_s.sum));
+    }
+    for site in pathless.into_values() {
+        let place = names.of_location(&site.location);
+        calls.push((call(&site.routine, Some(place)), [site.time_s.sum, site.wait_s.sum], site.work_s.sum));
+    }
+    for (name, times_s, work_s) in calls {
+        if code.functions.is_empty() && work_s > 0.0 {
+            add(format!("the code before {name}"), false, [work_s, 0.0], 0);
+        }
+        add(name, true, times_s, 0);
+    }
+    for function in &code.functions {
+        add(name(&names.of_location(&function.location).own), false, [function.time_s.sum, 0.0], function.samples);
+    }
+    greatest_first(spots.into_values().collect(), |spot| spot.seconds)
+}
+
+/// Such as `relax (55% of the run), residual (20%) and MPI_Allreduce in norm (5.1%)`.
+pub fn briefly(profile: &Profile) -> Option<String> {
+    const NAMED: usize = 3;
+    const LEAST: f64 = 0.03;
+    let wall_s = figures::wall_s(profile);
+    let large = of(profile).into_iter().take(NAMED).filter(|spot| wall_s > 0.0 && spot.seconds >= LEAST * wall_s);
+    let clause = |(index, spot): (usize, HotSpot)| {
+        let part = words::percent(crate::analysis::share(spot.seconds, wall_s));
+        format!("{} ({part}{})", spot.name, if index == 0 { " of the run" } else { "" })
+    };
+    Some(words::list(&large.enumerate().map(clause).collect::<Vec<_>>())).filter(|list| !list.is_empty())
+}

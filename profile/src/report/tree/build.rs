@@ -1,0 +1,252 @@
+//! Fills the tree of callers from whatever a profile has: call paths or only sites, and samples with their callers,
+//! without them, or none.
+
+use super::steps::{self, Step};
+use super::{CallTree, Means, Node, Times};
+use crate::analysis::share;
+use crate::model::{Breakdown, CallShare, FunctionShare, Location, Profile, Rank, RankRange, Spread};
+use crate::names::{Line, Names};
+use crate::report::figures::{self, Split, mostly_estimated};
+use crate::words;
+
+/// Time outside MPI is named after the call that ends it only from this share of the run.
+const LEAST_NAMED: f64 = 0.001;
+
+pub fn tree(profile: &Profile, chosen: &[RankRange]) -> CallTree {
+    let wall_s = figures::wall_s(profile);
+    let mut has_paths = vec![false; profile.sites.len()];
+    for path in &profile.code.paths {
+        if let Some(has_paths) = has_paths.get_mut(path.site as usize) {
+            *has_paths = true;
+        }
+    }
+    let names = Names::new(profile);
+    let mut builder = Builder { profile, names, has_paths, wall_s, root: Node::default(), series: Series::All };
+    builder.add(&mean_breakdown(profile), &profile.ranks);
+
+    let chosen = with_own_figures(profile, chosen);
+    builder.series = Series::Chosen { weight: 1.0 / chosen.len() as f64 };
+    for (rank, breakdown) in &chosen {
+        builder.add(breakdown, std::slice::from_ref(rank));
+    }
+    let chosen = words::ranges_of(chosen.iter().map(|(rank, _)| rank.rank));
+    CallTree { root: builder.root, wall_s, ranks: profile.ranks.len(), chosen }
+}
+
+/// The ranks to set beside the others.
+fn with_own_figures<'a>(profile: &'a Profile, wanted: &[RankRange]) -> Vec<(&'a Rank, &'a Breakdown)> {
+    let is_wanted = |rank: u32| wanted.iter().any(|range| (range.first..=range.last).contains(&rank));
+    let known = profile.code.ranks.iter().filter(|row| is_wanted(row.rank));
+    let mut known: Vec<_> = known.filter_map(|row| Some((profile.rank(row.rank)?, &row.breakdown))).collect();
+    if words::rank_count(wanted) >= profile.ranks.len() as u64 {
+        known.clear();
+    } else if (known.len() as u64) < words::rank_count(wanted) {
+        known.truncate(1);
+    }
+    known
+}
+
+/// The job's sums in the form of one rank's figures, as means over all ranks.
+fn mean_breakdown(profile: &Profile) -> Breakdown {
+    let code = &profile.code;
+    let mean = |spread: &Spread<f64>| profile.mean(spread.sum);
+    let row = |index, time_s, wait_s, work_s| CallShare {
+        index,
+        time_s: mean(time_s),
+        wait_s: mean(wait_s),
+        work_s: mean(work_s),
+        ..CallShare::default()
+    };
+    let sites = (0..).zip(&profile.sites).map(|(index, site)| row(index, &site.time_s, &site.wait_s, &site.work_s));
+    let paths = (0..).zip(&code.paths).map(|(index, path)| row(index, &path.time_s, &path.wait_s, &path.work_s));
+    let functions = (0..).zip(&code.functions).map(|(index, function)| FunctionShare {
+        index,
+        time_s: mean(&function.time_s),
+        ..FunctionShare::default()
+    });
+    let mut all = Breakdown {
+        sites: sites.collect(),
+        paths: paths.collect(),
+        functions: functions.collect(),
+        ..Breakdown::default()
+    };
+    // Only the roles say where ranks were off their cores.
+    for role in &code.roles {
+        let weight = profile.mean(role.count.into());
+        all.final_work_s += weight * role.mean.final_work_s;
+        for (rows, of_role) in [(&mut all.sites, &role.mean.sites), (&mut all.paths, &role.mean.paths)] {
+            for theirs in of_role {
+                if let Some(row) = rows.get_mut(theirs.index as usize) {
+                    row.blocked_s += weight * theirs.blocked_s;
+                    row.queued_s += weight * theirs.queued_s;
+                }
+            }
+        }
+    }
+    all
+}
+
+/// Which of a node's means is being filled.
+#[derive(Clone, Copy)]
+enum Series {
+    All,
+    Chosen { weight: f64 },
+}
+
+/// The calls of one path, or of a site that has no paths.
+#[derive(Clone, Copy)]
+struct Calls<'a> {
+    site: u32,
+    path: Option<u32>,
+    figures: &'a CallShare,
+}
+
+struct Builder<'a> {
+    profile: &'a Profile,
+    names: Names<'a>,
+    /// For each site.
+    has_paths: Vec<bool>,
+    wall_s: f64,
+    root: Node,
+    series: Series,
+}
+
+impl<'a> Builder<'a> {
+    fn insert(&mut self, steps: Vec<Step>, times: Times) -> &mut Node {
+        let means = match self.series {
+            Series::All => Means { all: times, ..Means::default() },
+            Series::Chosen { weight } => Means { chosen: Times::default().plus(weight, times), ..Means::default() },
+        };
+        self.root.insert(steps, means)
+    }
+
+    fn insert_outside(&mut self, remarks: &[&str], outside_s: f64) {
+        let steps = remarks.iter().map(|&remark| Step::remark(remark)).collect();
+        self.insert(steps, Times { outside_s: outside_s.max(0.0), ..Times::default() });
+    }
+
+    /// Adds the whole wall time of the mean of `ranks`, whose figures are in `breakdown`.
+    fn add(&mut self, breakdown: &Breakdown, ranks: &'a [Rank]) {
+        let mean = |of: &dyn Fn(&Rank) -> f64| figures::mean(ranks.iter().map(of)).unwrap_or(0.0);
+        let of_paths = breakdown.paths.iter().filter_map(|figures| {
+            let site = self.profile.code.paths.get(figures.index as usize)?.site;
+            Some(Calls { site, path: Some(figures.index), figures })
+        });
+        let pathless = breakdown.sites.iter().filter(|row| self.has_paths.get(row.index as usize) == Some(&false));
+        let of_sites = pathless.map(|figures| Calls { site: figures.index, path: None, figures });
+        let calls: Vec<_> = of_paths.chain(of_sites).collect();
+
+        for &calls in &calls {
+            self.add_calls(calls);
+        }
+        let unlisted_s = mean(&|rank| rank.mpi_s) - calls.iter().map(|calls| calls.figures.time_s).sum::<f64>();
+        let unlisted_wait_s = mean(&|rank| rank.wait_s) - calls.iter().map(|calls| calls.figures.wait_s).sum::<f64>();
+        self.insert(vec![Step::remark("other MPI calls")], in_mpi(unlisted_s, unlisted_wait_s));
+        for rank in ranks {
+            self.add_unreturned(rank, ranks.len());
+        }
+        self.add_outside(breakdown, &calls, mean(&|rank| Split::of_rank(rank).outside));
+
+        let early_s = self.wall_s - mean(&|rank| rank.wall_s);
+        if self.profile.complete {
+            self.insert(vec![Step::remark("finished before the last rank")], in_mpi(early_s, early_s));
+        } else {
+            self.insert_outside(&["ended before the last rank"], early_s);
+        }
+    }
+
+    fn steps_at(&self, location: &'a Location, steps: impl Fn(&[&Line]) -> Vec<Step>) -> Vec<Step> {
+        steps(&self.names.lines_at(location).iter().collect::<Vec<_>>())
+    }
+
+    fn add_calls(&mut self, calls: Calls) {
+        let profile = self.profile;
+        let Some(site) = profile.sites.get(calls.site as usize) else { return };
+        let path = calls.path.map(|path| &profile.code.paths[path as usize]);
+        let steps = match path {
+            Some(path) => steps::of_call(&self.names.stack(path.node), &site.routine),
+            None => self.steps_at(&site.location, |stack| steps::of_call(stack, &site.routine)),
+        };
+        let mut times = in_mpi(calls.figures.time_s, calls.figures.wait_s);
+        times.sampled_s = times.total_s() * path.map_or(0.0, |path| share(path.time_sampled_s, path.time_s.sum));
+        // A path's waiting is its share of the site's, so it is no surer than that or than the path's own time.
+        if mostly_estimated(site.wait_s.sum, site.wait_estimated_s) || times.is_sampled() {
+            times.waiting_estimated_s = times.waiting_s;
+        }
+        let is_of_all = matches!(self.series, Series::All);
+        let leaf = self.insert(steps, times);
+        if is_of_all {
+            *leaf.sites.entry(calls.site).or_default() += path.map_or(site.time_s.sum, |path| path.time_s.sum);
+        }
+    }
+
+    fn add_unreturned(&mut self, rank: &'a Rank, ranks: usize) {
+        let Some(call) = &rank.in_call else { return };
+        let steps = match (rank.unfinished.as_ref().and_then(|state| state.stack), &call.location) {
+            (Some(node), _) => steps::of_call(&self.names.stack(node), &call.routine),
+            (None, Some(site)) => self.steps_at(site, |stack| steps::of_call(stack, &call.routine)),
+            (None, None) => steps::of_call(&[], &call.routine),
+        };
+        self.insert(steps, Times { unreturned_s: call.seconds / ranks as f64, ..Times::default() });
+    }
+
+    /// Under `heading`, adds a part of the time before each call, and gives the sum.
+    fn add_before_calls(&mut self, heading: &str, calls: &[Calls], part_s: fn(&CallShare) -> f64) -> f64 {
+        let mut sum_s = 0.0;
+        for calls in calls.iter().filter(|calls| part_s(calls.figures) > 0.0) {
+            let (time_s, site) = (part_s(calls.figures), self.profile.sites.get(calls.site as usize));
+            let place = || calls.path.map_or_else(|| self.names.of_site(calls.site), |path| self.names.of_path(path));
+            let named = site.filter(|_| time_s >= LEAST_NAMED * self.wall_s).and_then(|site| Some((site, place()?)));
+            match named {
+                Some((site, place)) => {
+                    self.insert_outside(&[heading, &format!("before {}", place.brief(&site.routine))], time_s)
+                }
+                None => self.insert_outside(&[heading], time_s),
+            }
+            sum_s += time_s;
+        }
+        sum_s
+    }
+
+    fn add_outside(&mut self, breakdown: &Breakdown, calls: &[Calls], outside_s: f64) {
+        const OUTSIDE: &str = "outside MPI";
+        if self.profile.code.functions.is_empty() {
+            let named_s = self.add_before_calls(OUTSIDE, calls, |figures| figures.work_s);
+            let final_s = breakdown.final_work_s.min(outside_s - named_s).max(0.0);
+            self.insert_outside(&[OUTSIDE, "after the last call"], final_s);
+            self.insert_outside(&[OUTSIDE], outside_s - named_s - final_s);
+            return;
+        }
+        let blocked_s = self.add_before_calls("blocked", calls, |figures| figures.blocked_s);
+        let queued_s = calls.iter().map(|calls| calls.figures.queued_s).sum();
+        self.insert_outside(&["queued for a core"], queued_s);
+        let running_s = (outside_s - blocked_s - queued_s).max(0.0);
+
+        let samples = self.samples(breakdown);
+        let sampled_s: f64 = samples.iter().map(|(_, time_s)| time_s).sum();
+        // By chance, samples can stand for more time than there was. Several threads in MPI really have more.
+        let is_threaded = self.profile.ranks.iter().any(|rank| rank.threads > 1);
+        let scale = if is_threaded { 1.0 } else { share(running_s, sampled_s) };
+        for (steps, time_s) in samples {
+            self.insert(steps, Times { outside_s: scale * time_s, sampled_s: scale * time_s, ..Times::default() });
+        }
+        self.insert_outside(&["outside MPI and not sampled, as in system calls"], running_s - sampled_s);
+    }
+
+    /// The path to each sampled function, with its time.
+    fn samples(&self, breakdown: &Breakdown) -> Vec<(Vec<Step>, f64)> {
+        let path = |row: &FunctionShare| {
+            let function = self.profile.code.functions.get(row.index as usize)?;
+            let mut steps = self.steps_at(&function.location, steps::of_sample);
+            steps.insert(0, Step::remark("sampled functions"));
+            Some((steps, row.time_s))
+        };
+        breakdown.functions.iter().filter_map(path).collect()
+    }
+}
+
+fn in_mpi(time_s: f64, wait_s: f64) -> Times {
+    let time_s = time_s.max(0.0);
+    let waiting_s = wait_s.max(0.0).min(time_s);
+    Times { transfer_s: time_s - waiting_s, waiting_s, ..Times::default() }
+}
