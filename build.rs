@@ -24,5 +24,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     // The library leaves handlers and rebound slots behind, so it must outlive a `dlclose`.
     println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libfpmpi.so.1,-z,nodelete");
+    // The unwinder is linked in, and serves only the library's own panics: see src/os/unwinding.rs.
+    println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
+    println!("cargo::rustc-link-arg-cdylib=-Wl,--defsym=DW.ref.rust_eh_personality=__fpmpi_personality");
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Catches the library's own panics: the profile may be lost, but never the job.
 
 use crate::messages::say;
+use crate::os::stack;
 use once_cell::race::OnceRef;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -30,4 +31,15 @@ pub fn catch_panic<T>(action: impl FnOnce() -> T) -> Option<T> {
         AFTER_PANIC.get().map(|stop| panic::catch_unwind(stop));
     }
     panic::catch_unwind(AssertUnwindSafe(action)).map_err(|_| stop_recording()).ok()
+}
+
+/// Runs our own slow work as [`catch_panic`] does, and [on a stack of our own](stack::on_own_stack).
+#[inline]
+pub fn unnoticed<T>(action: impl FnOnce() -> T) -> Option<T> {
+    stack::on_own_stack(|| catch_panic(action))
+}
+
+/// The same for work in `MPI_Init` and `MPI_Finalize`, which may wait for other ranks and so lets signals through.
+pub fn unnoticed_with_signals<T>(action: impl FnOnce() -> T) -> Option<T> {
+    stack::on_own_stack_with_signals(|| catch_panic(action))
 }

@@ -11,7 +11,7 @@ const LAYERS: [&[&str]; 13] = [
     &["rules"],
     &["record"],
     &["objects"],
-    &["sync", "stacks"],
+    &["sync", "collectors"],
     &["ledger", "config", "routes"],
     &["abi"],
     &["guard", "routines"],

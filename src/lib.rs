@@ -7,6 +7,7 @@ compile_error!("fpmpi supports 64-bit Linux only");
 
 mod abi;
 mod api;
+mod collectors;
 mod config;
 #[cfg(test)]
 mod generated_file;
@@ -23,5 +24,4 @@ mod record;
 mod routes;
 mod routines;
 mod rules;
-mod stacks;
 mod sync;

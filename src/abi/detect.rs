@@ -3,8 +3,7 @@
 use super::constants::{self, Constants, Predefined};
 use super::status::Shortcut;
 use super::{Functions, MPI, Mpi};
-use crate::os::scopes::View;
-use crate::os::{modules, symbols};
+use crate::os::loader::{self, View, with_loaded};
 use std::ffi::{CStr, c_char, c_int};
 
 /// The largest `MPI_MAX_LIBRARY_VERSION_STRING` of any MPI.
@@ -22,9 +21,9 @@ pub fn find_library(view: View) -> Option<Library> {
     Some(view).filter(|view| view.find(c"PMPI_Init").is_some()).or_else(|| View::with(c"PMPI_Init")).map(Library)
 }
 
-/// Whether some MPI library has been finalized.
+/// Whether some MPI library has been finalized. Every process asks this as it exits, so nothing is allocated.
 pub fn has_run_to_its_end() -> bool {
-    let Some(address) = symbols::any_definition(c"PMPI_Finalized") else { return false };
+    let Some(address) = loader::next_in_load_order(c"PMPI_Finalized") else { return false };
     let mut flag = 0;
     // SAFETY: this is the function's signature, and it may be called at any time.
     unsafe { std::mem::transmute::<usize, unsafe extern "C" fn(*mut c_int) -> c_int>(address)(&raw mut flag) };
@@ -38,7 +37,7 @@ impl Library {
 
     /// An executable may hold its own copy of a variable of the library, and then that copy is the one in use.
     fn variable(&self, name: &CStr) -> Option<usize> {
-        symbols::first_definition(name).or_else(|| self.function(name))
+        loader::first_definition(name).or_else(|| self.function(name))
     }
 
     fn version(&self) -> String {
@@ -68,7 +67,9 @@ impl Library {
     /// A layer over Open MPI lets its variables be seen too, but has its own functions and handles.
     fn is_open_mpi(&self) -> bool {
         let both = self.function(c"ompi_mpi_comm_world").zip(self.function(c"PMPI_Init"));
-        both.is_some_and(|(world, init)| modules::span_around(world).contains(&init))
+        both.is_some_and(|(world, init)| {
+            with_loaded(|loaded| loaded.around(world).is_some_and(|module| module.holds(init)))
+        })
     }
 
     /// Makes [`super::mpi`] answer. The error is what an unknown MPI calls itself.

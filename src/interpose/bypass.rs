@@ -3,32 +3,14 @@
 use super::wrappers::EXPORTS;
 use super::{callers, profiled_mpi};
 use crate::messages::say;
-use crate::os::{scopes, symbols};
+use crate::os::loader::{has_earlier_copy, preceded_by};
 use crate::record::Recorder;
 use crate::routines::{Class, ROUTINES};
 use crate::{abi, job, record};
 use fpmpi_profile::ledger::layout::flag;
-use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 static HAS_DIRECT_BINDING: AtomicBool = AtomicBool::new(false);
-static HAS_EARLIER_COPY: AtomicBool = AtomicBool::new(false);
-
-/// How an earlier copy of this library in the process looks past this one, which so never gets a call.
-///
-/// # Safety
-/// `name` is a C string.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn fpmpi_next_definition(name: *const c_char) -> usize {
-    HAS_EARLIER_COPY.store(true, Relaxed);
-    // SAFETY: the caller's promise.
-    scopes::next_definition(unsafe { CStr::from_ptr(name) }).unwrap_or(0)
-}
-
-/// Whether another copy of this library comes first. That one makes the profile.
-pub fn has_earlier_copy() -> bool {
-    HAS_EARLIER_COPY.load(Relaxed) || symbols::preceded_by(c"fpmpi_anchor").is_some()
-}
 
 /// A module's calls are bound to the MPI itself.
 pub fn note_direct_binding() {
@@ -39,8 +21,7 @@ pub fn note_direct_binding() {
 pub fn at_start(recorder: &Recorder) {
     const LISTED: usize = 4;
     let counted = EXPORTS.iter().filter(|export| ROUTINES[export.routine].class != Class::Watched);
-    let bypassed: Vec<_> =
-        counted.filter_map(|export| Some((export.name(), symbols::preceded_by(export.name())?))).collect();
+    let bypassed = preceded_by(counted.map(|export| export.name()));
     let Some((_, module)) = bypassed.first() else { return };
     recorder.ledger.set_flag(flag::PRECEDED);
     if recorder.ledger.header.rank.get() == 0 {
@@ -68,8 +49,8 @@ pub fn at_exit() {
         return;
     }
     job::log::decide_own_part();
-    say(&match symbols::preceded_by(c"MPI_Init") {
-        Some(module) => format!(
+    say(&match preceded_by([c"MPI_Init"]).pop() {
+        Some((_, module)) => format!(
             "no profile: every MPI call bypassed fpmpi, because {module} comes before it. Put fpmpi before other tools \
              in LD_PRELOAD, or -lfpmpi before -lmpi"
         ),

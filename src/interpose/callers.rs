@@ -6,14 +6,12 @@
 
 use super::survey::{Importer, Name, Reference, Survey};
 use super::wrappers::{EXPORTS, ROUTES};
-use super::{bypass, fortran, link_for, profiled_mpi};
-use crate::guard::catch_panic;
-use crate::os::got::Use;
+use super::{bypass, fortran, is_mpi_loaded, link_for, profiled_mpi};
+use crate::guard::unnoticed;
+use crate::os::loader::{self, Use, View, with_loaded};
 use crate::os::lock::Mutex;
-use crate::os::modules;
-use crate::os::scopes::View;
 use crate::record;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// What decides where the callers belong.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,7 +22,17 @@ struct State {
 }
 
 /// The latest survey, and the state that its slots were set for.
-static LATEST: Mutex<Option<(Arc<Survey>, State)>> = Mutex::new(None);
+static LATEST: Mutex<Option<(Survey, Option<State>)>> = Mutex::new(None);
+
+/// Calls that were found to be ours to record, as [`call_key`] gives them. It spares a library's repeated calls the
+/// survey, and is emptied whenever that changes.
+static SETTLED: [AtomicUsize; 256] = [const { AtomicUsize::new(0) }; 256];
+
+/// A number for the calls of one export from one place, and where [`SETTLED`] keeps it.
+fn call_key(export: usize, caller: usize) -> (usize, &'static AtomicUsize) {
+    let key = caller ^ (export + 1) << 52;
+    (key, &SETTLED[key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56])
+}
 
 /// The slots of the loaded modules. While there is one of these, they stay loaded and no other thread sets a slot.
 struct Slots<'a> {
@@ -32,31 +40,21 @@ struct Slots<'a> {
     state: State,
 }
 
-/// `action` must not call the loader, whose list of modules is locked meanwhile.
-fn with_slots<T>(action: impl Fn(&Slots<'_>) -> T) -> Option<T> {
-    // The loader's lock is taken outside ours: a thread that holds it may come here from a library's constructor.
-    let attempt = |new: Option<&Arc<Survey>>| {
-        modules::find_map(|first| {
-            let (latest, state) = (&mut *LATEST.lock(), State { mpi: profiled_mpi(), is_closed: record::is_closed() });
-            let current = latest.as_ref().filter(|(survey, _)| survey.changes == first.changes);
-            let Some(survey) = current.map(|(survey, _)| survey).or(new).cloned() else {
-                return Some(Err(latest.as_ref().map(|(survey, _)| survey.clone())));
-            };
-            let slots = Slots { survey: &survey, state };
-            if current.is_none_or(|(_, earlier)| *earlier != state) {
-                slots.set_all();
-                *latest = Some((survey.clone(), state));
+/// `caller` is the return address of the call in progress, or 0.
+fn with_slots<T>(caller: usize, action: impl FnOnce(&Slots<'_>) -> T) -> T {
+    with_loaded(|loaded| {
+        let mut latest = LATEST.lock();
+        let (survey, set_for) = latest.get_or_insert_default();
+        let has_changed = survey.update(loaded, caller);
+        let slots = Slots { survey, state: State { mpi: profiled_mpi(), is_closed: record::is_closed() } };
+        if set_for.replace(slots.state) != Some(slots.state) || has_changed {
+            for key in &SETTLED {
+                key.store(0, Relaxed);
             }
-            Some(Ok(action(&slots)))
-        })
-    };
-    match attempt(None)? {
-        Ok(answer) => Some(answer),
-        Err(earlier) => {
-            let (survey, _held) = Survey::take(earlier.as_deref());
-            attempt(Some(&Arc::new(survey)))?.ok()
+            slots.set_all();
         }
-    }
+        action(&slots)
+    })
 }
 
 impl Slots<'_> {
@@ -68,7 +66,7 @@ impl Slots<'_> {
     fn set(&self, reference: &Reference, target: usize) -> bool {
         let differs = self.get(reference) != target;
         if differs {
-            // SAFETY: the survey waited for the module to be relocated, it stays loaded, and we hold the lock.
+            // SAFETY: the module has been relocated, it stays loaded, and we hold the lock.
             unsafe { reference.import.slot.set(target) };
         }
         differs
@@ -77,7 +75,7 @@ impl Slots<'_> {
     /// Sets a slot only if the loader has bound it to us. One that is still unbound may never be: under
     /// `RTLD_DEEPBIND`, or with a tool before us.
     fn replace_ours(&self, reference: &Reference, target: usize) -> bool {
-        modules::own_span().contains(&self.get(reference)) && self.set(reference, target)
+        loader::own_span().contains(&self.get(reference)) && self.set(reference, target)
     }
 
     /// Where a reference belongs, unless that is with us.
@@ -118,14 +116,14 @@ impl Slots<'_> {
     /// Looks for a module whose calls the loader has bound to the profiled MPI itself.
     fn note_bypasses(&self) {
         // The parts of an MPI, and other tools, use the profiling names too.
-        let is_programs = |importer: &&Arc<Importer>| {
+        let is_programs = |importer: &&Importer| {
             importer.references.last().is_some_and(|reference| !matches!(reference.name, Name::Profiling(_)))
         };
         for importer in self.survey.importers.iter().filter(is_programs).filter(|_| self.state.mpi.is_some()) {
             let is_bound_past_us = |reference: &Reference| {
                 !reference.import.is_defined
                     && reference.native == Some(self.get(reference))
-                    && !modules::own_span().contains(&self.get(reference))
+                    && !loader::own_span().contains(&self.get(reference))
                     && self.elsewhere(importer, reference).is_none()
             };
             if importer.references.iter().any(is_bound_past_us) {
@@ -167,7 +165,7 @@ pub enum Verdict {
 
 /// Decides a call, and finds the MPI if this is the first call of one. See [`Slots::decide`].
 pub fn decide(name: Name, caller: usize, entry: Option<usize>) -> Verdict {
-    let decide = || with_slots(|slots| slots.decide(name, caller, entry)).unwrap_or(Verdict::Unknown);
+    let decide = || with_slots(caller, |slots| slots.decide(name, caller, entry));
     let was_linked = profiled_mpi().is_some();
     let verdict = decide();
     if was_linked || matches!(verdict, Verdict::Elsewhere(_)) {
@@ -180,35 +178,42 @@ pub fn decide(name: Name, caller: usize, entry: Option<usize>) -> Verdict {
 /// Where a call of a C export goes untouched, unless it is ours to record.
 #[inline(never)]
 pub fn diverted(export: usize, caller: usize) -> Option<*mut ()> {
+    let (key, settled) = call_key(export, caller);
+    // The program sees what the routes lead to.
+    let is_known =
+        profiled_mpi().is_some() && (settled.load(Relaxed) == key || loader::program_span().contains(&caller));
+    if is_known && !record::is_closed() {
+        return None;
+    }
     let find = || {
-        let is_linked = profiled_mpi().is_some();
-        // The program sees what the routes lead to. Once closed, its slots are still to be set, if it has any.
-        let is_settled = is_linked && modules::program_span().contains(&caller);
-        if !is_settled || (record::is_closed() && !modules::is_in_program()) {
-            match decide(Name::C(export), caller, None) {
-                Verdict::Elsewhere(native) => return Some(native),
-                _ if profiled_mpi().is_some() => {}
-                _ => return View::with(EXPORTS[export].name())?.find(EXPORTS[export].name()),
-            }
+        let verdict = decide(Name::C(export), caller, None);
+        if let Verdict::Elsewhere(native) = verdict {
+            return Some(native);
+        }
+        if !is_mpi_loaded() {
+            return View::with(EXPORTS[export].name())?.find(EXPORTS[export].name());
+        }
+        if matches!(verdict, Verdict::Profiled) {
+            settled.store(key, Relaxed);
         }
         record::is_closed().then(|| ROUTES[export].next() as usize)
     };
-    catch_panic(find).flatten().map(|address| address as *mut ())
+    unnoticed(find).flatten().map(|address| address as *mut ())
 }
 
 /// Brings the slots of every loaded module up to date.
 pub fn adapt_loaded_modules() {
-    with_slots(|_| ());
+    with_slots(0, |_| ());
 }
 
 /// The same, with a look at the slots that have been bound since.
 pub fn look_for_bypasses() {
-    with_slots(|slots| slots.note_bypasses());
+    with_slots(0, |slots| slots.note_bypasses());
 }
 
 /// Whether some module needs a routine that nothing defines, as opposed to having looked whether there is one.
 pub fn is_mpi_needed() -> bool {
     let is_unmet = |it: &Reference| matches!(it.name, Name::C(_)) && !it.import.is_weak && it.native.is_none();
-    let needs = |importer: &Arc<Importer>| importer.references.iter().any(is_unmet);
-    modules::is_in_program() || with_slots(|slots| slots.survey.importers.iter().any(needs)).unwrap_or(true)
+    let needs = |importer: &Importer| importer.references.iter().any(is_unmet);
+    loader::is_in_program() || with_slots(0, |slots| slots.survey.importers.iter().any(needs))
 }

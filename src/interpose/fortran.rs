@@ -11,10 +11,10 @@
 
 use super::callers::{self, Verdict};
 use super::survey::Name;
-use crate::guard::catch_panic;
+use crate::guard::unnoticed;
 use crate::messages::say;
-use crate::os::scopes::View;
-use crate::os::{modules, process, symbols};
+use crate::os::loader::{self, View};
+use crate::os::process;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
@@ -40,6 +40,17 @@ pub fn bind(shim: usize, definition: usize) -> bool {
     earlier.err().is_none_or(|earlier| earlier == definition)
 }
 
+/// Makes the shims lead nowhere whose definitions have been unloaded.
+pub fn unbind(is_gone: impl Fn(usize) -> bool) {
+    for (binding, is_open) in BINDINGS.iter().zip(&IS_OPEN) {
+        let definition = binding.load(Ordering::Acquire);
+        if definition != 0 && is_gone(definition) {
+            is_open.store(false, Ordering::Release);
+            binding.store(0, Ordering::Release);
+        }
+    }
+}
+
 /// Where a call of the exported entry goes on. `inner` is the shim's other entry; without assembly it and `caller` are 0.
 extern "C" fn resolve(shim: usize, caller: usize, inner: usize) -> usize {
     let name = || shim_names().nth(shim).unwrap_or_default();
@@ -50,17 +61,16 @@ extern "C" fn resolve(shim: usize, caller: usize, inner: usize) -> usize {
         }
         if BINDINGS[shim].load(Ordering::Acquire) == 0 {
             let definition = View::with(name())?.find(name())?;
-            if super::profiled_mpi().is_none() {
+            if !super::is_mpi_loaded() {
                 return Some(definition);
             }
-            symbols::keep_loaded(definition);
             bind(shim, definition);
         }
-        IS_OPEN[shim].store(inner.is_none() || modules::is_in_program(), Ordering::Release);
+        IS_OPEN[shim].store(inner.is_none() || loader::is_in_program(), Ordering::Release);
         inner.or(Some(BINDINGS[shim].load(Ordering::Acquire)))
     };
     let after_panic = || View::with(name())?.find(name());
-    catch_panic(find).or_else(|| catch_panic(after_panic)).flatten().unwrap_or_else(|| {
+    unnoticed(find).or_else(|| unnoticed(after_panic)).flatten().unwrap_or_else(|| {
         let name = name().to_string_lossy();
         say(&format!(
             "the program called {name}, but MPI's Fortran library is not loaded. Link with the compiler wrapper"

@@ -5,7 +5,7 @@
 
 use super::{adapt_loaded_modules, callers};
 use crate::abi::{self, blocks::Extent};
-use crate::guard::catch_panic;
+use crate::guard::unnoticed;
 use crate::messages::say;
 use crate::os::process;
 use crate::routes::Export;
@@ -19,7 +19,7 @@ const UNKNOWN_ERROR: c_int = 16;
 /// A program that needs MPI ends as the loader would have ended it. One that has only looked for a routine, with
 /// `dlsym` or from a plug-in's weak reference, and found ours, gets an error and can go on without.
 pub extern "C" fn without_mpi() -> c_int {
-    if catch_panic(callers::is_mpi_needed).unwrap_or(true) {
+    if unnoticed(callers::is_mpi_needed).unwrap_or(true) {
         say(
             "the program called MPI, but no MPI library is loaded. Link with the compiler wrapper, and -lfpmpi before -lmpi",
         );
@@ -31,7 +31,7 @@ pub extern "C" fn without_mpi() -> c_int {
 
 pub extern "C" fn unsupported() -> c_int {
     static HAS_SPOKEN: AtomicBool = AtomicBool::new(false);
-    catch_panic(adapt_loaded_modules);
+    unnoticed(adapt_loaded_modules);
     if !HAS_SPOKEN.swap(true, Relaxed) {
         say("the program called a routine that this MPI library lacks, and gets MPI_ERR_UNSUPPORTED_OPERATION");
     }
@@ -59,7 +59,7 @@ pub(super) unsafe fn narrow(
     kinds: &[Narrowing],
     forward: &dyn Fn(&[usize]) -> c_int,
 ) -> c_int {
-    catch_panic(adapt_loaded_modules);
+    unnoticed(adapt_loaded_modules);
     let position = kinds.iter().position(|kind| matches!(kind, Narrowing::Position)).map(|index| arguments[index]);
     let mut arrays = Vec::new();
     for (word, kind) in arguments.iter_mut().zip(kinds) {

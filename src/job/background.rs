@@ -1,141 +1,175 @@
-//! A sleeping thread that shows the rank to be alive, and notices a stall.
+//! A sleeping thread that shows the rank to be alive, updates the collectors, and saves the ledger on request.
 //!
 //! A rank that is stuck in a call writes nothing, so without this nobody could tell after SIGKILL how long it had been.
+//! It has descriptors of its own, and so does all work with files between `MPI_Init` and `MPI_Finalize`.
 
-use super::endings;
+use super::endings::{self, SaveRequest};
+use super::stalls::Stalls;
+use crate::collectors::{self, BEAT, BEATS_PER_HEARTBEAT};
 use crate::config::Settings;
 use crate::guard::catch_panic;
 use crate::messages::{debug, say};
-use crate::os::clock;
 use crate::os::lock::Mutex;
 use crate::os::thread::{self, Thread};
+use crate::os::{descriptors, futex, process, scheduler};
 use crate::record::Recorder;
-use crate::routines::ROUTINES;
-use crate::stacks;
-use fpmpi_profile::ledger::layout::ending;
-use fpmpi_profile::words;
-use std::sync::Condvar;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, SystemTime};
-
-const BEAT_NS: u32 = 250_000_000;
+use std::io;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
+use std::time::{Duration, Instant, SystemTime};
 
 #[derive(Default)]
 pub struct Background {
     thread: Mutex<Option<Thread>>,
-    /// The standard library's lock, which needs no thread-local data.
-    must_stop: std::sync::Mutex<bool>,
-    wake: Condvar,
+    /// It has been started, and has not been told to stop.
+    is_running: AtomicBool,
+    /// The kernel's id, once it runs.
+    id: AtomicU32,
     /// The thread that started it has ended, so it must take care not to keep the process alive.
     is_orphan: AtomicBool,
-}
-
-/// What the thread does four times a second.
-fn beat(recorder: &'static Recorder, stalls: &mut Option<Stalls>) {
-    stacks::get().inspect(|stacks| stacks.beat(recorder.rate()));
-    recorder.take_pulse();
-    recorder.ledger.stamp();
-    stalls.as_mut().map(|stalls| stalls.check(recorder));
+    /// The most urgent [`SaveRequest`] that is waiting, or 0.
+    request: AtomicU64,
+    /// How often it has been woken, and up to which of those it has done what was asked.
+    wakings: AtomicU32,
+    served: AtomicU32,
+    /// The `errno` of its latest save.
+    save_error: AtomicI32,
 }
 
 /// A process ends with its last thread, and ours must not be the one to keep it waiting.
 fn starter_has_ended() {
     let Some(background) = super::job().map(|job| &job.background) else { return };
     background.is_orphan.store(true, Relaxed);
-    thread::is_main().then(|| background.stop());
+    if thread::is_main() {
+        crate::os::stack::on_own_stack_with_signals(|| background.stop());
+    }
+}
+
+fn time_of_day() -> Duration {
+    SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+}
+
+fn beat_now() -> u64 {
+    (time_of_day().as_nanos() / BEAT.as_nanos()) as u64
 }
 
 impl Background {
     pub fn start(&'static self, recorder: &'static Recorder, settings: &Settings) {
-        let mut stalls =
-            settings.stall_ms.map(|limit_ms| Stalls { limit_ns: limit_ms * 1_000_000, ..Stalls::default() });
+        let stalls = settings.stall_ms.map(Stalls::new);
         if settings.no_heartbeat && stalls.is_none() {
             return;
         }
+        let prints = stalls.is_some() || settings.debug;
+        self.is_running.store(true, SeqCst);
         let run = move || {
-            catch_panic(|| stacks::get().inspect(|stacks| stacks.start_sampling()));
-            while self.sleep() && !(self.is_orphan.load(Relaxed) && thread::is_last()) {
-                catch_panic(|| beat(recorder, &mut stalls));
-            }
+            self.id.store(scheduler::this_thread(), SeqCst);
+            let may_open_files = descriptors::take_own_table(prints);
+            process::with_own_floating_point(|| self.run(recorder, stalls, may_open_files));
         };
         match thread::spawn(run) {
             Ok(thread) => {
                 *self.thread.lock() = Some(thread);
-                stacks::get().inspect(|stacks| stacks.rely_on_background_thread());
+                if let Some(collectors) = collectors::get() {
+                    collectors.rely_on_background_thread();
+                }
             }
-            Err(error) if settings.stall_ms.is_some() => say(&format!("FPMPI_STALL_SECONDS needs a thread: {error}")),
-            Err(error) => debug(|| format!("cannot start the heartbeat: {error}")),
+            Err(error) => {
+                self.is_running.store(false, SeqCst);
+                match settings.stall_ms {
+                    Some(_) => say(&format!("FPMPI_STALL_SECONDS needs a thread: {error}")),
+                    None => debug(|| format!("cannot start the heartbeat: {error}")),
+                }
+            }
         }
         thread::at_thread_end(starter_has_ended);
     }
 
-    /// Waits for the next beat; false if the thread must stop. All ranks wake at the same time of day, so a tightly
-    /// coupled job is delayed once, and not once for each.
-    fn sleep(&self) -> bool {
-        let time = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let pause = Duration::new(0, BEAT_NS - time.subsec_nanos() % BEAT_NS);
-        let woken =
-            self.must_stop.lock().ok().and_then(|held| self.wake.wait_timeout_while(held, pause, |stop| !*stop).ok());
-        woken.is_some_and(|(must_stop, _)| !*must_stop)
+    fn run(&self, recorder: &'static Recorder, mut stalls: Option<Stalls>, may_open_files: bool) {
+        let collectors = collectors::get();
+        catch_panic(|| collectors.map(|collectors| collectors.enter_background_thread(may_open_files)));
+        let collectors = collectors.filter(|_| may_open_files);
+        let mut latest_heartbeat = beat_now() / BEATS_PER_HEARTBEAT;
+        loop {
+            let wakings = self.serve();
+            if !self.is_running.load(SeqCst) {
+                return;
+            }
+            let beat = beat_now();
+            let next_update = catch_panic(|| Some(collectors?.update(beat))).flatten().unwrap_or(u64::MAX);
+            if std::mem::replace(&mut latest_heartbeat, beat / BEATS_PER_HEARTBEAT) != beat / BEATS_PER_HEARTBEAT {
+                catch_panic(|| heartbeat(recorder, stalls.as_mut(), may_open_files));
+                if self.is_orphan.load(Relaxed) && thread::is_last() {
+                    self.is_running.store(false, SeqCst);
+                    return;
+                }
+            }
+            let next_beat = next_update.min((beat + 1).next_multiple_of(BEATS_PER_HEARTBEAT));
+            let pause = Duration::from_nanos(next_beat * BEAT.as_nanos() as u64).saturating_sub(time_of_day());
+            futex::wait(&self.wakings, wakings, pause.min(BEAT * BEATS_PER_HEARTBEAT as u32));
+        }
+    }
+
+    /// Does what other threads have asked for, and gives the count of wakings that this answers.
+    fn serve(&self) -> u32 {
+        let wakings = self.wakings.load(SeqCst);
+        if let Some(request) = SaveRequest::from_word(self.request.swap(0, SeqCst)) {
+            let error = catch_panic(|| endings::write(request)).and_then(Result::err);
+            self.save_error.store(error.map_or(0, |error| error.raw_os_error().unwrap_or(libc::EIO)), SeqCst);
+        }
+        if self.served.swap(wakings, SeqCst) != wakings {
+            futex::wake_all(&self.served);
+        }
+        wakings
+    }
+
+    fn wake(&self) -> u32 {
+        let wakings = self.wakings.fetch_add(1, SeqCst) + 1;
+        futex::wake_all(&self.wakings);
+        wakings
+    }
+
+    /// Has the thread save the ledger, and waits for that, but no longer than `patience`. Without the thread, the caller
+    /// saves it. This is safe in a signal handler.
+    pub fn save(&self, request: SaveRequest, patience: Duration) -> io::Result<()> {
+        if !self.is_running.load(SeqCst) || self.id.load(SeqCst) == scheduler::this_thread() {
+            return endings::write(request);
+        }
+        self.request.fetch_max(request.to_word(), SeqCst);
+        let (wakings, began) = (self.wake(), Instant::now());
+        loop {
+            let served = self.served.load(SeqCst);
+            match (served >= wakings, self.save_error.load(SeqCst), patience.checked_sub(began.elapsed())) {
+                (true, 0, _) => return Ok(()),
+                (true, code, _) => return Err(io::Error::from_raw_os_error(code)),
+                (false, _, None) => return Err(io::ErrorKind::TimedOut.into()),
+                (false, _, Some(left)) => futex::wait(&self.served, served, left),
+            }
+        }
     }
 
     pub fn stop(&self) {
         // A forked child has the handle, but not the thread.
-        let is_ours = super::job().is_some_and(|job| job.pid == std::process::id());
-        if let Some(thread) = is_ours.then(|| self.thread.lock().take()).flatten() {
-            self.must_stop.lock().iter_mut().for_each(|must_stop| **must_stop = true);
-            self.wake.notify_one();
+        if super::job().is_none_or(|job| job.pid != std::process::id()) {
+            return;
+        }
+        let thread = self.thread.lock().take();
+        if let Some(thread) = thread {
+            self.is_running.store(false, SeqCst);
+            self.wake();
             thread.join();
         }
     }
 }
 
-#[derive(Default)]
-struct Stalls {
-    limit_ns: u64,
-    /// At the last check: the calls that achieved something, and the polls that did not.
-    progress: u64,
-    failed_polls: u64,
-    /// Since when the rank has done nothing but poll in vain.
-    polling_since: Option<u64>,
-    /// The beginning of the stall that was last saved.
-    saved: Option<u64>,
-}
-
-impl Stalls {
-    fn follow_polls(&mut self, recorder: &Recorder, now: u64) {
-        let (mut progress, mut failed_polls) = (0, 0);
-        for entry in recorder.sites.all() {
-            let (site, calls) = (entry.counters.site, entry.counters.site.calls.get());
-            let useful = if ROUTINES[entry.key.routine].polls { site.successes.get() } else { calls };
-            (progress, failed_polls) = (progress + useful, failed_polls + calls.saturating_sub(useful));
-        }
-        let is_polling = progress == self.progress && failed_polls != self.failed_polls;
-        self.polling_since = is_polling.then(|| self.polling_since.unwrap_or(now));
-        (self.progress, self.failed_polls) = (progress, failed_polls);
+/// What the thread does four times a second.
+fn heartbeat(recorder: &'static Recorder, stalls: Option<&mut Stalls>, may_open_files: bool) {
+    // A library may have been closed by a call of `dlclose` that did not come through us.
+    recorder.forget_unloaded_sites();
+    if may_open_files {
+        recorder.take_pulse();
     }
-
-    fn check(&mut self, recorder: &Recorder) -> Option<()> {
-        let now = clock::ticks();
-        self.follow_polls(recorder, now);
-        let threads = recorder.threads.lock().clone();
-        let in_calls =
-            threads.iter().map(|thread| (thread.entered_ticks.get(), thread.site_id.get())).filter(|call| call.0 != 0);
-        let polling = self.polling_since.zip(threads.iter().max_by_key(|thread| thread.left_ticks.get()));
-        let (since, site) = in_calls.chain(polling.map(|(since, thread)| (since, thread.site_id.get()))).min()?;
-        let stuck_ns = recorder.rate().ns(now.saturating_sub(since));
-        if stuck_ns < self.limit_ns || self.saved == Some(since) {
-            return None;
-        }
-        let is_first = self.saved.replace(since).is_none();
-        let saved = endings::save_copy(ending::STALL);
-        is_first.then(|| {
-            let routine = recorder.sites.by_id(site).map_or("MPI", |entry| ROUTINES[entry.key.routine].name);
-            let (rank, time) = (recorder.ledger.header.rank.get(), words::seconds(stuck_ns as f64 / 1e9));
-            let advice = saved.map_or(String::new(), |directory| {
-                format!("; `fpmpi recover` explains the ledgers in {}", directory.display())
-            });
-            say(&format!("rank {rank} has stalled in {routine} for {time}, and runs on{advice}"));
-        })
+    recorder.ledger.stamp();
+    if let Some(stalls) = stalls {
+        stalls.check(recorder);
     }
 }

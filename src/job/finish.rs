@@ -4,18 +4,18 @@ use super::{Job, endings, log, merge_files, merge_tree, output, trace};
 use crate::abi::Group;
 use crate::abi::constants::Family;
 use crate::abi::tool_comm::{Progress, ToolComm, Transfer};
-use crate::guard::catch_panic;
+use crate::guard::{catch_panic, unnoticed_with_signals};
 use crate::messages::{debug, say};
 use crate::objects::COMMUNICATORS;
 use crate::os::lock::Mutex;
-use crate::os::{clock, heap, modules, process, signals, symbols};
+use crate::os::{clock, heap, loader, process, signals, stack};
 use crate::record::{self, Recorder, ThreadState};
 use fpmpi_profile::ledger::layout::ending;
 use fpmpi_profile::merge::Partial;
-use fpmpi_profile::model::Profile;
+use fpmpi_profile::model::{Location, Profile};
 use fpmpi_profile::{analysis, ledger, store, words};
-use std::collections::HashMap;
-use std::ffi::c_int;
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::{CStr, c_int};
 use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -48,7 +48,9 @@ fn end_wall_time(recorder: &Recorder) {
     let header = recorder.ledger.header;
     header.finalize_ticks.set(clock::ticks());
     header.ending.set(ending::FINALIZE);
-    crate::stacks::get().inspect(|stacks| stacks.end());
+    if let Some(collectors) = crate::collectors::get() {
+        collectors.end();
+    }
 }
 
 fn enter(job: &Job, recorder: &Recorder) {
@@ -61,13 +63,13 @@ fn enter(job: &Job, recorder: &Recorder) {
 
 /// Wraps `MPI_Finalize`. The merge happens inside it, in [`merge_now`], after the program's own callbacks.
 pub fn finalize(forward: &dyn Fn(usize) -> c_int) -> c_int {
-    catch_panic(|| open_profile().map(|(job, recorder)| enter(job, recorder)));
+    unnoticed_with_signals(|| open_profile().map(|(job, recorder)| enter(job, recorder)));
     let code = forward(0);
-    catch_panic(|| {
+    unnoticed_with_signals(|| {
         Group::abandon_all();
         open_profile().map(|(job, recorder)| finish_by_files(job, recorder));
     });
-    catch_panic(stop);
+    unnoticed_with_signals(stop);
     code
 }
 
@@ -89,6 +91,18 @@ pub fn at_exit() {
     } else {
         endings::save_last(ending::EXIT, 0);
     }
+}
+
+/// Ends the profile of a rank whose MPI has been unloaded with the plug-in that brought it.
+pub fn end_without_mpi() {
+    let Some((job, recorder)) = open_profile().filter(|(job, _)| job.pid == std::process::id()) else { return };
+    Group::abandon_all();
+    if recorder.ledger.header.ending.get() == ending::FINALIZE {
+        finish_by_files(job, recorder);
+    } else {
+        endings::save_last(ending::EXIT, 0);
+    }
+    stop();
 }
 
 fn rank_and_ranks(recorder: &Recorder) -> (u32, u32) {
@@ -165,6 +179,10 @@ fn stop() {
 
 /// Runs inside `MPI_Finalize`. It merges and writes the profile, if the job has the tool's communicator.
 pub fn merge_now() {
+    stack::on_own_stack_with_signals(merge_by_messages);
+}
+
+fn merge_by_messages() {
     let Some((job, recorder)) = open_profile() else { return };
     catch_panic(|| enter(job, recorder));
     let Some(tool_comm) = job.tool_comm.get().filter(|_| !job.finish.has_tried_merging.swap(true, Relaxed)) else {
@@ -242,15 +260,32 @@ fn own_part(recorder: &Recorder) -> Option<Partial> {
 
 /// Names the longest sites, functions and paths from the exported symbols of the modules that this rank has loaded.
 fn name_sites(profile: &mut Profile) {
-    let mut bases = HashMap::new();
-    modules::for_each(|module| bases.extend(module.build_id().map(|build_id| (build_id, module.base))));
-    // The frames come in the order of the paths that first have them, and so those of the longest paths first.
-    let frames = profile.code.frames.iter_mut().filter(|frame| !frame.python).map(|frame| &mut frame.location);
+    let modules: HashMap<_, _> = loader::with_loaded(|loaded| {
+        loaded.members().iter().filter_map(|module| Some((module.build_id()?, module.id))).collect()
+    });
+    let symbol_at = |place: &Location| {
+        let (id, offset) = (*modules.get(place.build_id.as_ref()?)?, (place.offset as usize).checked_sub(1)?);
+        loader::with_loaded(|loaded| loaded.get(id).and_then(|it| it.function_at(it.base + offset)).map(CStr::to_owned))
+    };
+    let code = &profile.code;
+    let frames_of = |nodes: &mut dyn Iterator<Item = u32>| {
+        let mut frames = BTreeSet::new();
+        for frame in nodes.flat_map(|node| code.frames_from(node)) {
+            if frames.len() == 2 * NAMED_SITES {
+                break;
+            }
+            frames.insert(frame);
+        }
+        frames
+    };
+    let mut wanted = frames_of(&mut code.paths.iter().map(|path| path.node));
+    wanted.append(&mut frames_of(&mut code.computing.iter().map(|path| path.node)));
+    let frames = (0..).zip(&mut profile.code.frames).filter(|(index, frame)| !frame.python && wanted.contains(index));
+    let frames = frames.map(|(_, frame)| &mut frame.location);
     let functions = profile.code.functions.iter_mut().map(|function| &mut function.location).take(NAMED_SITES / 2);
     let sites = profile.sites.iter_mut().map(|site| &mut site.location).take(NAMED_SITES);
-    for place in sites.chain(functions).chain(frames.take(2 * NAMED_SITES)) {
-        let base = place.build_id.as_ref().and_then(|build_id| bases.get(build_id));
-        place.function = base.and_then(|base| symbols::function_at(base + (place.offset as usize).checked_sub(1)?));
+    for place in sites.chain(functions).chain(frames) {
+        place.function = symbol_at(place).map(|symbol| loader::demangled(&symbol));
     }
     analysis::analyze(profile);
 }

@@ -14,10 +14,11 @@ mod merge_tree;
 mod node_board;
 mod output;
 mod roll_call;
+mod stalls;
 mod start;
 mod trace;
 
-pub use finish::{at_exit, finalize, in_finalize, merge_now, session_finalized};
+pub use finish::{at_exit, end_without_mpi, finalize, in_finalize, merge_now, session_finalized};
 pub use launcher::is_first_rank;
 pub use start::{Start, begin_wall_time, start_if_bypassed};
 

@@ -339,7 +339,9 @@ fn sign_in(job: &Job, member: Member) {
 /// The last step of a start, so that none of ours counts as the program's time.
 pub fn begin_wall_time(recorder: &Recorder) {
     let header = recorder.ledger.header;
-    crate::stacks::get().inspect(|stacks| stacks.begin());
+    if let Some(collectors) = crate::collectors::get() {
+        collectors.begin();
+    }
     header.start_unix_ns.set(unix_time().as_nanos() as u64);
     set_instant(&header.start, Reading::now());
     recorder.ledger.stamp();

@@ -135,13 +135,9 @@ impl SavedCopy {
         })
     }
 
-    /// Saves a ledger that will not change again, and then drops the node-local one. The first ending stands.
-    pub fn write_last(&self, ledger: &Ledger, ending: u64, code: u64) -> io::Result<()> {
+    /// Saves a ledger that will not change again, and then drops the node-local one.
+    pub fn write_last(&self, ledger: &Ledger) -> io::Result<()> {
         let header = ledger.header;
-        if header.ending.get() == ending::NONE {
-            header.ending_code.set(code);
-            header.ending.set(ending);
-        }
         self.write(ledger, header.ending.get(), header.ending_code.get())?;
         if !self.leaves_one_for_epilog || header.ending.get() == ending::FINALIZE {
             ledger.file.iter().for_each(Place::remove);

@@ -8,15 +8,16 @@ pub use files::{Place, SavedCopy, node_local_places};
 pub use names::UNKNOWN_CALLERS;
 
 use crate::os::clock::Reading;
-use crate::os::files::{PrivateDirectory, reserve};
+use crate::os::files::{PrivateDirectory, reserve, set_length};
 use crate::os::lock::Mutex;
 use crate::os::mapping::Segments;
 use crate::os::process;
+use crate::os::stack::on_own_stack;
 use fpmpi_profile::ledger::layout::{self, Fact, Header, Instant, Record, Word, flag, record_word};
 use fpmpi_profile::ledger::liveness;
-use std::fs::File;
 use std::io;
 use std::mem::{offset_of, take};
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use zerocopy::{FromBytes, FromZeros, IntoBytes, KnownLayout};
 
@@ -26,11 +27,15 @@ const LARGEST_SEGMENT: u64 = 8 << 20;
 
 pub struct Ledger {
     pub header: &'static Header,
-    /// The file that is mapped. It is opened by name whenever it grows: the program may close or reuse a descriptor.
+    /// The file that is mapped. It grows by its name, since the program may close or reuse a descriptor.
     pub file: Option<Place>,
+    /// Its device and inode.
+    file_identity: (u64, u64),
     segments: Box<Segments>,
     room: Mutex<Room>,
     names: Mutex<names::Names>,
+    /// A module that the ledger knows has been unloaded.
+    has_vacated: AtomicBool,
     is_stamping: AtomicBool,
 }
 
@@ -45,11 +50,6 @@ struct Room {
 /// A record that is in no ledger, for figures that nobody will read.
 pub fn scratch<T: FromZeros>() -> &'static T {
     Box::leak(Box::new(T::new_zeroed()))
-}
-
-fn map_file(segments: &Segments, file: &File, offset: u64, bytes: u64) -> io::Result<&'static mut [u8]> {
-    reserve(file, offset, bytes)?;
-    segments.add(bytes as usize, Some((file, offset)))
 }
 
 fn view<T: FromBytes + IntoBytes + KnownLayout>(bytes: &'static mut [u8]) -> &'static T {
@@ -68,9 +68,13 @@ impl Ledger {
         let in_file = |place: &Place| {
             let directory = PrivateDirectory::open(&place.directory)?;
             let file = directory.create(&place.name)?;
-            let bytes =
-                map_file(&segments, &file, 0, SMALLEST_SEGMENT).inspect_err(|_| directory.remove(&place.name))?;
-            Ok((bytes, if liveness::lock(&file) { flag::LOCKED } else { 0 }))
+            let map = || {
+                reserve(&file, 0, SMALLEST_SEGMENT)?;
+                let identity = file.metadata().map(|facts| (facts.dev(), facts.ino()))?;
+                let bytes = segments.add(SMALLEST_SEGMENT as usize, Some((&file, 0)))?;
+                Ok((bytes, if liveness::lock(&file) { flag::LOCKED } else { 0 }, identity))
+            };
+            map().inspect_err(|_| directory.remove(&place.name))
         };
         let mapped = places.into_iter().find_map(|place| match in_file(&place) {
             Ok(bytes) => Some((bytes, Some(place))),
@@ -79,9 +83,9 @@ impl Ledger {
                 None
             }
         });
-        let ((bytes, flags), file) = match mapped {
+        let ((bytes, flags, file_identity), file) = match mapped {
             Some(mapped) => mapped,
-            None => ((segments.add(SMALLEST_SEGMENT as usize, None)?, 0), None),
+            None => ((segments.add(SMALLEST_SEGMENT as usize, None)?, 0, (0, 0)), None),
         };
         let (header, free) = bytes.split_at_mut(size_of::<Header>());
         let header: &Header = view(header);
@@ -91,9 +95,11 @@ impl Ledger {
         Ok(Self {
             header,
             file,
+            file_identity,
             segments,
             names: Mutex::default(),
             room: Mutex::new(Room { free, mapped: SMALLEST_SEGMENT, is_full: false }),
+            has_vacated: false.into(),
             is_stamping: false.into(),
         })
     }
@@ -109,12 +115,11 @@ impl Ledger {
         }
         let file = self.file.as_ref().filter(|_| self.header.flags.get() & flag::FILE_SHORT == 0);
         let in_file = |place: &Place| {
-            map_file(
-                &self.segments,
-                &PrivateDirectory::open_existing(&place.directory)?.reopen(&place.name)?,
-                room.mapped,
-                bytes,
-            )
+            let path = place.path();
+            set_length(&path, self.file_identity, room.mapped + bytes)?;
+            // Readers take a file that ends early for one that could not grow.
+            let undo = |_: &io::Error| drop(set_length(&path, self.file_identity, room.mapped));
+            self.segments.add_from_same_file(bytes as usize).inspect_err(undo)
         };
         let segment = match file.map(in_file) {
             Some(Ok(segment)) => segment,
@@ -134,7 +139,9 @@ impl Ledger {
     /// Appends `bytes` for `fill` to write, and only then shows them to readers.
     fn append_bytes<T>(&self, kind: u32, bytes: usize, fill: impl FnOnce(&'static mut [u8]) -> T) -> Option<T> {
         let mut room = self.room.lock();
-        if room.is_full || room.free.len() < 8 + bytes && self.grow(&mut room, 8 + bytes as u64).is_none() {
+        if room.is_full
+            || room.free.len() < 8 + bytes && on_own_stack(|| self.grow(&mut room, 8 + bytes as u64)).is_none()
+        {
             room.is_full |= kind != fpmpi_profile::ledger::trace_layout::RING;
             self.set_flag(flag::FULL);
             return None;
@@ -199,8 +206,7 @@ impl Ledger {
                 offset if offset == offset_of!(Header, ending_code) => code,
                 _ => word,
             });
-        // A handler may be on a small stack of its own.
-        let mut buffer = [0u64; 256];
+        let mut buffer = [0u64; 8192];
         loop {
             let count = buffer.iter_mut().zip(&mut words).map(|(slot, word)| *slot = word).count();
             if count == 0 {

@@ -20,7 +20,9 @@ fn walk(mut visit: &mut dyn FnMut(usize) -> bool) {
         if more { CONTINUE } else { STOP }
     }
     // SAFETY: `step` gets the visitor that it expects.
-    unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
+    let mut backtrace = || unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
+    // The unwinder may go through the loader's list of modules, and takes much of the stack.
+    super::loader::with_loaded(|_| backtrace());
 }
 
 /// The return address `depth` frames above `caller`, or the outermost that can be found.

@@ -1,10 +1,12 @@
 //! Private directories and files. Nothing here allocates or locks, so a signal handler may use it.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 /// A directory of this user's that nobody else can write to.
 pub struct PrivateDirectory(File);
@@ -43,10 +45,6 @@ impl PrivateDirectory {
 
     pub fn create(&self, name: &CStr) -> io::Result<File> {
         open_at(self.0.as_raw_fd(), name, libc::O_RDWR | libc::O_CREAT | libc::O_EXCL)
-    }
-
-    pub fn reopen(&self, name: &CStr) -> io::Result<File> {
-        open_at(self.0.as_raw_fd(), name, libc::O_RDWR)
     }
 
     pub fn rename(&self, from: &CStr, to: &CStr) -> io::Result<()> {
@@ -92,4 +90,26 @@ pub fn reserve(file: &File, offset: u64, bytes: u64) -> io::Result<()> {
             code => return Err(io::Error::from_raw_os_error(code)),
         }
     }
+}
+
+/// The names in a directory of /proc that are numbers. Unlike `read_dir`, this takes nothing from the C library's heap;
+/// it does use ours.
+pub fn numbers_in(directory: &CStr) -> Vec<u32> {
+    let Ok(directory) = open_at(libc::AT_FDCWD, directory, libc::O_RDONLY | libc::O_DIRECTORY) else {
+        return Vec::new();
+    };
+    let entries = rustix::fs::Dir::new(directory).into_iter().flatten().map_while(Result::ok);
+    entries.filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok()).collect()
+}
+
+/// Sets the length of the file with this device and inode, by its name and so without a descriptor.
+pub fn set_length(path: &Path, identity: (u64, u64), bytes: u64) -> io::Result<()> {
+    check_size_limit(bytes)?;
+    let found = rustix::fs::lstat(path)?;
+    if (found.st_dev, found.st_ino) != identity {
+        return Err(io::ErrorKind::NotFound.into());
+    }
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    // SAFETY: the path is a C string.
+    checked(unsafe { libc::truncate(path.as_ptr(), bytes as i64) }).map(drop)
 }

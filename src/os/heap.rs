@@ -4,10 +4,12 @@
 //! has a reserve, and tells the library to stop recording when it has to draw on it. It also spares our thread an arena
 //! of the C library's, which takes 64 MiB of address space.
 
+use super::fork;
+use super::lock::Mutex;
 use dlmalloc::{Allocator, Dlmalloc};
 use once_cell::race::OnceRef;
+use rustix::mm::{MapFlags, ProtFlags};
 use std::alloc::{GlobalAlloc, Layout};
-use std::cell::UnsafeCell;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -29,21 +31,17 @@ pub fn has_run_short() -> bool {
     IS_SHORT.load(Relaxed)
 }
 
-/// `action` runs inside the allocation that is refused, so it must not allocate. From now on a child can be forked
-/// while another thread allocates.
+/// `action` runs inside the allocation that is refused, so it must not allocate.
 pub fn when_short(action: &'static fn()) {
-    if WHEN_SHORT.set(action).is_ok() {
-        // SAFETY: the library is never unloaded, and both processes undo the locking.
-        unsafe { libc::pthread_atfork(Some(lock), Some(unlock), Some(unlock)) };
-    }
+    let _ = WHEN_SHORT.set(action);
 }
 
+/// A bare system call: MPI libraries hook the C library's function, and may lock and allocate there.
 fn map(bytes: usize) -> Option<*mut u8> {
-    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
     // SAFETY: the kernel chooses the address, so nothing is replaced.
-    Some(unsafe { libc::mmap(null_mut(), bytes, access, kind, -1, 0) })
-        .filter(|start| *start != libc::MAP_FAILED)
-        .map(<*mut _>::cast)
+    let start =
+        unsafe { rustix::mm::mmap_anonymous(null_mut(), bytes, ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE) };
+    start.ok().map(<*mut _>::cast)
 }
 
 /// Whether this many more bytes could be had now.
@@ -64,8 +62,10 @@ pub fn is_near_limit() -> bool {
 }
 
 fn run_short() {
-    if !IS_SHORT.swap(true, Relaxed) {
-        WHEN_SHORT.get().iter().for_each(|action| action());
+    if !IS_SHORT.swap(true, Relaxed)
+        && let Some(action) = WHEN_SHORT.get()
+    {
+        action();
     }
 }
 
@@ -96,7 +96,7 @@ unsafe impl Allocator for Pages {
 
     fn free(&self, start: *mut u8, bytes: usize) -> bool {
         // SAFETY: these pages came from `map`, and are unused.
-        unsafe { libc::munmap(start.cast(), bytes) == 0 }
+        unsafe { rustix::mm::munmap(start.cast(), bytes).is_ok() }
     }
 
     fn can_release_part(&self, _: u32) -> bool {
@@ -112,32 +112,14 @@ unsafe impl Allocator for Pages {
     }
 }
 
-/// The lock is the C library's, since one that parks threads in a table would itself allocate.
-struct Heap(UnsafeCell<libc::pthread_mutex_t>, UnsafeCell<Dlmalloc<Pages>>);
-
-// SAFETY: the allocator is used only under the lock.
-unsafe impl Sync for Heap {}
+struct Heap(Mutex<Dlmalloc<Pages>>);
 
 #[global_allocator]
-static HEAP: Heap =
-    Heap(UnsafeCell::new(libc::PTHREAD_MUTEX_INITIALIZER), UnsafeCell::new(Dlmalloc::new_with_allocator(Pages)));
-
-extern "C" fn lock() {
-    // SAFETY: the lock is initialized.
-    unsafe { libc::pthread_mutex_lock(HEAP.0.get()) };
-}
-
-extern "C" fn unlock() {
-    // SAFETY: this thread holds it.
-    unsafe { libc::pthread_mutex_unlock(HEAP.0.get()) };
-}
+static HEAP: Heap = Heap(Mutex::new(Dlmalloc::new_with_allocator(Pages)));
 
 fn locked<T>(action: impl FnOnce(&mut Dlmalloc<Pages>) -> T) -> T {
-    lock();
-    // SAFETY: this thread holds the lock.
-    let result = action(unsafe { &mut *HEAP.1.get() });
-    unlock();
-    result
+    let _no_fork = fork::hold_off();
+    action(&mut HEAP.0.lock())
 }
 
 // SAFETY: each function is the allocator's own, with the same contract.

@@ -5,7 +5,6 @@
 
 pub use std::sync::MutexGuard;
 use std::sync::{PoisonError, TryLockError};
-use std::time::{Duration, Instant};
 
 #[derive(Debug, Default)]
 pub struct Mutex<T>(std::sync::Mutex<T>);
@@ -23,7 +22,12 @@ impl<T> Mutex<T> {
 
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.try_lock().unwrap_or_else(|| self.wait())
+    }
+
+    #[cold]
+    fn wait(&self) -> MutexGuard<'_, T> {
+        super::memory::keeping_errno(|| self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     #[inline]
@@ -32,16 +36,6 @@ impl<T> Mutex<T> {
             Ok(guard) => Some(guard),
             Err(TryLockError::Poisoned(error)) => Some(error.into_inner()),
             Err(TryLockError::WouldBlock) => None,
-        }
-    }
-
-    pub fn try_lock_for(&self, patience: Duration) -> Option<MutexGuard<'_, T>> {
-        let start = Instant::now();
-        loop {
-            match self.try_lock() {
-                None if start.elapsed() < patience => std::thread::sleep(Duration::from_micros(100)),
-                outcome => return outcome,
-            }
         }
     }
 }

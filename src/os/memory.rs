@@ -33,8 +33,14 @@ pub struct StackBounds(Range<usize>);
 impl StackBounds {
     /// Those of the calling thread, or none. The value must be dropped before the thread ends.
     pub fn of_this_thread() -> Self {
-        // Without a limit, the first thread's stack is said to reach down to where the heap may yet grow.
-        const MOST_BYTES: usize = 1 << 30;
+        // The kernel maps nothing else this near the top of the first thread's stack, where the program's name lies.
+        // Asking the C library about that thread would make it open a file.
+        const FIRST_THREAD_BYTES: usize = 120 << 20;
+        if super::thread::is_main() {
+            // SAFETY: this has no preconditions.
+            let end = unsafe { libc::getauxval(libc::AT_EXECFN) } as usize;
+            return Self(end.saturating_sub(FIRST_THREAD_BYTES)..end);
+        }
         let (mut attributes, mut start, mut bytes) = (MaybeUninit::uninit(), ptr::null_mut(), 0);
         // SAFETY: the attributes are used only once they are filled in.
         unsafe {
@@ -44,8 +50,7 @@ impl StackBounds {
             libc::pthread_attr_getstack(attributes.as_ptr(), &raw mut start, &raw mut bytes);
             libc::pthread_attr_destroy(attributes.as_mut_ptr());
         }
-        let end = start as usize + bytes;
-        Self(end - bytes.min(MOST_BYTES)..end)
+        Self(start as usize..start as usize + bytes)
     }
 }
 
@@ -61,6 +66,11 @@ impl CheckedMemory {
     pub fn new(bounds: &StackBounds, stack_pointer: usize) -> Self {
         let in_use = if bounds.0.contains(&stack_pointer) { stack_pointer..bounds.0.end } else { 0..0 };
         Self { in_use, readable_pages: [const { Cell::new(usize::MAX) }; 8] }
+    }
+
+    /// For memory that is on no stack.
+    pub fn anywhere() -> Self {
+        Self::new(&StackBounds::default(), 0)
     }
 
     fn are_pages_readable(&self, addresses: Range<usize>) -> bool {
@@ -96,6 +106,15 @@ fn is_readable(address: usize) -> bool {
     failed && std::io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL)
 }
 
+/// Has the kernel add 0 to the word at `address`. That fails where a store would crash: in a page that is read-only,
+/// or of a file whose disk is full. Where it succeeds, the page has its room from then on.
+pub fn is_writable(address: usize) -> bool {
+    let (add_zero, nobody) = (libc::FUTEX_OP(libc::FUTEX_OP_ADD, 0, libc::FUTEX_OP_CMP_LT, -2048), 0u32);
+    let operation = libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: the addition is atomic and changes nothing. At worst it wakes a thread, which must allow for that.
+    unsafe { libc::syscall(libc::SYS_futex, &raw const nobody, operation, 0, 0usize, address & !3, add_zero) >= 0 }
+}
+
 /// An emulator may test the operation first, and so call every address readable.
 fn can_check() -> bool {
     const UNKNOWN: u8 = 2;
@@ -117,11 +136,10 @@ pub fn keeping_errno<T>(action: impl FnOnce() -> T) -> T {
     }
 }
 
-/// Made-up memory for tests: these bytes lie at this address.
-#[cfg(test)]
-impl Memory for (usize, Vec<u8>) {
+/// A copy of the bytes that lay at an address.
+impl<Bytes: AsRef<[u8]>> Memory for (usize, Bytes) {
     fn read(&self, address: usize, bytes: &mut [u8]) -> Option<()> {
-        bytes.copy_from_slice(self.1.get(address.checked_sub(self.0)?..)?.get(..bytes.len())?);
+        bytes.copy_from_slice(self.1.as_ref().get(address.checked_sub(self.0)?..)?.get(..bytes.len())?);
         Some(())
     }
 }
@@ -142,6 +160,7 @@ mod tests {
         };
         let memory = CheckedMemory::new(&StackBounds::of_this_thread(), start);
         assert_eq!(memory.word(start + page - 8), Some(0));
+        assert_eq!([start, start + page, &raw const memory as usize].map(is_writable), [false, false, true]);
         for address in [start + page - 7, start + page, 0, 8, 1 << 62, usize::MAX - 3] {
             assert_eq!(memory.word(address), None, "{address:#x}");
         }

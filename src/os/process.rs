@@ -60,25 +60,14 @@ pub fn usage() -> Usage {
 /// Writes to standard error in one piece, so that ranks' lines do not mix.
 pub fn write_error(text: &[u8]) {
     // SAFETY: the buffer has that length.
-    super::signals::without_write_signals(|| unsafe {
-        libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len())
-    });
+    let write = || unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
+    super::stack::on_own_stack_with_signals(|| super::signals::without_write_signals(write));
 }
 
 /// Ends the process as the loader does when a symbol is missing.
 pub fn exit_unlinked() -> ! {
     // SAFETY: this has no preconditions.
     unsafe { libc::_exit(127) }
-}
-
-pub fn in_forked_children(action: extern "C" fn()) {
-    // SAFETY: the library is never unloaded.
-    unsafe { libc::pthread_atfork(None, None, Some(action)) };
-}
-
-pub fn around_forks(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
-    // SAFETY: the library is never unloaded.
-    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
 /// Runs `action` with floating-point traps off, and leaves the program's flags and traps as they were.

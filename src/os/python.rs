@@ -1,10 +1,11 @@
 //! The CPython interpreter in this process, through those of its functions that need no GIL.
 
-use super::{modules, symbols};
+use super::loader::{Loaded, Member, ModuleId};
 use std::ffi::{CStr, c_char, c_int};
 use std::mem::transmute;
 
 pub struct Interpreter {
+    module: ModuleId,
     /// As `sys.version` gives it.
     pub version: String,
     /// The addresses of the type of code objects, and of the function that runs them.
@@ -15,38 +16,37 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
-    /// The interpreter in the program or its global libraries. It stays loaded from then on.
-    pub fn find() -> Option<Self> {
-        let get_version = symbols::first_definition(c"Py_GetVersion")?;
-        let holder = modules::find_map(|module| module.span().contains(&get_version).then(|| module.name.to_owned()))?;
-        // SAFETY: with RTLD_NOLOAD this only takes a reference. The functions have these signatures in every version.
+    /// The interpreter that a module is, if it is CPython. The module's code must be running.
+    pub fn in_module(module: &Member) -> Option<Self> {
+        type Function<T> = unsafe extern "C" fn() -> T;
+        // A program that embeds the interpreter may hold its own copy of the variable, which is then the one in use.
+        let code_type = super::loader::first_definition(c"PyCode_Type").or(module.definition(c"PyCode_Type"))?;
+        // SAFETY: the functions have these signatures in every version.
         unsafe {
-            if !holder.is_empty() {
-                libc::dlopen(holder.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-            }
-            let version = CStr::from_ptr(transmute::<usize, unsafe extern "C" fn() -> *const c_char>(get_version)());
+            let version = transmute::<usize, Function<*const c_char>>(module.definition(c"Py_GetVersion")?)();
             Some(Self {
-                version: version.to_string_lossy().into_owned(),
-                code_type: symbols::first_definition(c"PyCode_Type")?,
-                evaluator: symbols::first_definition(c"_PyEval_EvalFrameDefault")?,
-                is_initialized: transmute::<usize, unsafe extern "C" fn() -> c_int>(symbols::first_definition(
-                    c"Py_IsInitialized",
-                )?),
-                this_thread_state: transmute::<usize, unsafe extern "C" fn() -> usize>(symbols::first_definition(
-                    c"PyGILState_GetThisThreadState",
-                )?),
+                module: module.id,
+                version: CStr::from_ptr(version).to_string_lossy().into_owned(),
+                code_type,
+                evaluator: module.definition(c"_PyEval_EvalFrameDefault")?,
+                is_initialized: transmute::<usize, Function<c_int>>(module.definition(c"Py_IsInitialized")?),
+                this_thread_state: transmute::<usize, Function<usize>>(
+                    module.definition(c"PyGILState_GetThisThreadState")?,
+                ),
             })
         }
     }
 
-    /// Whether the process is PyPy, which has none of CPython's structures.
-    pub fn is_pypy() -> bool {
-        symbols::first_definition(c"PyPy_GetVersion").is_some()
+    /// The address of the calling thread's `PyThreadState`, if it has one.
+    pub fn thread_state(&self, loaded: &Loaded) -> Option<usize> {
+        loaded.get(self.module)?;
+        // SAFETY: the interpreter is loaded. Any thread may call the first at any time, and the second while it runs.
+        let state = unsafe { if (self.is_initialized)() != 0 { (self.this_thread_state)() } else { 0 } };
+        Some(state).filter(|&state| state != 0)
     }
+}
 
-    /// The address of the calling thread's `PyThreadState`; 0 if it has none.
-    pub fn thread_state(&self) -> usize {
-        // SAFETY: any thread may call the first at any time, and the second while the interpreter is there.
-        unsafe { if (self.is_initialized)() != 0 { (self.this_thread_state)() } else { 0 } }
-    }
+/// Whether a module is CPython or PyPy.
+pub fn is_interpreter(module: &Member) -> bool {
+    [c"Py_GetVersion", c"PyPy_GetVersion"].iter().any(|name| module.definition(name).is_some())
 }

@@ -1,171 +1,252 @@
-//! Has the kernel note where a thread is running, by `perf_event_open`. No signal is involved.
+//! Has the kernel note where a thread is running, with a copy of the top of its stack, by `perf_event_open`. No signal
+//! is involved.
 //!
 //! Memory is mapped by bare system calls. MPI libraries replace the C library's functions for that, and UCX's `mremap`
 //! drops the argument that says where a mapping is to go.
 
 use super::mapping::page_bytes;
+use super::memory::Memory;
+use perf_event_open_sys::bindings as perf;
+use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::ptr;
+use std::mem::offset_of;
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-/// How many threads can be sampled at once. Rings count as locked memory, of which a user has 516 KiB for each core.
-pub const MAX_RINGS: usize = 8;
-/// Room for 2,048 samples.
-const DATA_BYTES: usize = 32 << 10;
+/// How many threads can have a [`Ring`].
+const MAX_RINGS: usize = 256;
+static RING_STARTS: [AtomicUsize; MAX_RINGS] = [const { AtomicUsize::new(0) }; MAX_RINGS];
 
-/// From `linux/perf_event.h`: the places of `data_head` and `data_tail` in a ring's first page, and kinds of record.
-const HEAD_WORD: usize = 1024 / 8;
-const TAIL_WORD: usize = 1032 / 8;
-const RECORD_LOST: u32 = 2;
-const RECORD_SAMPLE: u32 = 9;
+const HEAD_WORD: usize = offset_of!(perf::perf_event_mmap_page, data_head) / 8;
+const TAIL_WORD: usize = offset_of!(perf::perf_event_mmap_page, data_tail) / 8;
+const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
-static STARTS: [AtomicUsize; MAX_RINGS] = [const { AtomicUsize::new(0) }; MAX_RINGS];
+/// The kernel's numbers for the registers that a walk up the stack needs, in the order in which a sample has them: the
+/// second and the first of [`super::registers::FRAME_REGISTERS`], the link register if there is one, the stack pointer.
+const REGISTERS: &[u32] = if cfg!(assembly = "x86_64") {
+    &[1, 6, 7]
+} else if cfg!(assembly = "aarch64") {
+    &[19, 29, 30, 31]
+} else {
+    &[]
+};
+/// A sample's words beside its copy of the stack, at most.
+const SAMPLE_OVERHEAD_BYTES: usize = 9 * 8;
 
-/// The first version of `perf_event_attr`, which every kernel accepts.
-#[derive(Default)]
-#[repr(C)]
-struct Attributes {
-    kind: u32,
-    size: u32,
-    config: u64,
-    sample_period: u64,
-    sample_type: u64,
-    read_format: u64,
-    flags: u64,
-    unused: [u64; 2],
+/// How a thread is sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Setup {
+    /// Of the thread's time on a core.
+    pub period_ns: u64,
+    /// The room for samples: a power of two. It counts as locked memory, of which a user has 516 KiB for each core.
+    pub ring_bytes: usize,
+    /// The size of one sample, nearly all of which is stack; 0 for samples without one.
+    pub sample_bytes: usize,
 }
 
-fn ring_bytes() -> usize {
-    page_bytes() + DATA_BYTES.max(page_bytes())
+fn mapped_bytes(ring_bytes: usize) -> usize {
+    page_bytes() + ring_bytes.max(page_bytes())
 }
 
-fn map(at: Option<usize>, event: Option<&OwnedFd>) -> io::Result<usize> {
-    let sharing = if event.is_some() { libc::MAP_SHARED } else { libc::MAP_PRIVATE | libc::MAP_ANONYMOUS };
-    let (flags, access) = (sharing | at.map_or(0, |_| libc::MAP_FIXED), libc::PROT_READ | libc::PROT_WRITE);
-    // SAFETY: the kernel chooses the address, or it is that of a ring, for which zeros mean that it is empty.
-    let start = unsafe {
-        libc::syscall(
-            libc::SYS_mmap,
-            at.unwrap_or(0),
-            ring_bytes(),
-            access as usize,
-            flags as usize,
-            event.map_or(-1, AsRawFd::as_raw_fd),
-            0usize,
-        )
-    };
-    if start == -1 { Err(io::Error::last_os_error()) } else { Ok(start as usize) }
+/// Replaces memory of ours by zeros, which are an empty ring.
+fn blank(start: usize, bytes: usize) {
+    // SAFETY: the range is a ring's, and the kernel makes its readers wait until it has been replaced.
+    let _ = unsafe { mm::mmap_anonymous(start as *mut _, bytes, READ_WRITE, MapFlags::PRIVATE | MapFlags::FIXED) };
 }
 
-/// A running source of samples that no [`Ring`] shows yet. Its mapping keeps it open, so it takes no descriptor that
-/// the program could close.
-pub struct Source(usize);
+/// A thread's samples. Its mapping keeps it open, so it holds no descriptor.
+pub struct Source {
+    start: usize,
+    bytes: usize,
+    pub setup: Setup,
+    /// The mapping lies in a [`Ring`], whose addresses must stay mapped.
+    is_in_ring: bool,
+}
 
 impl Source {
-    /// Samples a thread of this process once in `period_ns` of its time on a core, unless it is in the kernel then.
-    /// The first call on a node can take 20 ms.
-    pub fn open(thread: u32, period_ns: u64) -> io::Result<Self> {
-        const SOFTWARE: u32 = 1;
-        const CPU_CLOCK: u64 = 0;
-        const SAMPLE_ADDRESS: u64 = 1;
-        const EXCLUDE_KERNEL_AND_HYPERVISOR: u64 = 0b11 << 5;
-        const CLOSE_ON_EXEC: usize = 8;
-        let attributes = Attributes {
-            kind: SOFTWARE,
-            size: size_of::<Attributes>() as u32,
-            config: CPU_CLOCK,
-            sample_period: period_ns,
-            sample_type: SAMPLE_ADDRESS,
-            flags: EXCLUDE_KERNEL_AND_HYPERVISOR,
-            ..Attributes::default()
+    /// Samples a thread of this process, unless it is in the kernel then. This opens a descriptor for a moment, and
+    /// the first call on a node can take 20 ms.
+    pub fn open(thread: u32, setup: Setup) -> io::Result<Self> {
+        let mut attributes = perf::perf_event_attr {
+            type_: perf::PERF_TYPE_SOFTWARE,
+            size: perf::PERF_ATTR_SIZE_VER3,
+            config: perf::PERF_COUNT_SW_CPU_CLOCK.into(),
+            sample_type: perf::PERF_SAMPLE_IP.into(),
+            ..Default::default()
         };
-        // SAFETY: the attributes have the size that they state, and a descriptor that is returned is new.
-        let event = unsafe {
-            match libc::syscall(libc::SYS_perf_event_open, &raw const attributes, thread, -1, -1, CLOSE_ON_EXEC) {
+        attributes.sample_period = setup.period_ns;
+        attributes.set_exclude_kernel(1);
+        attributes.set_exclude_hv(1);
+        let setup = Setup { sample_bytes: if REGISTERS.is_empty() { 0 } else { setup.sample_bytes }, ..setup };
+        if setup.sample_bytes != 0 {
+            attributes.sample_type |= u64::from(perf::PERF_SAMPLE_REGS_USER | perf::PERF_SAMPLE_STACK_USER);
+            attributes.sample_regs_user = REGISTERS.iter().map(|number| 1 << number).sum();
+            attributes.sample_stack_user = (setup.sample_bytes - SAMPLE_OVERHEAD_BYTES) as u32;
+        }
+        let (flags, bytes) = (perf::PERF_FLAG_FD_CLOEXEC.into(), mapped_bytes(setup.ring_bytes));
+        // SAFETY: the attributes have the size that they state, a descriptor that is returned is new, and the kernel
+        // chooses the address.
+        let start = unsafe {
+            let event = match perf_event_open_sys::perf_event_open(&raw mut attributes, thread as i32, -1, -1, flags) {
                 -1 => return Err(io::Error::last_os_error()),
-                descriptor => OwnedFd::from_raw_fd(descriptor as i32),
-            }
+                descriptor => OwnedFd::from_raw_fd(descriptor),
+            };
+            mm::mmap(null_mut(), bytes, READ_WRITE, MapFlags::SHARED, &event, 0)?
         };
-        map(None, Some(&event)).map(Self)
+        Ok(Self { start: start as usize, bytes, setup, is_in_ring: false })
+    }
+
+    fn words(&self) -> &[AtomicU64] {
+        // SAFETY: the mapping is this value's.
+        unsafe { std::slice::from_raw_parts(self.start as *const AtomicU64, self.bytes / 8) }
+    }
+
+    /// A number that grows with every sample.
+    pub fn head(&self) -> u64 {
+        self.words()[HEAD_WORD].load(Ordering::Acquire)
+    }
+
+    /// Hands over the events up to an earlier [`Self::head`], and frees their room.
+    pub fn drain(&mut self, head: u64, mut take: impl FnMut(Event<'_>)) {
+        let tail = &self.words()[TAIL_WORD];
+        let mut record = Words { ring: &self.words()[page_bytes() / 8..], first: tail.load(Ordering::Relaxed) / 8 };
+        while record.first < head / 8 {
+            let [a, b, c, d, _, _, e, f] = record.get(0).to_ne_bytes();
+            match u32::from_ne_bytes([a, b, c, d]) {
+                perf::PERF_RECORD_SAMPLE => take(Event::Sample(Sample::parse(record, self.setup.sample_bytes != 0))),
+                perf::PERF_RECORD_LOST => take(Event::Lost(record.get(2) as u64)),
+                _ => {}
+            }
+            record.first += u64::from(u16::from_ne_bytes([e, f]) / 8).max(1);
+        }
+        tail.store(record.first * 8, Ordering::Release);
     }
 }
 
 impl Drop for Source {
     fn drop(&mut self) {
-        // SAFETY: the mapping is this value's alone.
-        unsafe { libc::syscall(libc::SYS_munmap, self.0, ring_bytes()) };
+        if self.is_in_ring {
+            blank(self.start, self.bytes);
+        } else {
+            // SAFETY: the mapping is this value's alone.
+            let _ = unsafe { mm::munmap(self.start as *mut _, self.bytes) };
+        }
     }
 }
 
-pub enum Event {
-    /// The address at which the thread was running.
-    Sample(usize),
-    Lost,
+/// Consecutive words of a ring, which may wrap round its end.
+#[derive(Clone, Copy)]
+struct Words<'a> {
+    ring: &'a [AtomicU64],
+    first: u64,
 }
 
-/// A place for a thread's samples. Its addresses stay mapped for good, so the thread can watch [`Ring::head`] while
-/// another thread changes the source.
+impl Words<'_> {
+    fn get(self, index: usize) -> usize {
+        self.ring[(self.first as usize + index) & (self.ring.len() - 1)].load(Ordering::Relaxed) as usize
+    }
+}
+
+pub enum Event<'a> {
+    Sample(Sample<'a>),
+    /// This many samples found the ring full.
+    Lost(u64),
+}
+
+pub struct Sample<'a> {
+    /// The instruction that the thread was about to run.
+    pub address: usize,
+    pub stack: Option<StackCopy<'a>>,
+}
+
+/// A sampled thread's registers, and the top of its stack.
+pub struct StackCopy<'a> {
+    pub stack_pointer: usize,
+    /// The values of [`super::registers::FRAME_REGISTERS`].
+    pub frame_registers: [usize; 2],
+    pub link_register: Option<usize>,
+    words: Words<'a>,
+    bytes: usize,
+}
+
+impl<'a> Sample<'a> {
+    /// After its header a record has the address, the registers' ABI, the registers, the room for the stack, the stack,
+    /// and how much of that room was filled.
+    fn parse(record: Words<'a>, has_stack: bool) -> Self {
+        let after_registers = 3 + REGISTERS.len();
+        let room = if has_stack && record.get(2) != 0 { record.get(after_registers) } else { 0 };
+        let stack = (room != 0).then(|| StackCopy {
+            stack_pointer: record.get(after_registers - 1),
+            frame_registers: [record.get(4), record.get(3)],
+            link_register: (REGISTERS.len() == 4).then(|| record.get(5)),
+            words: Words { first: record.first + after_registers as u64 + 1, ..record },
+            bytes: record.get(after_registers + 1 + room / 8).min(room),
+        });
+        Self { address: record.get(1), stack }
+    }
+}
+
+impl Memory for StackCopy<'_> {
+    /// Only whole words can be read, which is all that unwinding needs.
+    fn read(&self, address: usize, bytes: &mut [u8]) -> Option<()> {
+        let offset = address.checked_sub(self.stack_pointer).filter(|offset| offset % 8 == 0)?;
+        let word: &mut [u8; 8] = bytes.try_into().ok().filter(|_| offset < self.bytes.saturating_sub(7))?;
+        *word = self.words.get(offset / 8).to_ne_bytes();
+        Some(())
+    }
+}
+
+/// Addresses for the sources of a thread that calls MPI. They stay mapped for good, so the thread can watch
+/// [`Ring::head`] while another thread changes the source.
+#[derive(Clone, Copy)]
 pub struct Ring {
-    words: &'static [AtomicU64],
+    start: usize,
+    bytes: usize,
 }
 
 impl Ring {
-    /// An empty ring, unless there are [`MAX_RINGS`].
-    pub fn new() -> Option<Self> {
-        let start = Source(map(None, None).ok()?);
-        STARTS.iter().find(|slot| slot.compare_exchange(0, start.0, Ordering::AcqRel, Ordering::Acquire).is_ok())?;
-        // SAFETY: the mapping is from now on only replaced, in one step, by others of its size.
-        let words = unsafe { std::slice::from_raw_parts(start.0 as *const AtomicU64, ring_bytes() / 8) };
-        std::mem::forget(start);
-        Some(Self { words })
+    /// An empty ring for sources of up to `ring_bytes`, unless there are too many.
+    pub fn new(ring_bytes: usize) -> Option<Self> {
+        let slot = RING_STARTS.iter().find(|slot| slot.load(Ordering::Relaxed) == 0)?;
+        let bytes = mapped_bytes(ring_bytes);
+        // SAFETY: the kernel chooses the address.
+        let start = unsafe { mm::mmap_anonymous(null_mut(), bytes, READ_WRITE, MapFlags::PRIVATE) }.ok()? as usize;
+        slot.store(start, Ordering::Relaxed);
+        Some(Self { start, bytes })
     }
 
-    /// Shows the samples of `source` from now on, or none. The earlier source ends.
-    pub fn connect(&mut self, source: Option<Source>) {
-        let Some(source) = source.or_else(|| map(None, None).ok().map(Source)) else { return };
-        let (bytes, flags) = (ring_bytes(), libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
-        // SAFETY: both ranges are ours, and the kernel makes readers of the ring wait until it has been replaced.
-        if unsafe { libc::syscall(libc::SYS_mremap, source.0, bytes, bytes, flags as usize, self.words.as_ptr()) } == -1
-        {
-            let _ = map(Some(self.words.as_ptr() as usize), None);
-        } else {
-            std::mem::forget(source);
+    /// Moves a source here. The one that was here before must have been dropped.
+    pub fn adopt(self, mut source: Source) -> Option<Source> {
+        if source.bytes > self.bytes {
+            return None;
         }
+        let (from, to) = (source.start as *mut _, self.start as *mut _);
+        // SAFETY: both ranges are ours, and the kernel makes readers of the ring wait until it has been replaced.
+        if unsafe { mm::mremap_fixed(from, source.bytes, source.bytes, MremapFlags::MAYMOVE, to) }.is_err() {
+            blank(self.start, self.bytes);
+            return None;
+        }
+        (source.start, source.is_in_ring) = (self.start, true);
+        Some(source)
     }
 
     /// A word that changes with every sample.
-    pub fn head(&self) -> &'static AtomicU64 {
-        &self.words[HEAD_WORD]
-    }
-
-    /// Hands over the events up to an earlier value of [`Self::head`], and frees their room.
-    pub fn drain(&mut self, head: u64, mut take: impl FnMut(Event)) {
-        let data = &self.words[page_bytes() / 8..];
-        let word = |offset: u64| data[offset as usize / 8 % data.len()].load(Ordering::Relaxed);
-        let mut tail = self.words[TAIL_WORD].load(Ordering::Relaxed);
-        while tail < head {
-            let [a, b, c, d, _, _, e, f] = word(tail).to_ne_bytes();
-            match u32::from_ne_bytes([a, b, c, d]) {
-                RECORD_SAMPLE => take(Event::Sample(word(tail + 8) as usize)),
-                RECORD_LOST => take(Event::Lost),
-                _ => {}
-            }
-            tail += u64::from(u16::from_ne_bytes([e, f])).max(8);
-        }
-        self.words[TAIL_WORD].store(tail, Ordering::Release);
+    pub fn head(self) -> &'static AtomicU64 {
+        // SAFETY: the ring's first page is only ever replaced, in one step, by another.
+        unsafe { &*(self.start as *const AtomicU64).add(HEAD_WORD) }
     }
 }
 
 /// In a forked child, which does not inherit the kernel's rings: puts empty ones in their place.
 pub fn disown() {
-    for start in STARTS.iter().map(|slot| slot.load(Ordering::Relaxed)).filter(|&start| start != 0) {
-        let _ = map(Some(start), None);
+    for start in RING_STARTS.iter().map(|slot| slot.load(Ordering::Relaxed)).take_while(|&start| start != 0) {
+        blank(start, page_bytes());
     }
 }
 
-/// Whether system calls pass through a filter, which may answer `perf_event_open` by killing the process.
+/// Whether this thread's system calls pass through a filter, which may answer a rare one by killing the process.
 pub fn is_filtered() -> bool {
     // SAFETY: this only asks.
-    unsafe { libc::prctl(libc::PR_GET_SECCOMP, ptr::null::<u8>()) > 0 }
+    unsafe { libc::prctl(libc::PR_GET_SECCOMP, std::ptr::null::<u8>()) > 0 }
 }

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::Read;
 use std::mem::MaybeUninit;
-use std::os::fd::AsRawFd;
 
 /// A thread's time since it began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,27 +17,9 @@ pub fn this_thread() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
-/// The ids of the process's threads. Unlike `read_dir`, this takes nothing from the C library's heap.
+/// The ids of the process's threads.
 pub fn threads() -> Vec<u32> {
-    const NAME_OFFSET: usize = 19;
-    let Ok(directory) = File::open("/proc/self/task") else { return Vec::new() };
-    let (mut ids, mut buffer) = (Vec::new(), [0u8; 1024]);
-    loop {
-        // SAFETY: the buffer has that length.
-        let filled =
-            unsafe { libc::syscall(libc::SYS_getdents64, directory.as_raw_fd(), buffer.as_mut_ptr(), buffer.len()) };
-        let Some(mut entries) = usize::try_from(filled).ok().filter(|&filled| filled > 0).map(|end| &buffer[..end])
-        else {
-            return ids;
-        };
-        while let Some(&[.., low, high]) = entries.first_chunk::<18>()
-            && let Some((entry, rest)) = entries.split_at_checked(u16::from_ne_bytes([low, high]).max(1).into())
-        {
-            let name = entry.get(NAME_OFFSET..).and_then(|name| name.split(|&byte| byte == 0).next());
-            ids.extend(name.and_then(|name| str::from_utf8(name).ok()?.parse::<u32>().ok()));
-            entries = rest;
-        }
-    }
+    super::files::numbers_in(c"/proc/self/task")
 }
 
 /// Whether a thread other than this one is running, or queued for a core.
@@ -59,6 +40,11 @@ pub fn running_ns(thread: u32) -> Option<u64> {
     read_clock((!(thread as i32) << 3) | 6)
 }
 
+/// That of the calling thread.
+pub fn own_running_ns() -> u64 {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0)
+}
+
 /// The time on cores of all the threads that the process has had.
 pub fn process_running_ns() -> u64 {
     read_clock(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0)
@@ -72,7 +58,7 @@ fn read_clock(clock: libc::clockid_t) -> Option<u64> {
 }
 
 /// A thread's time queued, up to the start of its latest turn; `None` if it has ended, or the kernel does not count.
-pub fn queued_ns(thread: u32) -> Option<u64> {
+fn queued_ns(thread: u32) -> Option<u64> {
     let mut text = [0; 80];
     let length = File::open(format!("/proc/self/task/{thread}/schedstat")).ok()?.read(&mut text).ok()?;
     let mut numbers = str::from_utf8(&text[..length]).ok()?.split_whitespace().map(|number| number.parse::<u64>().ok());
@@ -93,6 +79,12 @@ pub struct Switches {
     pub preempted: u64,
 }
 
+impl Switches {
+    pub fn since(self, earlier: Self) -> Self {
+        Self { blocked: self.blocked - earlier.blocked, preempted: self.preempted - earlier.preempted }
+    }
+}
+
 /// Those of the calling thread.
 pub fn switches() -> Switches {
     let mut usage = MaybeUninit::<libc::rusage>::zeroed();
@@ -109,7 +101,9 @@ pub fn add_allowed_cores<const WORDS: usize>(thread: u32, cores: &mut [u64; WORD
     let mut own = [0u64; WORDS];
     // SAFETY: the mask has that size. After a failure it is still empty.
     unsafe { libc::syscall(libc::SYS_sched_getaffinity, thread, size_of_val(&own), own.as_mut_ptr()) };
-    cores.iter_mut().zip(own).for_each(|(all, own)| *all |= own);
+    for (all, own) in cores.iter_mut().zip(own) {
+        *all |= own;
+    }
 }
 
 pub fn online_cores() -> u64 {

@@ -3,8 +3,10 @@
 //! Our handler takes the place of the program's in the kernel, with the program's mask and flags. Whenever the program
 //! sets or asks about a disposition, its own is put back for that moment.
 
+use super::lock::Mutex;
+use super::{fork, loader, stack};
 use once_cell::race::{OnceNonZeroUsize, OnceRef};
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::num::NonZeroUsize;
 use std::ptr;
@@ -22,7 +24,7 @@ struct Watch {
     /// What the program has set for each ending signal.
     handlers: [AtomicUsize; ENDING.len()],
     /// Held with all signals blocked, so no handler can wait for its own thread.
-    is_locked: AtomicBool,
+    lock: Mutex<()>,
     is_interposed: AtomicBool,
     next_sigaction: OnceNonZeroUsize,
 }
@@ -31,16 +33,10 @@ static WATCH: Watch = Watch {
     notice: OnceRef::new(),
     pid: AtomicU32::new(0),
     handlers: [const { AtomicUsize::new(libc::SIG_DFL) }; ENDING.len()],
-    is_locked: AtomicBool::new(false),
+    lock: Mutex::new(()),
     is_interposed: AtomicBool::new(false),
     next_sigaction: OnceNonZeroUsize::new(),
 };
-
-/// The definition after ours. Every process that is preloaded comes here, so nothing is allocated.
-pub fn next_definition(name: &CStr) -> Option<NonZeroUsize> {
-    // SAFETY: the name is a C string.
-    NonZeroUsize::new(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) } as usize)
-}
 
 /// Replaces the kernel's handler by what `change` makes of it, and keeps the mask and the flags.
 fn change_handler(index: usize, change: impl FnOnce(usize) -> Option<usize>) -> Option<()> {
@@ -76,12 +72,9 @@ fn uncover(index: usize) -> Option<()> {
 
 fn locked<T>(action: impl FnOnce() -> T) -> T {
     with_all_blocked(|| {
-        while WATCH.is_locked.swap(true, SeqCst) {
-            std::thread::yield_now();
-        }
-        let result = action();
-        WATCH.is_locked.store(false, SeqCst);
-        result
+        let _no_fork = fork::hold_off();
+        let _turn = WATCH.lock.lock();
+        action()
     })
 }
 
@@ -89,6 +82,9 @@ fn locked<T>(action: impl FnOnce() -> T) -> T {
 pub fn with_programs_disposition<T>(signal: c_int, call: impl FnOnce() -> T) -> T {
     WATCH.is_interposed.store(true, SeqCst);
     let Some(index) = ENDING.iter().position(|ending| *ending == signal) else { return call() };
+    if WATCH.notice.get().is_none() {
+        return call();
+    }
     if WATCH.pid.load(SeqCst) != std::process::id() {
         uncover(index);
         return call();
@@ -104,14 +100,15 @@ pub fn with_programs_disposition<T>(signal: c_int, call: impl FnOnce() -> T) -> 
 /// Puts `notice` before what each ending signal does. If the program's calls would not come through us, as when the
 /// library came with a plug-in, our handler could not be hidden, and so nothing is done.
 pub fn watch(notice: &'static Notice) {
-    if let Some(first) = super::symbols::first_definition(c"sigaction") {
+    if let Some(first) = loader::first_definition(c"sigaction") {
         WATCH.is_interposed.store(false, SeqCst);
         // SAFETY: that is the function's signature, and this call changes nothing.
         unsafe {
             std::mem::transmute::<usize, unsafe extern "C" fn(c_int, usize, usize) -> c_int>(first)(libc::SIGTERM, 0, 0)
         };
     }
-    if let Some(next) = next_definition(c"sigaction").filter(|_| WATCH.is_interposed.load(SeqCst)) {
+    let next = loader::next_in_load_order(c"sigaction").and_then(NonZeroUsize::new);
+    if let Some(next) = next.filter(|_| WATCH.is_interposed.load(SeqCst)) {
         let _ = (WATCH.notice.set(notice), WATCH.next_sigaction.set(next));
         locked(|| {
             WATCH.pid.store(std::process::id(), SeqCst);
@@ -133,23 +130,23 @@ pub fn unwatch() {
 extern "C-unwind" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let Some(index) = ENDING.iter().position(|ending| *ending == signal) else { return };
     let handler = WATCH.handlers[index].load(SeqCst);
-    // SAFETY: errno is the thread's own. The program's handler gets what the kernel would have passed to it, and one
-    // that takes only the signal ignores the other two registers.
-    unsafe {
-        let errno = *libc::__errno_location();
-        with_all_blocked(|| {
-            WATCH.notice.get().iter().for_each(|notice| notice(signal, handler == libc::SIG_DFL));
-            if handler == libc::SIG_DFL {
-                // The signal is blocked for now, and then takes its default action.
-                change_handler(index, |_| Some(handler));
-                libc::raise(signal);
-            }
-        });
-        *libc::__errno_location() = errno;
-        if handler != libc::SIG_DFL {
-            type Handler = extern "C-unwind" fn(c_int, *mut libc::siginfo_t, *mut c_void);
-            std::mem::transmute::<usize, Handler>(handler)(signal, info, context);
+    let before_the_program = || {
+        if let Some(notice) = WATCH.notice.get() {
+            notice(signal, handler == libc::SIG_DFL);
         }
+        if handler == libc::SIG_DFL {
+            change_handler(index, |_| Some(handler));
+            // SAFETY: the signal is blocked for now, and then takes its default action.
+            unsafe { libc::raise(signal) };
+        }
+    };
+    // The signal may have interrupted MPI_Init or MPI_Finalize, which are on that stack already and block nothing.
+    stack::on_own_stack(|| super::memory::keeping_errno(|| with_all_blocked(before_the_program)));
+    if handler != libc::SIG_DFL {
+        type Handler = extern "C-unwind" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+        // SAFETY: the program's handler gets what the kernel would have passed to it, and one that takes only the
+        // signal ignores the other two registers.
+        unsafe { std::mem::transmute::<usize, Handler>(handler)(signal, info, context) };
     }
 }
 

@@ -3,8 +3,6 @@
 //! The calling thread may be on a fiber or an alternate signal stack with little room, so the work gets a stack of its
 //! own. Meanwhile the thread cannot be cancelled, and afterwards `errno` is as the program had it.
 
-#![allow(dead_code)]
-
 use rustix::mm::{MapFlags, MprotectFlags, ProtFlags};
 use std::ffi::c_int;
 use std::ptr;

@@ -1,6 +1,6 @@
 //! Threads of our own. The standard library's would call `malloc` as they start, and so get an arena (see `heap`).
 
-use super::{modules, signals};
+use super::{loader, signals};
 use std::ffi::c_void;
 use std::io;
 use std::mem::MaybeUninit;
@@ -33,17 +33,22 @@ pub fn spawn(action: impl FnOnce() + Send + 'static) -> io::Result<Thread> {
 }
 
 /// Likewise, for a thread that nobody joins. It lasts for a moment, so any amount of thread-local data will do.
+/// It has descriptors of its own, so none that it opens may be handed to another thread.
 pub fn spawn_detached(action: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let thread = start(action, thread_local_bytes())?;
+    let apart = || {
+        super::descriptors::take_own_table(true);
+        action();
+    };
+    let thread = start(apart, thread_local_bytes())?;
     // SAFETY: the thread has been neither joined nor detached.
     unsafe { libc::pthread_detach(thread.0) };
     Ok(())
 }
 
 fn thread_local_bytes() -> usize {
-    let mut bytes = 0;
-    modules::for_each(|module| bytes += module.segments(libc::PT_TLS).map(|range| range.len()).sum::<usize>());
-    bytes
+    loader::with_loaded(|loaded| {
+        loaded.members().iter().flat_map(|module| module.segments(libc::PT_TLS)).map(|range| range.len()).sum()
+    })
 }
 
 fn start(action: impl FnOnce() + Send + 'static, thread_local_bytes: usize) -> io::Result<Thread> {

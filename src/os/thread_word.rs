@@ -101,8 +101,12 @@ pub trait Holds {
 
 type Value = <ThreadWord as Holds>::Value;
 
-/// The addresses of values whose threads have ended.
-static IDLE: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+/// Runs `action` on the addresses of the values whose threads have ended. A thread may end in a forked child too.
+fn with_idle<T>(action: impl FnOnce(&mut Vec<usize>) -> T) -> T {
+    static IDLE: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+    let _no_fork = super::fork::hold_off();
+    action(&mut IDLE.lock())
+}
 
 /// This thread's value, if it has one. The reference must not be kept past the thread's end.
 #[inline(always)]
@@ -117,7 +121,7 @@ pub fn get_or(new: impl FnOnce() -> &'static Value) -> &'static Value {
     if let Some(value) = get() {
         return value;
     }
-    let idle = IDLE.lock().pop();
+    let idle = with_idle(Vec::pop);
     let address = idle.unwrap_or_else(|| ptr::from_ref(new()) as usize);
     word::set(address);
     let key = KEY.get_or_init(|| {
@@ -134,8 +138,8 @@ pub fn get_or(new: impl FnOnce() -> &'static Value) -> &'static Value {
 
 extern "C" fn hand_back(_: *mut c_void) {
     if let Some(value) = get() {
-        ThreadWord::end_thread(value);
+        super::stack::on_own_stack(|| ThreadWord::end_thread(value));
         word::set(0);
-        IDLE.lock().push(ptr::from_ref(value) as usize);
+        with_idle(|idle| idle.push(ptr::from_ref(value) as usize));
     }
 }

@@ -1,17 +1,24 @@
-//! Where a call meets its thread's [`Sampler`](crate::stacks::Sampler): the rare ways off the hot path.
+//! Where a call meets its thread's [`Sampler`](crate::collectors::Sampler): the rare ways off the hot path.
 
 use super::{Call, Recorder};
+use crate::collectors::{self, Site};
 use crate::config::CodeSettings;
 use crate::guard::catch_panic;
-use crate::stacks::{self, Site};
 
 impl Recorder {
     /// Starts to record call paths, functions and cores, as soon as the wall time begins.
     pub fn record_code(&'static self, settings: CodeSettings) {
-        stacks::start(&self.ledger, settings, |id| {
+        collectors::start(&self.ledger, settings, |id| {
             let site = super::even_if_closed()?.sites.by_id(id)?;
             Some(Site { counters: site.counters.site, address: site.key.caller })
         });
+    }
+
+    /// Has every call looked up afresh if a library that made some has been closed, since another may take its place.
+    pub fn forget_unloaded_sites(&self) {
+        if self.ledger.note_unloaded_modules() {
+            crate::objects::EPOCH.advance();
+        }
     }
 }
 

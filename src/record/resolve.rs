@@ -152,6 +152,7 @@ fn resolve<'a>(
     let depth = recorder.options.stack_depth;
     let site = thread_state.site(SiteKey {
         caller: if depth == 0 { caller } else { backtrace::above(caller, depth) },
+        tenant: recorder.ledger.tenant(caller),
         routine,
         region: thread_state.region(),
         communicator: comm.as_ref().map_or(0, |comm| comm.row.id.get() as u32),

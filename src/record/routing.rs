@@ -55,7 +55,9 @@ impl Recorder {
             self.ledger.set_flag(flag::PAUSED);
         }
         let (recording, has_counter) = (self.features().recording, clock::has_counter());
-        crate::stacks::get().inspect(|stacks| stacks.set_recording(recording));
+        if let Some(collectors) = crate::collectors::get() {
+            collectors.set_recording(recording);
+        }
         // Another thread could be about to enter a request, unless none was ever recorded.
         let is_quiet = !self.threaded.load(Relaxed) || self.sites.all().next().is_none();
         let requests_idle = !recording && is_quiet && REQUESTS.is_idle();

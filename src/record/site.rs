@@ -10,6 +10,8 @@ use std::cell::Cell;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct SiteKey {
     pub caller: usize,
+    /// Tells the libraries apart that have had the caller's address.
+    pub tenant: u32,
     pub routine: RoutineId,
     pub region: u32,
     pub communicator: u32,

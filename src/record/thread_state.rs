@@ -9,13 +9,13 @@ use super::spin::Spin;
 use super::timeline::Timeline;
 use super::trace::Tracer;
 use crate::abi::arguments::{Datatype, Scope};
+use crate::collectors::Sampler;
 use crate::ledger::{UNKNOWN_CALLERS, scratch};
 use crate::objects::requests::SnapshotBuffers;
 use crate::objects::{COMM_EPOCH, COMMUNICATORS, Comm, EPOCH, Matched, TypeSizes};
 use crate::os::clock::Rate;
 use crate::os::thread_word;
 use crate::routines::RoutineId;
-use crate::stacks::Sampler;
 use fpmpi_profile::ledger::layout::{self, Histograms, Partner, Thread, Waiting, Word, peer};
 use fpmpi_profile::ledger::moments::Longest;
 use rustc_hash::FxHashMap;
@@ -118,7 +118,7 @@ impl ThreadState {
             uncounted: scratch(),
             unrecorded_partner: scratch(),
             nowhere: Box::leak(Box::new(Site::new(
-                SiteKey { caller: 0, routine: 0, region: 0, communicator: 0 },
+                SiteKey { caller: 0, tenant: 0, routine: 0, region: 0, communicator: 0 },
                 scratch(),
             ))),
             tracer: Tracer::new(recorder, id, rate),

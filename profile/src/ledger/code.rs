@@ -1,7 +1,8 @@
 //! Reads the records of call paths, sampled functions and cores.
 
 use super::code_layout::{
-    Caller, CodeStatus, Cores, MAX_DEPTH, PYTHON, Path, PythonLine, Samples, Stretches, ThreadPlace,
+    Caller, CodeStatus, Computing, Cores, MAX_DEPTH, OtherThreads, PYTHON, Path, PythonLine, Samples, Stretches,
+    ThreadPlace,
 };
 use super::layout::{Record, Thread};
 use super::read::ensure;
@@ -22,6 +23,8 @@ pub(crate) struct CodeRecords {
     pub paths: Vec<Path>,
     pub stretches: Vec<Stretches>,
     pub samples: Vec<Samples>,
+    pub computing: Vec<Computing>,
+    pub other_threads: Option<OtherThreads>,
     pub cores: Option<Cores>,
     pub places: Vec<ThreadPlace>,
     pub python: BTreeMap<u64, PythonLine>,
@@ -49,6 +52,8 @@ impl CodeRecords {
             Path::KIND => self.paths.push(widened(payload)),
             Stretches::KIND => self.stretches.push(widened(payload)),
             Samples::KIND => self.samples.push(widened(payload)),
+            Computing::KIND => self.computing.push(widened(payload)),
+            OtherThreads::KIND => self.other_threads = Some(widened(payload)),
             Cores::KIND => self.cores = Some(widened(payload)),
             ThreadPlace::KIND => self.places.push(widened(payload)),
             _ => {}
@@ -148,6 +153,7 @@ impl Ledger {
             _ => run[0].to_string(),
         });
         let quota = Some(cores.quota.get()).filter(|&quota| quota != 0);
+        let others = self.records.code.other_threads.as_ref();
         Some(CoreUse {
             running_s: seconds(running),
             queued_s: seconds(queued),
@@ -159,6 +165,8 @@ impl Ledger {
             others_queued_s: seconds(cores.others_queued_ns.get()),
             threads: cores.threads.get() as u32,
             busy_threads: cores.busy_threads.get() as u32,
+            sampled_others: others.map_or(0, |others| others.most_at_once.get() as u32),
+            sampled_others_s: others.map_or(0.0, |others| seconds(others.sampled_ns.get())),
             allowed: ranges.collect::<Vec<_>>().join(","),
             allowed_count: allowed.len() as u32,
             node_cores: cores.node_cores.get() as u32,

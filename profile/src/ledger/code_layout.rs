@@ -2,6 +2,7 @@
 
 use super::layout::Word;
 use serde::{Deserialize, Serialize};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Bits of `CodeStatus::omissions`, each as the [`OmissionKind`](crate::model::OmissionKind) of the same name.
 pub mod omission {
@@ -132,6 +133,39 @@ words! {
         module: Word,
         offset: Word,
         sampled_ticks: Word,
+    }
+
+    /// The samples of one function outside MPI that came through one chain of callers.
+    Computing = 27 {
+        /// The function, as in [`Samples`].
+        module: Word,
+        offset: Word,
+        /// The number of a [`Caller`], or 0.
+        caller: Word,
+        samples: Word,
+        /// Of the threads that call MPI, whose samples are in [`Samples`] too; and of the others.
+        ns: Word,
+        other_threads_ns: Word,
+    }
+
+    /// The sampled threads that do not call MPI.
+    OtherThreads = 28 {
+        most_at_once: Word,
+        /// Their time on cores while they were sampled, that in the kernel included.
+        sampled_ns: Word,
+    }
+}
+
+impl CodeStatus {
+    /// Sets bits of [`omission`], from any thread.
+    pub fn omit(&self, bits: u64) {
+        if self.omissions.get() & bits != bits {
+            self.omissions.0.fetch_or(bits, Relaxed);
+        }
+    }
+
+    pub fn add_cost(&self, ns: u64) {
+        self.cost_ns.0.fetch_add(ns, Relaxed);
     }
 }
 

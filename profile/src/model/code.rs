@@ -17,6 +17,8 @@ model! {
         pub paths: Vec<CallPath>,
         /// The functions that ran outside MPI, longest first.
         pub functions: Vec<Function>,
+        /// The same samples by their callers, with those of threads that do not call MPI. Longest first.
+        pub computing: Vec<ComputingPath>,
         /// Groups of ranks that call MPI from the same sites, largest first.
         pub roles: Vec<Role>,
         /// In rank order: every rank of a small job, and in a large one those that were waited for most and those
@@ -76,6 +78,21 @@ model! {
         pub samples: u64,
     }
 
+    /// A function's own time on a core outside MPI, through one chain of callers. It is always sampled.
+    pub struct ComputingPath {
+        /// An index into `nodes`, whose frame is the function, as a `Function` gives it. A chain lacks its outer part
+        /// where the sample's copy of the stack ended, and at a Python interpreter.
+        pub node: u32,
+        /// How many ranks have it.
+        pub ranks: u32,
+        /// Of the threads that call MPI.
+        pub time_s: Spread<f64>,
+        /// Of the other threads, summed.
+        pub other_threads_s: Spread<f64>,
+        /// Over all ranks and threads.
+        pub samples: u64,
+    }
+
     /// Ranks that call MPI repeatedly from the same set of sites.
     pub struct Role {
         /// What `Rank::role` calls it.
@@ -101,6 +118,8 @@ model! {
         /// By index into `paths`.
         pub paths: Vec<CallShare>,
         pub functions: Vec<FunctionShare>,
+        #[serde(default)]
+        pub computing: Vec<ComputingShare>,
         /// The work after the last call, up to MPI_Finalize or the rank's last sign of life.
         pub final_work_s: f64,
     }
@@ -140,6 +159,15 @@ model! {
         pub before_s: f64,
     }
 
+    #[derive(Copy)]
+    pub struct ComputingShare {
+        /// An index into `computing`.
+        pub index: u32,
+        pub time_s: f64,
+        pub other_threads_s: f64,
+        pub samples: f64,
+    }
+
     /// A rank's use of its cores, from the return of MPI_Init to the end of its wall time.
     pub struct CoreUse {
         /// The thread that called MPI_Init. With `queued_s` and `blocked_s` this adds up to the time observed.
@@ -160,6 +188,12 @@ model! {
         /// The threads that were seen, and those of them that ran or were queued for a tenth of the time.
         pub threads: u32,
         pub busy_threads: u32,
+        /// The most threads that were sampled at once without calling MPI, and the part of `others_running_s` in which
+        /// they were. Threads that live only for some milliseconds are missed.
+        #[serde(default)]
+        pub sampled_others: u32,
+        #[serde(default)]
+        pub sampled_others_s: f64,
         /// The cores that the first thread or any busy one may use, in the kernel's notation, such as `0-3,8`.
         pub allowed: String,
         pub allowed_count: u32,

@@ -72,6 +72,7 @@ pub fn peers(profile: &Profile, rank: u32) -> Option<Breakdown> {
     let peers = others.filter(|other| other.role == role || !has_role);
     let (by_site, by_path) = (Mean::by(&run, peers.clone(), false), Mean::by(&run, peers, true));
     (!by_site.calls.is_empty()).then(|| Breakdown {
+        computing: Vec::new(),
         sites: by_site.calls.into_values().collect(),
         paths: by_path.calls.into_values().collect(),
         functions: by_site.functions.into_values().collect(),

@@ -2,6 +2,7 @@
 //!
 //! Past a limit the lightest rows go, and only then can the order of merging make a difference.
 
+mod computing;
 mod estimate;
 mod moments;
 mod omissions;
@@ -14,6 +15,7 @@ use super::rows::{Least, Nanoseconds, Row, Sides, Tally, row, seconds};
 use crate::ledger::Ledger;
 use crate::model::{CallPath, Function, Location, OmissionKind, Profile, Rank, RankBreakdown, Role, StackFrame};
 use crate::words;
+use computing::ComputingRows;
 use moments::MomentRows;
 use omissions::Omissions;
 use places::{Key, Numbering, Places, frame_key};
@@ -80,6 +82,7 @@ pub struct CodeRows {
     paths: BTreeMap<Key, PathRow>,
     /// By the key of their frame.
     functions: BTreeMap<Key, FunctionRow>,
+    computing: ComputingRows,
     roles: BTreeMap<u32, RoleRow>,
     ranks: BTreeMap<u32, RankRow>,
     omissions: Omissions,
@@ -112,6 +115,7 @@ impl CodeRows {
         let functions = (shares.functions.iter())
             .map(|(&key, sums)| (key, FunctionRow { ranks: 1, time: tally(sums.time), samples: sums.samples }));
         let (paths, functions) = (paths.collect(), functions.collect());
+        let computing = ComputingRows::of(rank, &shares.computing);
 
         shares.keep_longest(MERGED_ROLE_ROWS);
         let roles = [(role, RoleRow { ranks: 1, shares: shares.clone() })].into();
@@ -119,7 +123,7 @@ impl CodeRows {
         let wait_ns = figures.iter().map(|site| site.sums.wait_ns).fold(0, u64::saturating_add);
         let ranks = [(rank, RankRow { role, caused_wait_ns: ledger.header.caused_wait_ns.get(), wait_ns, shares })];
         let (omissions, moments) = (Omissions::of(rank, bits), MomentRows::of(ledger));
-        Self { places, paths, functions, roles, ranks: ranks.into(), omissions, moments }
+        Self { places, paths, functions, computing, roles, ranks: ranks.into(), omissions, moments }
     }
 
     pub fn merge(&mut self, mut other: Self, sides: Sides, job_ranks: u32) {
@@ -131,8 +135,13 @@ impl CodeRows {
         self.omissions.merge(other.omissions);
         self.moments.merge(other.moments);
 
-        if self.limit_paths() | self.limit_functions() {
-            self.places.keep(self.paths.values().map(|path| path.node.0), self.functions.keys().copied());
+        let has_cut_computing = self.computing.merge(other.computing, sides, &mut self.places);
+        if has_cut_computing {
+            self.omissions.add_for_all(OmissionKind::PathsFull);
+        }
+        if self.limit_paths() | self.limit_functions() | has_cut_computing {
+            let nodes = self.paths.values().map(|path| path.node.0).chain(self.computing.nodes());
+            self.places.keep(nodes, self.functions.keys().copied());
         }
         if !split_lightest(&mut self.roles, MAX_ROLES, |role| role.ranks.into()).is_empty() {
             self.omissions.add_for_all(OmissionKind::RolesFull);
@@ -252,6 +261,7 @@ impl CodeRows {
             work_sampled_s: seconds(row.work_sampled.0),
             previous: row.previous.index(&indices.paths),
         }));
+        indices.computing = self.computing.finish(&self.places, &mut numbering, code);
     }
 
     fn finish_functions(&self, profile: &mut Profile, indices: &mut Indices) {

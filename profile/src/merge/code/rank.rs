@@ -2,7 +2,7 @@
 
 use super::estimate::{Group, Unevenness, share_out};
 use super::places::{Key, NO_CALLER, Places, key_of};
-use super::shares::{CallSums, FunctionSums, Heaviest, Shares};
+use super::shares::{CallSums, ComputingSums, FunctionSums, Heaviest, Shares};
 use crate::ledger::code::numbered;
 use crate::ledger::code_layout::{Path, Weights};
 use crate::ledger::layout::Word;
@@ -110,8 +110,15 @@ impl RankCode {
 
         let functions: Vec<_> = code.samples.iter().map(|at| frame(&mut rank.places, &at.module, &at.offset)).collect();
         rank.add_functions(ledger, &functions, &found);
+        for record in code.computing.iter().filter(|record| record.samples.get() > 0) {
+            let function = frame(&mut rank.places, &record.module, &record.offset);
+            let node = rank.places.add_node(caller_of(&nodes, &record.caller), function);
+            let (time, other_threads) = (record.ns.get().into(), record.other_threads_ns.get().into());
+            add(&mut rank.shares.computing, node, ComputingSums { time, other_threads, samples: record.samples.get() });
+        }
         rank.shares.final_work = ledger.final_work_ns().into();
-        rank.places.keep(rank.extras.values().map(|path| path.node), rank.shares.functions.keys().copied());
+        let nodes = rank.extras.values().map(|path| path.node).chain(rank.shares.computing.keys().copied());
+        rank.places.keep(nodes, rank.shares.functions.keys().copied());
         rank
     }
 

@@ -2,7 +2,7 @@
 
 use super::places::Key;
 use crate::merge::rows::{Nanoseconds, Row, Sides, row, seconds};
-use crate::model::{Breakdown, CallShare, FunctionShare};
+use crate::model::{Breakdown, CallShare, ComputingShare, FunctionShare};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -45,14 +45,24 @@ pub struct FunctionSums {
 }
 row!(FunctionSums { time, samples, uneven, before });
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ComputingSums {
+    pub time: Nanoseconds,
+    pub other_threads: Nanoseconds,
+    pub samples: u64,
+}
+row!(ComputingSums { time, other_threads, samples });
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Shares {
     pub sites: BTreeMap<Key, CallSums>,
     pub paths: BTreeMap<Key, CallSums>,
     pub functions: BTreeMap<Key, FunctionSums>,
+    /// By the key of their node.
+    pub computing: BTreeMap<Key, ComputingSums>,
     pub final_work: Nanoseconds,
 }
-row!(Shares { sites, paths, functions, final_work });
+row!(Shares { sites, paths, functions, computing, final_work });
 
 /// Where the profile has the row of each key.
 #[derive(Default)]
@@ -60,6 +70,7 @@ pub struct Indices {
     pub sites: BTreeMap<Key, u32>,
     pub paths: BTreeMap<Key, u32>,
     pub functions: BTreeMap<Key, u32>,
+    pub computing: BTreeMap<Key, u32>,
 }
 
 /// Takes out and returns all but the `limit` heaviest rows.
@@ -87,6 +98,8 @@ impl Shares {
         split_lightest(&mut self.sites, limit, weight);
         split_lightest(&mut self.paths, limit, weight);
         split_lightest(&mut self.functions, limit, |sums| sums.time.0);
+        // A function has many chains of callers.
+        split_lightest(&mut self.computing, 4 * limit, |sums| sums.time.0.saturating_add(sums.other_threads.0));
     }
 
     /// The mean over the `ranks` that these are the sums of.
@@ -111,10 +124,17 @@ impl Shares {
             before: sums.before.index(&indices.paths),
             before_s: sums.before.0.map_or(0.0, |(ns, _)| seconds(ns)),
         };
+        let computing = |index, sums: &ComputingSums| ComputingShare {
+            index,
+            time_s: mean(sums.time),
+            other_threads_s: mean(sums.other_threads),
+            samples: sums.samples as f64 / ranks,
+        };
         Breakdown {
             sites: by_index(&self.sites, &indices.sites, call),
             paths: by_index(&self.paths, &indices.paths, call),
             functions: by_index(&self.functions, &indices.functions, function),
+            computing: by_index(&self.computing, &indices.computing, computing),
             final_work_s: mean(self.final_work),
         }
     }

@@ -1,16 +1,15 @@
 //! Finds the callers of a call in progress: native frames, with Python's in place of the interpreter's.
 
-use super::places::{Place, Places, ReturnAddress};
 use super::python::{self, Instruction, Layout, Line, Reader};
-use super::unwind::Registers;
+use crate::collectors::stacks::addresses::{ModuleOffset, ReturnAddress};
 use crate::ledger::Ledger;
 use crate::os::memory::Memory;
-use fpmpi_profile::ledger::code_layout::{MAX_DEPTH, PYTHON, PythonLine, omission};
+use fpmpi_profile::ledger::code_layout::{CodeStatus, MAX_DEPTH, PYTHON, PythonLine, omission};
 use fpmpi_profile::ledger::layout::Fact;
 use rustc_hash::FxHashMap;
 
 /// An interpreter has several native frames for each of Python's.
-const MAX_NATIVE_FRAMES: usize = 4 * MAX_DEPTH;
+pub const MAX_NATIVE_FRAMES: usize = 4 * MAX_DEPTH;
 const MAX_PYTHON_LINES: usize = 896;
 const MAX_CACHED_INSTRUCTIONS: usize = 896;
 
@@ -25,57 +24,49 @@ pub struct PythonThread {
 
 pub struct Callers {
     ledger: &'static Ledger,
-    /// The answer, innermost first. Like the two below, it is kept for its room, which a fiber's stack may not have.
-    found: Vec<Place>,
+    status: &'static CodeStatus,
+    /// The answer, innermost first. Like the two below, it is kept for its room.
+    found: Vec<ModuleOffset>,
     native: Vec<ReturnAddress>,
     python: Vec<python::Frame>,
     ids_by_instruction: FxHashMap<Instruction, u32>,
     ids_by_line: FxHashMap<Line, u32>,
-    /// Bits of [`omission`] for what has gone wrong so far.
-    pub omissions: u64,
 }
 
 impl Callers {
-    pub fn new(ledger: &'static Ledger) -> Self {
-        let (found, native, python, ids_by_instruction, ids_by_line) = Default::default();
-        Self { ledger, found, native, python, ids_by_instruction, ids_by_line, omissions: 0 }
+    pub fn new(ledger: &'static Ledger, status: &'static CodeStatus) -> Self {
+        Self {
+            ledger,
+            status,
+            found: Vec::new(),
+            native: Vec::new(),
+            python: Vec::new(),
+            ids_by_instruction: FxHashMap::default(),
+            ids_by_line: FxHashMap::default(),
+        }
     }
 
-    /// The frames above the one with the return address `site`, innermost first; none if the walk never gets there.
+    /// The callers of a call, innermost first, from the `native` frames above its site.
     pub fn find(
         &mut self,
-        places: &mut Places,
-        (first, site): (Registers, usize),
+        native: impl Iterator<Item = ReturnAddress>,
         memory: &impl Memory,
         python: Option<PythonThread>,
-    ) -> &[Place] {
+    ) -> &[ModuleOffset] {
         self.native.clear();
-        let (mut next, mut is_above_site) = (Some(first), false);
-        for _ in 0..MAX_NATIVE_FRAMES {
-            let Some((frame, known)) = next.and_then(|frame| Some((frame, places.return_address(frame.address)?)))
-            else {
-                break;
-            };
-            self.native.extend((is_above_site && !places.is_own(frame.address)).then_some(known));
-            is_above_site |= frame.address == site;
-            if python.is_none() && self.native.len() == MAX_DEPTH {
-                break;
-            }
-            next = known.step.take(frame, memory);
-        }
-
+        self.native.extend(native.take(if python.is_some() { MAX_NATIVE_FRAMES } else { MAX_DEPTH }));
         self.found.clear();
         self.python.clear();
         if let Some(thread) = python {
             let reader = Reader { memory, layout: thread.layout, code_type: thread.code_type };
             if reader.frames(thread.state, MAX_DEPTH, &mut self.python).is_none() {
-                self.omissions |= omission::PYTHON_UNKNOWN;
+                self.status.omit(omission::PYTHON_UNKNOWN);
             } else if !self.python.is_empty() {
                 self.interleave(&reader, thread.evaluator);
                 return &self.found[..self.found.len().min(MAX_DEPTH)];
             }
         }
-        self.found.extend(self.native.iter().take(MAX_DEPTH).map(|frame| frame.place));
+        self.found.extend(self.native.iter().take(MAX_DEPTH).map(|frame| frame.frame));
         &self.found
     }
 
@@ -102,7 +93,7 @@ impl Callers {
             } else if native.is_in_python {
                 after_python.get_or_insert(self.found.len());
             } else {
-                self.found.push(native.place);
+                self.found.push(native.frame);
             }
         }
         // The native walk may have ended early, or the compiler split the evaluator into parts.
@@ -112,7 +103,7 @@ impl Callers {
         }
     }
 
-    fn line(&mut self, reader: &Reader<'_, impl Memory>, instruction: Instruction) -> Place {
+    fn line(&mut self, reader: &Reader<'_, impl Memory>, instruction: Instruction) -> ModuleOffset {
         let id = self.ids_by_instruction.get(&instruction).copied().unwrap_or_else(|| {
             let id = reader.line(instruction).map_or(0, |line| self.id_of(line));
             if self.ids_by_instruction.len() == MAX_CACHED_INSTRUCTIONS {
@@ -121,7 +112,7 @@ impl Callers {
             self.ids_by_instruction.insert(instruction, id);
             id
         });
-        Place { module: PYTHON, offset: id.into() }
+        ModuleOffset { module: PYTHON, offset: id.into() }
     }
 
     /// 0 once the table is full.
@@ -130,7 +121,7 @@ impl Callers {
             return id;
         }
         if self.ids_by_line.len() == MAX_PYTHON_LINES {
-            self.omissions |= omission::PATHS_FULL;
+            self.status.omit(omission::PATHS_FULL);
             return 0;
         }
         let id = self.ids_by_line.len() as u32 + 1;

@@ -1,17 +1,17 @@
-//! Chooses the calls and stretches whose stacks are looked at, so that the cost is bounded and the shares are fair.
+//! Chooses the calls and compute intervals whose stacks are walked, so that the cost is bounded and the shares are fair.
 //!
-//! A thread's time is cut into windows, and each window has one moment at a random place in it. A piece of time that
-//! holds a moment stands for that window, so its expected weight is its own length, however regular the program's loop.
-//! A piece of two windows or more cannot be missed, and stands for itself.
+//! A thread's time is cut into windows, and each window has one deadline at a random place in it. A call or interval that
+//! holds a deadline stands for that window, so its expected weight is its own length, however regular the program's loop.
+//! One of two windows or more cannot be missed, and stands for itself.
 
 use crate::os::clock::Rate;
 
 const SHORTEST_WINDOW_NS: u64 = 100_000;
 const LONGEST_WINDOW_NS: u64 = 20_000_000;
-/// A window is this many times as long as a look takes.
+/// A window is this many times as long as an inspection takes.
 const COST_RATIO: u64 = 400;
 
-/// The ticks to book for a piece of time.
+/// The ticks to book for a call or compute interval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Weight {
     /// Its own.
@@ -28,11 +28,11 @@ impl Weight {
 }
 
 pub struct Schedule {
-    /// The end and length of the window that holds `moment`.
+    /// The end and length of the window that holds `deadline`.
     window_end: u64,
     window: u64,
-    moment: u64,
-    /// A running mean of what a look takes, times [`COST_RATIO`]: the length of later windows.
+    deadline: u64,
+    /// A running mean of what an inspection takes, times [`COST_RATIO`]: the length of later windows.
     next_window: u64,
     limits: (u64, u64),
     random: u64,
@@ -42,26 +42,26 @@ impl Schedule {
     pub fn new(now: u64, rate: Rate) -> Self {
         let limits = (rate.ticks(SHORTEST_WINDOW_NS).max(1), rate.ticks(LONGEST_WINDOW_NS).max(1));
         let mut schedule =
-            Self { window_end: now, window: 0, moment: 0, next_window: 4 * limits.0, limits, random: now | 1 };
+            Self { window_end: now, window: 0, deadline: 0, next_window: 4 * limits.0, limits, random: now | 1 };
         schedule.open_window();
         schedule
     }
 
-    /// When the next look is due.
-    pub fn moment(&self) -> u64 {
-        self.moment
+    /// When the next inspection is due.
+    pub fn deadline(&self) -> u64 {
+        self.deadline
     }
 
     fn open_window(&mut self) {
         self.random = self.random.wrapping_mul(0xd134_2543_de82_ef95).wrapping_add(1);
         self.window = self.next_window;
-        self.moment = self.window_end + 1 + ((u128::from(self.random) * u128::from(self.window)) >> 64) as u64;
+        self.deadline = self.window_end + 1 + ((u128::from(self.random) * u128::from(self.window)) >> 64) as u64;
         self.window_end += self.window;
     }
 
-    /// The weight of a piece of `ticks` that ends `now`, if it is to be looked at.
+    /// The weight of a call or interval of `ticks` that ends `now`, if it is to be inspected.
     pub fn weigh(&mut self, ticks: u64, now: u64) -> Option<Weight> {
-        if now < self.moment {
+        if now < self.deadline {
             return None;
         }
         let (is_long, began) = (ticks >= self.window + self.next_window, now.saturating_sub(ticks));
@@ -71,15 +71,15 @@ impl Schedule {
             return is_long.then_some(Weight::Seen(ticks));
         }
         let mut weight = 0;
-        while self.moment <= now {
-            // A moment before the piece fell in fpmpi's own time, or in a pause.
-            weight += if self.moment > began { self.window } else { 0 };
+        while self.deadline <= now {
+            // A deadline before it fell in fpmpi's own time, or in a pause.
+            weight += if self.deadline > began { self.window } else { 0 };
             self.open_window();
         }
         (weight > 0).then_some(Weight::Sampled(weight))
     }
 
-    /// Makes windows longer or shorter, for a look that took `ticks`. One during which the thread lost its core counts
+    /// Makes windows longer or shorter, for an inspection that took `ticks`. One during which the thread lost its core counts
     /// for little.
     pub fn adapt(&mut self, ticks: u64) {
         let wanted = ticks.saturating_mul(COST_RATIO).min(3 * self.next_window);
@@ -92,21 +92,22 @@ mod tests {
     use super::*;
     use crate::os::clock::Reading;
 
-    /// Runs a loop of pieces for `seconds`, at 1 µs for a look. Gives each one's weight over its true time, and the
-    /// share of time that went into looks.
-    fn run(pieces: &[u64], seconds: u64) -> (Vec<f64>, f64) {
+    /// Runs a loop of intervals for `seconds`, at 1 µs for an inspection. Gives each one's weight over its true time, and the
+    /// share of time that went into inspections.
+    fn run(intervals: &[u64], seconds: u64) -> (Vec<f64>, f64) {
         let rate = Rate::between(Reading { ticks: 0, monotonic_ns: 0 }, Reading { ticks: 1000, monotonic_ns: 1000 });
-        let (mut schedule, mut now, mut weights, mut looks) = (Schedule::new(0, rate), 0, vec![0; pieces.len()], 0);
-        let rounds = seconds * 1_000_000_000 / pieces.iter().sum::<u64>();
-        for (index, &ticks) in (0..rounds).flat_map(|_| pieces.iter().enumerate()) {
+        let (mut schedule, mut now, mut weights, mut inspections) =
+            (Schedule::new(0, rate), 0, vec![0; intervals.len()], 0);
+        let rounds = seconds * 1_000_000_000 / intervals.iter().sum::<u64>();
+        for (index, &ticks) in (0..rounds).flat_map(|_| intervals.iter().enumerate()) {
             now += ticks;
             if let Some(weight) = schedule.weigh(ticks, now) {
-                (weights[index], looks) = (weights[index] + weight.ticks(), looks + 1);
+                (weights[index], inspections) = (weights[index] + weight.ticks(), inspections + 1);
                 schedule.adapt(1000);
             }
         }
-        let ratios = weights.iter().zip(pieces).map(|(&weight, &ticks)| weight as f64 / (rounds * ticks) as f64);
-        (ratios.collect(), f64::from(looks) * 1000.0 / now as f64)
+        let ratios = weights.iter().zip(intervals).map(|(&weight, &ticks)| weight as f64 / (rounds * ticks) as f64);
+        (ratios.collect(), f64::from(inspections) * 1000.0 / now as f64)
     }
 
     #[test]
@@ -119,7 +120,7 @@ mod tests {
     }
 
     #[test]
-    fn long_pieces_are_exact_and_leave_the_short_ones_their_share() {
+    fn long_intervals_are_exact_and_leave_the_short_ones_their_share() {
         let (ratios, _) = run(&[5_000_000, 100_000, 300_000], 100);
         assert_eq!(ratios[0], 1.0);
         assert!(ratios.iter().all(|ratio| (ratio - 1.0).abs() < 0.05), "{ratios:?}");

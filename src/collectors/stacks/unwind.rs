@@ -3,13 +3,14 @@
 //! A table's rules for one address are boiled down to a [`Step`], which is worth keeping: finding it takes
 //! microseconds, and taking it nanoseconds. Whatever does not fit one ends the walk.
 
+use crate::os::loader::Module;
 use crate::os::memory::Memory;
-use crate::os::modules::Module;
 use crate::os::registers::{ADDRESS_BITS, FRAME_REGISTERS, STACK_POINTER};
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, NativeEndian, Operation, Register,
     RegisterRule, UnwindContext, UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow, Vendor,
 };
+use std::ops::Range;
 
 type Bytes<'a> = EndianSlice<'a, NativeEndian>;
 
@@ -30,6 +31,8 @@ pub struct Registers {
     pub address: usize,
     pub stack: usize,
     pub frame: [Option<usize>; 2],
+    /// The register that a call leaves its return address in. Only a sample's first frame has it, and not on x86-64.
+    pub link: Option<usize>,
 }
 
 /// What an offset is added to.
@@ -40,6 +43,7 @@ enum Base {
     Frame(u8),
     /// The caller's stack pointer, which DWARF calls the CFA.
     CallerStack,
+    Link,
 }
 
 /// How to get a value of the caller's.
@@ -70,6 +74,7 @@ impl Step {
                     Base::Stack => from.stack,
                     Base::Frame(index) => from.frame[usize::from(index) % 2]?,
                     Base::CallerStack => caller_stack?,
+                    Base::Link => from.link?,
                 };
                 base.checked_add_signed(offset as isize)
             };
@@ -79,9 +84,17 @@ impl Step {
                 Rule::Unknown => None,
             }
         };
-        let stack = apply(self.stack, None).filter(|&stack| stack > from.stack)?;
+        let is_above = |&stack: &usize| stack > from.stack || (stack == from.stack && from.link.is_some());
+        let stack = apply(self.stack, None).filter(is_above)?;
         let address = Some(apply(self.address, Some(stack))? & ADDRESS_BITS).filter(|&address| address != 0)?;
-        Some(Registers { address, stack, frame: self.frame.map(|rule| apply(rule, Some(stack))) })
+        let frame = [0, 1].map(|index| match self.frame[index] {
+            // A sample fell in an epilogue, whose table does not say that it has popped the register already.
+            Rule::SavedAt(Base::CallerStack, offset) if stack.wrapping_add_signed(offset as isize) < from.stack => {
+                from.frame[index]
+            }
+            rule => apply(rule, Some(stack)),
+        });
+        Some(Registers { address, stack, frame, link: None })
     }
 }
 
@@ -99,7 +112,7 @@ pub struct Function<'a> {
 
 impl<'a> Function<'a> {
     /// The function that holds the instruction at `address`.
-    pub fn around(module: &'a Module<'_>, address: usize) -> Option<Self> {
+    pub fn around(module: &'a Module, address: usize) -> Option<Self> {
         let index = module.unwind_index()?;
         let bases = BaseAddresses::default().set_eh_frame_hdr(index.as_ptr() as u64);
         let index = EhFrameHdr::new(index, NativeEndian).parse(&bases, 8).ok()?;
@@ -111,12 +124,12 @@ impl<'a> Function<'a> {
         Some(Self { section, bases, entry })
     }
 
-    pub fn addresses(&self) -> std::ops::Range<usize> {
+    pub fn addresses(&self) -> Range<usize> {
         self.entry.initial_address() as usize..self.entry.end_address() as usize
     }
 
-    /// The step from the instruction at `address`.
-    pub fn step(&self, address: usize, scratch: &mut Scratch) -> Option<Step> {
+    /// The step from the instruction at `address`, and the instructions around it that have the same.
+    pub fn step(&self, address: usize, scratch: &mut Scratch) -> Option<(Step, Range<usize>)> {
         // Above a signal handler lies code that was interrupted, and did not call it.
         if self.entry.is_signal_trampoline() {
             return None;
@@ -138,7 +151,8 @@ impl<'a> Function<'a> {
             Some(_) => Rule::Unknown,
         };
         let frame = [0, 1].map(|index| rule(Register(FRAME_REGISTERS[index]), Rule::Sum(Base::Frame(index as u8), 0)));
-        Some(Step { stack, address: rule(self.entry.cie().return_address_register(), Rule::Unknown), frame })
+        let address = rule(self.entry.cie().return_address_register(), Rule::Sum(Base::Link, 0));
+        Some((Step { stack, address, frame }, row.start_address() as usize..row.end_address() as usize))
     }
 
     /// The two forms of expression that GCC gives a function that realigns the stack.
@@ -158,7 +172,7 @@ impl<'a> Function<'a> {
 mod tests {
     use super::*;
     use crate::os::memory::{CheckedMemory, StackBounds};
-    use crate::os::{modules, registers};
+    use crate::os::{loader, registers};
     use proptest::prelude::*;
     use std::hint::black_box;
     use std::sync::atomic::AtomicU64;
@@ -167,10 +181,10 @@ mod tests {
     fn walk(first: Registers, memory: &impl Memory) -> Vec<usize> {
         let (mut at, mut starts, mut scratch) = (Some(first), Vec::new(), Scratch::new_in());
         while let Some(frame) = at {
-            at = modules::find_map(|module| {
-                let function = Function::around(module, frame.address - 1)?;
+            at = loader::with_loaded(|loaded| {
+                let function = Function::around(loaded.around(frame.address - 1)?, frame.address - 1)?;
                 starts.push(function.addresses().start);
-                function.step(frame.address - 1, &mut scratch)?.take(frame, memory)
+                function.step(frame.address - 1, &mut scratch)?.0.take(frame, memory)
             });
         }
         starts
@@ -181,7 +195,7 @@ mod tests {
         let words = [const { AtomicU64::new(0) }; 3];
         registers::save(words.each_ref());
         let [address, stack, frame] = words.map(|word| word.into_inner() as usize);
-        action(Registers { address, stack, frame: [Some(frame), None] });
+        action(Registers { address, stack, frame: [Some(frame), None], link: None });
         black_box(());
     }
 

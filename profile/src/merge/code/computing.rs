@@ -1,0 +1,88 @@
+//! The rows of samples by their callers.
+
+use super::places::{Key, Numbering, Places};
+use super::shares::{ComputingSums, split_lightest};
+use crate::merge::rows::{Nanoseconds, Row, Sides, Tally, row};
+use crate::model::{Code, ComputingPath};
+use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+/// Of a job, beside one without callers for each function.
+const MAX_ROWS: usize = 8192;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct ComputingRow {
+    ranks: u64,
+    time: Tally,
+    other_threads: Tally,
+    samples: u64,
+}
+row!(ComputingRow { ranks, time, other_threads, samples });
+
+impl ComputingRow {
+    fn weight(&self) -> u128 {
+        self.time.sum().saturating_add(self.other_threads.sum())
+    }
+}
+
+/// By the key of their node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ComputingRows(BTreeMap<Key, ComputingRow>);
+
+impl ComputingRows {
+    pub fn of(rank: u32, sums: &BTreeMap<Key, ComputingSums>) -> Self {
+        let tally = |sum: Nanoseconds| Tally::of(rank, u64::try_from(sum.0).unwrap_or(u64::MAX));
+        let row = |sums: &ComputingSums| ComputingRow {
+            ranks: 1,
+            time: tally(sums.time),
+            other_threads: tally(sums.other_threads),
+            samples: sums.samples,
+        };
+        Self(sums.iter().map(|(&node, sums)| (node, row(sums))).collect())
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = Key> {
+        self.0.keys().copied()
+    }
+
+    /// Past the limit, the lightest rows go to their functions without callers. Returns whether there were any.
+    pub fn merge(&mut self, other: Self, sides: Sides, places: &mut Places) -> bool {
+        self.0.absorb(other.0, sides);
+        if self.0.len() <= MAX_ROWS {
+            return false;
+        }
+        let mut weights: BTreeMap<_, _> = self.0.iter().map(|(&node, row)| (node, (node, row.weight()))).collect();
+        for (node, _) in split_lightest(&mut weights, MAX_ROWS, |&(_, weight)| weight) {
+            let (function, Some(light)) = (places.cut_off(node), self.0.remove(&node)) else { continue };
+            let Some(row) = self.0.get_mut(&function) else {
+                self.0.insert(function, light);
+                continue;
+            };
+            row.ranks = row.ranks.max(light.ranks);
+            row.time.join(light.time);
+            row.other_threads.join(light.other_threads);
+            row.samples = row.samples.saturating_add(light.samples);
+        }
+        true
+    }
+
+    /// Adds the rows to `code`, and gives the index of each.
+    pub fn finish(&self, places: &Places, numbering: &mut Numbering, code: &mut Code) -> BTreeMap<Key, u32> {
+        let mut rows: Vec<_> = self.0.iter().collect();
+        rows.sort_by_key(|(_, row)| Reverse(row.weight()));
+        let mut indices = BTreeMap::new();
+        for (&key, row) in rows {
+            let Some(node) = numbering.node(places, key, code) else { continue };
+            indices.insert(key, code.computing.len() as u32);
+            code.computing.push(ComputingPath {
+                node,
+                ranks: row.ranks as u32,
+                time_s: row.time.seconds(),
+                other_threads_s: row.other_threads.seconds(),
+                samples: row.samples,
+            });
+        }
+        indices
+    }
+}
