@@ -82,14 +82,15 @@ fn sixty_four_ranks() {
     }
 }
 
-/// Rank r sends most to the rank three further on, and rank order puts no such two on one host.
+/// Rank r sends most to a rank further on, and rank order puts no such two on one host. Hydra's distance gives an order
+/// that a host file can express, since Debian's MPICH has no `-rankmap`.
 #[test]
 #[ignore = "needs root"]
 fn a_rerun_in_the_placed_order_has_the_predicted_bytes_between_nodes() {
     let exchange = |from: u32, to: u32, bytes: u32| format!("on {from} send {to} {bytes} on {to} recv {from} ");
-    let heavy = (0..8).map(|rank| exchange(rank, (rank + 3) % 8, 10_000 + 1000 * (rank % 2)));
-    let steps: String = heavy.chain((0..7).map(|rank| exchange(rank, rank + 1, 100))).collect();
-    for (mpi, format) in [(Mpi::openmpi(), "openmpi"), (Mpi::mpich(), "hydra")] {
+    for (mpi, format, distance, least) in [(Mpi::openmpi(), "openmpi", 3, 40_700), (Mpi::mpich(), "hydra", 4, 700)] {
+        let heavy = (0..8).map(|rank| exchange(rank, (rank + distance) % 8, 10_000 + 1000 * (rank % 2)));
+        let steps: String = heavy.chain((0..7).map(|rank| exchange(rank, rank + 1, 100))).collect();
         let cluster = Cluster::new();
         let script = mpi.compile("script.c").display().to_string();
         let profiled = |job: Job| {
@@ -104,7 +105,7 @@ fn a_rerun_in_the_placed_order_has_the_predicted_bytes_between_nodes() {
         assert_eq!(first.profile().locality.between_nodes.bytes, 84_300);
         let order = first.path("order").display().to_string();
         let place = crate::fpmpi(&first.scratch, &["place", "--format", format, "-o", &order]).run();
-        crate::assert_holds(&Vec::from_iter(place.stderr.split_whitespace()).join(" "), "(40,700 bytes)");
+        crate::assert_holds(&place.stderr, &fpmpi_profile::words::count(least));
 
         let rerun = match mpi.family {
             Family::OpenMpi => cluster.job(&mpi, &script).launcher_args(["--rankfile", &order]),
@@ -112,7 +113,7 @@ fn a_rerun_in_the_placed_order_has_the_predicted_bytes_between_nodes() {
         };
         let second = profiled(rerun);
         let locality = second.profile().locality;
-        assert_eq!((locality.nodes, locality.between_nodes.bytes), (4, 40_700), "{second}");
+        assert_eq!((locality.nodes, locality.between_nodes.bytes), (4, least), "{second}");
     }
 }
 

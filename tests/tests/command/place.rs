@@ -57,7 +57,7 @@ fn writes_each_launcher_s_file() {
         (
             "cray",
             "# The ranks of each node, for 2 nodes of 2 ranks\n0,2\n1,3\n",
-            "-n 4 -N 2 --ntasks-per-node=2 --distribution=block,pack",
+            "-n 4 --ntasks-per-node=2 --distribution=block,pack",
         ),
     ] {
         let run = fpmpi(&scratch, &["place", "--format"]).args(options.split(' ')).run();

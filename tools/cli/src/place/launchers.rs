@@ -62,17 +62,17 @@ impl Nodes<'_> {
 }
 
 /// The options with which srun puts these numbers of tasks on nodes, the fullest first. Unless it is told to pack, it
-/// spreads tasks evenly: 10 tasks on nodes of 4 run as 4, 3 and 3.
+/// spreads tasks evenly: 10 tasks on nodes of 4 run as 4, 3 and 3. Given `-N` too, it would ignore their number on a node.
 fn srun_layout(node_sizes: &[u32]) -> Option<String> {
     let (most, least) = (node_sizes.iter().max()?, node_sizes.iter().min()?);
     let distribution = if node_sizes.iter().filter(|size| *size < most).count() <= 1 {
         "block,pack"
-    } else if most - least == 1 {
+    } else if most - least == 1 && node_sizes.iter().sum::<u32>().div_ceil(*most) as usize == node_sizes.len() {
         "block,nopack"
     } else {
         return None;
     };
-    Some(format!("-N {} --ntasks-per-node={most} --distribution={distribution}", node_sizes.len()))
+    Some(format!("--ntasks-per-node={most} --distribution={distribution}"))
 }
 
 impl Launcher {
@@ -138,6 +138,7 @@ impl Launcher {
             }
         };
         let caveats = [
+            matches!(self, Self::Cray).then_some("Allocate the job with the same -n and --ntasks-per-node."),
             needs_rank_map.then_some("-rankmap needs MPICH 4.1 or later. Without it, the file gives plain rank order."),
             (nodes.chosen.is_none() && !matches!(self, Self::Cray))
                 .then_some("The file names the nodes that the job ran on. For others, give --hosts."),
@@ -158,8 +159,8 @@ mod tests {
 
     #[test]
     fn srun_is_told_to_pack_or_to_spread() {
-        assert_eq!(srun_layout(&[4, 2, 4]).unwrap(), "-N 3 --ntasks-per-node=4 --distribution=block,pack");
-        assert_eq!(srun_layout(&[4, 3, 3]).unwrap(), "-N 3 --ntasks-per-node=4 --distribution=block,nopack");
-        assert_eq!(srun_layout(&[4, 2, 2]), None);
+        assert_eq!(srun_layout(&[4, 2, 4]).unwrap(), "--ntasks-per-node=4 --distribution=block,pack");
+        assert_eq!(srun_layout(&[4, 3, 3]).unwrap(), "--ntasks-per-node=4 --distribution=block,nopack");
+        assert_eq!([srun_layout(&[4, 2, 2]), srun_layout(&[2, 1, 1])], [None, None]);
     }
 }
