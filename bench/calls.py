@@ -7,6 +7,7 @@ from statistics import median
 from jobs import Bench, print_table
 
 CASES = ["iprobe", "testany", "send_recv", "allreduce", "pingpong"]
+CHANGING_CASES = ["pcontrol", "new_type", "many_types", "other_peer"]
 STARTS_PER_RUN = 5
 
 Samples = defaultdict[str, list[float]]
@@ -17,48 +18,52 @@ Tool = tuple[str, list[str], Path, list[str]]
 def collect(output: str, bare: Samples, added: Samples) -> None:
     """Adds the lines `name bare added` of a program's output; a peer may print others."""
     for fields in map(str.split, output.splitlines()):
-        if len(fields) == 3 and (fields[0] in [*CASES, "clock_pair"] or fields[0].isdigit()):
+        if len(fields) == 3 and (fields[0] in [*CASES, *CHANGING_CASES, "clock_pair"] or fields[0].isdigit()):
             bare[fields[0]].append(float(fields[1]))
             added[fields[0]].append(float(fields[2]))
 
 
-def compare(bench: Bench, tools: list[Tool]) -> None:
+def compare(bench: Bench, tools: list[Tool], cases: list[str]) -> None:
     """Runs the tools in turn. The ratio to the first peer is taken within each turn, so that drift cancels."""
     tools = [*tools, *((name, [bench.build("overhead.c")], library, []) for name, library in bench.peers.items())]
     bare: defaultdict[str, Samples] = defaultdict(lambda: defaultdict(list))
     added: defaultdict[str, Samples] = defaultdict(lambda: defaultdict(list))
     for turn in range(bench.runs):
         for name, command, library, settings in tools[:: -1 if turn % 2 else 1]:
-            collect(bench.launch(command, library, *settings), bare[name], added[name])
+            collect(bench.launch([*command, *cases], library, *settings), bare[name], added[name])
     reference = next(iter(bench.peers), None)
 
     def cost(name: str, case: str) -> str:
         base = added[reference][case] if reference else added[name]["clock_pair"]
-        ratio = median(own / other for own, other in zip(added[name][case], base))
-        return f"{max(median(added[name][case]), 0):.0f} ({max(ratio, 0):.2f})"
+        ratio = median(own / max(other, 0.1) for own, other in zip(added[name][case], base))
+        return f"{max(median(added[name][case]), 0):.1f} ({max(ratio, 0):.2f})"
 
-    rows = [["the bare call", *(f"{median(bare[tools[0][0]][case]):.0f}" for case in CASES)]]
-    rows += [[name, *(cost(name, case) for case in CASES)] for name, *_ in tools]
+    rows = [["the bare call", *(f"{median(bare[tools[0][0]][case]):.0f}" for case in cases)]]
+    rows += [[name, *(cost(name, case) for case in cases)] for name, *_ in tools]
     pair = median(sample for samples in added.values() for sample in samples["clock_pair"])
     title = f"{bench.mpi}: ns added to a call, and that over {reference or 'clock_pair'}; clock_pair is {pair:.1f} ns"
-    print_table(title, ["", *CASES], rows)
+    print_table(title, ["", *cases], rows)
 
 
 def calls(bench: Bench) -> None:
-    compare(bench, [("fpmpi", [bench.build("overhead.c")], bench.library, [])])
+    command, minimal = [bench.build("overhead.c")], Path(bench.build("minimal.c", "-shared", "-fPIC"))
+    compare(bench, [("fpmpi", command, bench.library, []), ("a wrapper that only counts and times", command, minimal, [])], CASES)
+
+
+def changes(bench: Bench) -> None:
+    """Calls whose level, datatype or peer differs from that of the call before."""
+    compare(bench, [("fpmpi", [bench.build("overhead.c")], bench.library, [])], CHANGING_CASES)
 
 
 def variants(bench: Bench) -> None:
     c, fortran, ours = bench.build("overhead.c"), bench.build("overhead.f90"), bench.library
-    minimal = Path(bench.build("minimal.c", "-shared", "-fPIC"))
     tools: list[Tool] = [
-        ("a wrapper that only counts and times", [c], minimal, []),
         ("fpmpi, from Fortran", [fortran], ours, []),
         ("fpmpi, MPI_THREAD_MULTIPLE", [c, "multiple"], ours, []),
         ("fpmpi, exact polls, no sync time", [c], ours, ["FPMPI_EXACT_POLLS=yes", "FPMPI_PROF_COLLSYNC=no"]),
         ("fpmpi, recording off", [c], ours, ["FPMPI_PROF=no"]),
     ]
-    compare(bench, tools)
+    compare(bench, tools, CASES)
 
 
 def requests(bench: Bench) -> None:

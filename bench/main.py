@@ -18,6 +18,7 @@ from jobs import LAUNCH_OPTIONS, Bench, Failure
 
 PARTS: dict[str, Callable[[Bench], None]] = {
     "calls": calls.calls,
+    "changes": calls.changes,
     "variants": calls.variants,
     "polls": polls.polls,
     "paths": paths.shares,

@@ -2,24 +2,27 @@
  *
  * Each case alternates short blocks through MPI_* (the profiler) and PMPI_* (around it)
  * and prints the median difference, so drift on a shared machine cancels.
- * "clock_pair" is the floor for any tool that times every call: two cycle-counter reads.
+ * The case "clock_pair" is the floor for any tool that times every call: two cycle-counter reads.
  *
- *   mpicc -O2 overhead.c -o overhead && mpirun -n 2 env LD_PRELOAD=LIBRARY ./overhead [multiple]
+ *   mpicc -O2 overhead.c -o overhead && mpirun -n 2 env LD_PRELOAD=LIBRARY ./overhead [multiple] CASE...
  *
- * With an argument it asks for MPI_THREAD_MULTIPLE.
+ * With "multiple" it asks for MPI_THREAD_MULTIPLE.
  * Output, one case a line: name, bare ns per call, added ns per call.
  */
 #include <mpi.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "timing.h"
 
-enum { BLOCKS = 41, ITERATIONS = 2000, NEVER_SENT = 99 };
+enum { BLOCKS = 21, ITERATIONS = 2000, NEVER_SENT = 99, TYPES = 4096 };
 
 static int rank, peer;
 static double in, out;
 static MPI_Request pending;
 static MPI_Comm reversed;
+static MPI_Datatype types[TYPES];
+static unsigned turn;
 
 #define CASES(P)                                                                  \
     static void P##_iprobe(void) {                                                \
@@ -43,6 +46,31 @@ static MPI_Comm reversed;
         if (rank == 0) P##_Send(&out, 1, MPI_DOUBLE, peer, 1, MPI_COMM_WORLD);    \
         P##_Recv(&in, 1, MPI_DOUBLE, peer, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE); \
         if (rank == 1) P##_Send(&out, 1, MPI_DOUBLE, peer, 1, MPI_COMM_WORLD);    \
+    }                                                                             \
+    static void P##_pcontrol(void) {                                              \
+        P##_Pcontrol(0);                                                          \
+        P##_Pcontrol(1);                                                          \
+    }                                                                             \
+    static void P##_send_as(MPI_Datatype type) {                                  \
+        MPI_Request r;                                                            \
+        PMPI_Irecv(&in, 1, MPI_DOUBLE, peer, 0, reversed, &r);                    \
+        P##_Send(&out, 1, type, peer, 0, reversed);                               \
+        PMPI_Wait(&r, MPI_STATUS_IGNORE);                                         \
+    }                                                                             \
+    static void P##_new_type(void) {                                              \
+        MPI_Datatype type;                                                        \
+        PMPI_Type_contiguous(1, MPI_DOUBLE, &type);                               \
+        P##_Type_commit(&type);                                                   \
+        P##_send_as(type);                                                        \
+        P##_Type_free(&type);                                                     \
+    }                                                                             \
+    static void P##_many_types(void) { P##_send_as(types[turn++ % TYPES]); }      \
+    static void P##_other_peer(void) {                                            \
+        MPI_Request r;                                                            \
+        int to = turn++ % 2;                                                      \
+        PMPI_Irecv(&in, 1, MPI_DOUBLE, MPI_ANY_SOURCE, 0, reversed, &r);          \
+        P##_Send(&out, 1, MPI_DOUBLE, to ? rank : peer, 0, reversed);             \
+        PMPI_Wait(&r, MPI_STATUS_IGNORE);                                         \
     }
 CASES(MPI)
 CASES(PMPI)
@@ -70,9 +98,18 @@ static void measure(const char *name, int calls, void (*bare)(void), void (*prof
     if (rank == 0) printf("%-12s %8.1f %8.1f\n", name, median(base, BLOCKS), median(added, BLOCKS));
 }
 
+static int is_named(const char *name, char **arguments) {
+    while (*++arguments)
+        if (strcmp(*arguments, name) == 0) return 1;
+    return 0;
+}
+
+#define MEASURE(name, calls) \
+    if (is_named(#name, argv)) measure(#name, calls, PMPI_##name, MPI_##name)
+
 int main(int argc, char **argv) {
     int size, provided;
-    MPI_Init_thread(&argc, &argv, argc > 1 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+    MPI_Init_thread(&argc, &argv, is_named("multiple", argv) ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     if (size != 2) {
@@ -86,13 +123,23 @@ int main(int argc, char **argv) {
     double never;
     MPI_Irecv(&never, 1, MPI_DOUBLE, peer, NEVER_SENT, MPI_COMM_WORLD, &pending);
 
-    measure("clock_pair", 1, nothing, clock_pair);
-    measure("iprobe", 1, PMPI_iprobe, MPI_iprobe);
-    measure("testany", 1, PMPI_testany, MPI_testany);
-    measure("send_recv", 3, PMPI_send_recv, MPI_send_recv);
-    measure("allreduce", 1, PMPI_allreduce, MPI_allreduce);
-    measure("pingpong", 2, PMPI_pingpong, MPI_pingpong);
+    for (int i = 0; i < TYPES && is_named("many_types", argv); i++) {
+        MPI_Type_contiguous(1, MPI_DOUBLE, &types[i]);
+        MPI_Type_commit(&types[i]);
+    }
 
+    measure("clock_pair", 1, nothing, clock_pair);
+    MEASURE(iprobe, 1);
+    MEASURE(testany, 1);
+    MEASURE(send_recv, 3);
+    MEASURE(allreduce, 1);
+    MEASURE(pingpong, 2);
+    MEASURE(pcontrol, 1);
+    MEASURE(new_type, 1);
+    MEASURE(many_types, 1);
+    MEASURE(other_peer, 1);
+
+    for (int i = 0; i < TYPES && is_named("many_types", argv); i++) MPI_Type_free(&types[i]);
     MPI_Cancel(&pending);
     MPI_Wait(&pending, MPI_STATUS_IGNORE);
     MPI_Comm_free(&reversed);

@@ -11,7 +11,6 @@ LOOPS: list[tuple[str, int, int, list[str]]] = [
     ("nothing but polls", 1, 0, []),
     ("work between polls", 1, 150, []),
     ("500 requests", 500, 0, []),
-    ("FPMPI_STACK_DEPTH=1", 1, 0, ["FPMPI_STACK_DEPTH=1"]),
 ]
 
 

@@ -54,7 +54,8 @@ fn typed(row: &Row, name: &str, large: bool) -> Option<String> {
         "requests" => "Handles::from_raw(&requests, length as i32)".to_owned(),
         "indices" => "Ints::from_raw(&indices, length as i32)".to_owned(),
         "statuses" => "StatusArgument::from_raw(&statuses, length as i32)".to_owned(),
-        "request" | "message" | "newcomm" | "oldcomm" | "newwin" | "oldwin" | "newsession" | "oldsession" => {
+        "request" | "message" | "newcomm" | "oldcomm" | "newwin" | "oldwin" | "newsession" | "oldsession"
+        | "object" => {
             format!("Handles::from_raw(&{name}, 1)")
         }
         "newfh" | "oldfh" => format!("FileHandle::from_raw(&{name}, 1)"),
@@ -110,7 +111,11 @@ pub fn wrappers(rows: &[Row]) -> String {
         let Export { row, routine, large, prefix } = *export;
         let symbol = format!("{prefix}_{}{}", row.name, if large { "_c" } else { "" });
         functions += &export.functions(index, &symbol);
-        let [hot, traced] = if row.is("hot") { ["hot", "traced"] } else { ["general"; 2] };
+        let [hot, traced] = match (row.is("hot"), row.is("polls")) {
+            (true, true) => ["untimed", "traced"],
+            (true, false) => ["hot", "traced"],
+            (false, _) => ["general"; 2],
+        };
         let from_fortran = if row.is_watched() { symbol.as_str() } else { &format!("from_fortran_{index}") };
         functions += &format!("wrapped!({symbol}, {from_fortran});\n");
         let missing = if export.narrows() { &format!("narrowed_{index}") } else { "unsupported" };
@@ -157,6 +162,9 @@ impl Export<'_> {
         if row.is("hot") {
             source += &format!("hot!(hot_{index}, false, general_{index}, {shared});\n");
             source += &format!("hot!(traced_{index}, true, general_{index}, {shared});\n");
+        }
+        if row.is("hot") && row.is("polls") {
+            source += &format!("untimed!(untimed_{index}, hot_{index}, {shared});\n");
         }
         if self.narrows() {
             let kinds: Vec<_> = row.parameters.iter().map(|name| format!("{name}: {}", narrowing(row, name))).collect();

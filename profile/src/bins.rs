@@ -52,7 +52,13 @@ pub fn latency_bucket(duration: u64) -> usize {
 /// 1 plus the bucket of a duration, up to [`LATENCY_BUCKETS`]; 0 for a duration of 0.
 #[inline(always)]
 pub(crate) fn latency_index(duration: u64) -> usize {
-    ((duration as i64 as f64).to_bits() as usize >> 48).saturating_sub(FIRST_LATENCY_BITS - 1).min(LATENCY_BUCKETS)
+    #[cold]
+    #[inline(always)]
+    fn out_of_range(duration: u64) -> usize {
+        if duration == 0 { 0 } else { LATENCY_BUCKETS }
+    }
+    let index = ((duration as i64 as f64).to_bits() as usize >> 48).wrapping_sub(FIRST_LATENCY_BITS - 1);
+    if index <= LATENCY_BUCKETS { index } else { out_of_range(duration) }
 }
 
 /// The shortest duration that falls in a bucket, in the unit given to [`latency_bucket`].

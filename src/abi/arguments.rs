@@ -142,6 +142,10 @@ pub struct HandlesCopy {
 }
 
 impl HandlesCopy {
+    pub fn with_capacity(handles: usize) -> Self {
+        Self { bytes: Vec::with_capacity(handles * size_of::<Handle>()), is_narrow: false }
+    }
+
     #[inline(always)]
     pub fn get(&self, index: usize) -> Option<Handle> {
         Some(match self.is_narrow {

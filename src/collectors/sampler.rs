@@ -266,7 +266,7 @@ impl Sampler {
     }
 
     #[inline(always)]
-    fn has_samples(&self) -> bool {
+    pub fn has_samples(&self) -> bool {
         self.head.get().load(Relaxed) != self.emptied_head.get()
     }
 

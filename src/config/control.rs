@@ -2,20 +2,39 @@
 
 use super::masks;
 use fpmpi_profile::model::Options;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-const NEVER_SET: i32 = -1;
 const STARTUP_SIZE: u64 = u64::MAX;
+
+/// The level that `MPI_Pcontrol` set last: 0, 1, or the bits of a mask that mean something beside [`Level::MASK`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Level(pub u32);
+
+impl Level {
+    const OFF: Self = Self(0);
+    const ON: Self = Self(1);
+    const NEVER_SET: Self = Self(2);
+    const MASK: u32 = 0x100;
+
+    fn of(level: i32) -> Self {
+        match level {
+            0 => Self::OFF,
+            1 => Self::ON,
+            mask => Self(Self::MASK | u32::from(mask as u8)),
+        }
+    }
+}
 
 /// It exists before the profile does, since a program may call `MPI_Pcontrol` before `MPI_Init`.
 pub static CONTROL: Control = Control {
-    level: AtomicI32::new(NEVER_SET),
+    level: AtomicU32::new(Level::NEVER_SET.0),
     wait_min_bytes: AtomicU64::new(STARTUP_SIZE),
     halted: AtomicBool::new(false),
 };
 
 pub struct Control {
-    level: AtomicI32,
+    level: AtomicU32,
     wait_min_bytes: AtomicU64,
     halted: AtomicBool,
 }
@@ -31,11 +50,11 @@ pub struct Features {
 }
 
 impl Features {
-    fn at(level: i32, options: &Options) -> Self {
-        let has = |bits| level & bits != 0;
+    fn at(level: Level, options: &Options) -> Self {
+        let has = |bits| level.0 as i32 & bits != 0;
         match level {
-            NEVER_SET | 0 | 1 => Self {
-                recording: level == 1 || (level == NEVER_SET && options.recording),
+            Level::NEVER_SET | Level::OFF | Level::ON => Self {
+                recording: level == Level::ON || (level == Level::NEVER_SET && options.recording),
                 sync: options.sync,
                 sync_rooted: options.sync_rooted,
                 partners: options.partners,
@@ -55,10 +74,16 @@ impl Features {
 }
 
 impl Control {
-    /// Takes level 0, level 1 or a mask, with the size that may follow it. The answer is whether anything changed.
-    pub fn set_level(&self, level: i32, wait_min_bytes: Option<u64>) -> bool {
-        let size = wait_min_bytes.unwrap_or(STARTUP_SIZE);
-        (self.level.swap(level, Relaxed), self.wait_min_bytes.swap(size, Relaxed)) != (level, size)
+    /// Takes level 0, level 1 or a mask, with the size that may follow it.
+    pub fn set_level(&self, level: i32, wait_min_bytes: Option<u64>) {
+        self.wait_min_bytes.store(wait_min_bytes.unwrap_or(STARTUP_SIZE), Relaxed);
+        self.level.store(Level::of(level).0, SeqCst);
+    }
+
+    /// For the hot path, which needs no order among threads.
+    #[inline(always)]
+    pub fn level(&self) -> Level {
+        Level(self.level.load(Relaxed))
     }
 
     /// Stops recording for good. The tables are still kept, and the rank still takes its part in sync time and in the
@@ -68,7 +93,11 @@ impl Control {
     }
 
     pub fn features(&self, options: &Options) -> Features {
-        let features = Features::at(self.level.load(Relaxed), options);
+        self.features_at(Level(self.level.load(SeqCst)), options)
+    }
+
+    pub fn features_at(&self, level: Level, options: &Options) -> Features {
+        let features = Features::at(level, options);
         Features { recording: features.recording && !self.halted.load(Relaxed), ..features }
     }
 
@@ -79,7 +108,7 @@ impl Control {
     /// Whether less is being recorded than the profile's options will promise.
     pub fn is_reduced(&self, options: &Options) -> bool {
         let parts = |of: Features| [of.recording, of.sync, of.sync_rooted, of.partners, of.volumes, of.estimates];
-        let promised = parts(Features::at(1, options));
+        let promised = parts(Features::at(Level::ON, options));
         promised.into_iter().zip(parts(self.features(options))).any(|(promised, now)| promised && !now)
     }
 }
@@ -91,14 +120,14 @@ mod tests {
     #[test]
     fn level_one_resumes_the_startup_settings_even_if_recording_began_off() {
         let options = Options { recording: false, volumes: false, ..Options::default() };
-        assert!(!Features::at(NEVER_SET, &options).recording);
-        let resumed = Features::at(1, &options);
+        assert!(!Features::at(Level::NEVER_SET, &options).recording);
+        let resumed = Features::at(Level::ON, &options);
         assert!(resumed.recording && resumed.partners && !resumed.volumes);
     }
 
     #[test]
     fn a_mask_replaces_the_startup_settings() {
-        let features = Features::at(masks::FPMPI_PROF_ON | masks::FPMPI_PROF_DESTS, &Options::default());
+        let features = Features::at(Level::of(masks::FPMPI_PROF_ON | masks::FPMPI_PROF_DESTS), &Options::default());
         let only_partners = Features {
             recording: true,
             sync: false,
@@ -108,6 +137,6 @@ mod tests {
             estimates: false,
         };
         assert_eq!(features, only_partners);
-        assert!(!Features::at(masks::FPMPI_PROF_DESTS, &Options::default()).recording);
+        assert!(!Features::at(Level::of(masks::FPMPI_PROF_DESTS), &Options::default()).recording);
     }
 }

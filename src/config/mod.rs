@@ -8,7 +8,7 @@ mod settings;
 mod trace;
 
 pub use code::{CodeSettings, PathSetting, SamplingSetting};
-pub use control::{CONTROL, Features};
+pub use control::{CONTROL, Features, Level};
 pub use log::LogSettings;
 pub use settings::Settings;
 pub use trace::{TraceScope, TraceSettings};

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-const MAX_STACK_DEPTH: u64 = 64;
 const MAX_STALL_SECONDS: u64 = 1_000_000_000;
 /// A warning quotes no more of a value.
 const QUOTED_CHARACTERS: usize = 60;
@@ -95,10 +94,6 @@ fn milliseconds(text: &str) -> Result<Option<u64>, Expected> {
     ms.map(|ms| (ms > 0).then_some(ms)).ok_or("a number of seconds, such as 600 or 0.5")
 }
 
-fn whole(text: &str, most: u64, expected: Expected) -> Result<u32, Expected> {
-    text.parse().ok().filter(|number| u64::from(*number) <= most).ok_or(expected)
-}
-
 fn quoted(text: &str) -> String {
     let start: String = text.chars().take(QUOTED_CHARACTERS).collect();
     format!("\"{start}{}\"", if start.len() < text.len() { "..." } else { "" })
@@ -156,7 +151,7 @@ impl Settings {
             "FPMPI_PROF_WAITTIME" => assign(&mut options.wait_estimates, boolean(text)),
             "FPMPI_PROF_WAITTIME_SIZE" => assign(&mut options.wait_min_bytes, size(text)),
             "FPMPI_DETAILED_PARTNER" => {
-                assign(&mut options.partner_list_ranks, whole(text, u64::MAX, "a number of ranks"))
+                assign(&mut options.partner_list_ranks, text.parse().or(Err("a number of ranks")))
             }
             // FPMPI-2 asked only whether it was set.
             "FPMPI_NO_HEADER" => {
@@ -167,9 +162,6 @@ impl Settings {
                 let ways =
                     [("auto", (Gather::Mpi, false)), ("mpi", (Gather::Mpi, true)), ("files", (Gather::Files, false))];
                 choice(text, &ways, "auto, mpi or files").map(|way| (options.gather, self.overrules_roll_call) = way)
-            }
-            "FPMPI_STACK_DEPTH" => {
-                assign(&mut options.stack_depth, whole(text, MAX_STACK_DEPTH, "a number of frames up to 64"))
             }
             "FPMPI_PATHS" if text.eq_ignore_ascii_case("all") => assign(&mut self.code.paths, Ok(PathSetting::All)),
             "FPMPI_PATHS" => {
@@ -268,7 +260,7 @@ mod tests {
             ("FPMPI_STALL_SECONDS", "."),
             ("FPMPI_PROF_WAITTIME_SIZE", "-1"),
             ("FPMPI_PROF_WAITTIME_SIZE", "99999999999999999999"),
-            ("FPMPI_STACK_DEPTH", "65"),
+            ("FPMPI_DETAILED_PARTNER", "1.5"),
             ("FPMPI_EXCLUDE", "MPI_Sned"),
             ("FPMPI_PORF", "yes"),
         ];

@@ -54,6 +54,7 @@ macro_rules! general {
 
 macro_rules! hot {
     ($name:ident, $traced:literal, $general:ident, $index:literal, $routine:literal, ($($parameter:ident)*), $replaced:ident, $meaning:block) => {
+        #[inline(never)]
         #[unsafe(link_section = "fpmpi_wrappers")]
         unsafe extern "C-unwind" fn $name($($parameter: usize,)* caller: f64) -> c_int {
             let start = crate::os::clock::counter();
@@ -62,6 +63,21 @@ macro_rules! hot {
                 Some(call) => rule.run_hot::<$traced>(call, start, move |$replaced: usize| next!($index, ($($parameter)*))),
                 // SAFETY: these are the arguments of the call in progress.
                 None => unsafe { $general($($parameter,)* caller) },
+            }
+        }
+    };
+}
+
+/// Comes before the hot wrapper of a poll, and serves the calls that need not be timed.
+macro_rules! untimed {
+    ($name:ident, $timed:ident, $index:literal, $routine:literal, ($($parameter:ident)*), $replaced:ident, $meaning:block) => {
+        #[unsafe(link_section = "fpmpi_wrappers")]
+        unsafe extern "C-unwind" fn $name($($parameter: usize,)* caller: f64) -> c_int {
+            let rule = meaning!($meaning);
+            match record::untimed_poll($routine, caller.to_bits() as usize, &rule) {
+                Some(call) => rule.run_hot_untimed(call, move |$replaced: usize| next!($index, ($($parameter)*))),
+                // SAFETY: these are the arguments of the call in progress.
+                None => unsafe { $timed($($parameter,)* caller) },
             }
         }
     };

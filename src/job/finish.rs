@@ -43,7 +43,7 @@ fn open_profile() -> Option<(&'static Job, &'static Recorder)> {
 }
 
 fn end_wall_time(recorder: &Recorder) {
-    record::close_abandoned_call();
+    record::finish_thread();
     recorder.ledger.stamp();
     let header = recorder.ledger.header;
     header.finalize_ticks.set(clock::ticks());

@@ -25,7 +25,7 @@ pub use start::{Start, begin_wall_time, start_if_bypassed};
 use crate::abi::tool_comm::ToolComm;
 use crate::config::CONTROL;
 use crate::ledger::SavedCopy;
-use crate::objects::EPOCH;
+use crate::objects::EPOCHS;
 use crate::os::lock::Mutex;
 use crate::record;
 use fpmpi_profile::ledger::layout::flag;
@@ -60,15 +60,16 @@ fn job() -> Option<&'static Job> {
 
 /// Applies `MPI_Pcontrol` with level 0, level 1 or a mask.
 pub fn set_level(level: i32, wait_min_bytes: Option<u64>) {
-    if CONTROL.set_level(level, wait_min_bytes) {
-        record::recorder().iter().for_each(|recorder| recorder.reroute());
+    CONTROL.set_level(level, wait_min_bytes);
+    if let Some(recorder) = record::recorder() {
+        recorder.follow_level();
     }
 }
 
 /// Stops recording after a failure of ours.
 pub fn halt() {
     CONTROL.halt();
-    EPOCH.advance();
+    EPOCHS.advance_all();
     if let Some(recorder) = record::recorder() {
         recorder.ledger.set_flag(flag::FAILED);
     }

@@ -13,7 +13,7 @@ use crate::config::Settings;
 use crate::guard::catch_panic;
 use crate::ledger::{self, Ledger, Place, SavedCopy, set_instant};
 use crate::messages::{self, debug, say};
-use crate::objects::{COMMUNICATORS, EPOCH};
+use crate::objects::{COMMUNICATORS, EPOCHS};
 use crate::os::clock::{self, Reading};
 use crate::os::process;
 use crate::record::{self, Recorder, regions};
@@ -259,7 +259,7 @@ fn reopen(recorder: &Recorder) {
     super::job().iter().for_each(|job| job.saved_copy.remove());
     recorder.ledger.header.ending.set(ending::NONE);
     recorder.ledger.header.finalize_ticks.set(0);
-    EPOCH.advance();
+    EPOCHS.advance_all();
 }
 
 /// The least that two readings of the counter cost, with the benchmark's usual allowance for the rest of a wrapper.

@@ -3,6 +3,7 @@
 use super::members::Members;
 use super::neighbours::Neighbours;
 use crate::abi::{Handle, Mpi, Shape, Topology};
+use crate::os::stack::on_own_stack;
 use crate::sync::{Batch, Membership};
 use fpmpi_profile::ledger::layout::{Communicator, peer};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,8 +12,6 @@ use std::sync::{Arc, OnceLock};
 pub struct Comm {
     /// Every member derives the same key, without a message.
     pub key: u64,
-    /// Unique in the process.
-    pub serial: u64,
     pub shape: Shape,
     /// Those of the remote group, on an intercommunicator.
     pub members: Arc<Members>,
@@ -94,7 +93,8 @@ impl Comm {
     /// The peer at the other end of block `index` of a neighbourhood collective; `None` past the last.
     pub fn neighbour(&self, index: usize, outgoing: bool, mpi: &Mpi, handle: Handle) -> Option<u64> {
         let ask = || mpi.layout(handle).and_then(|layout| mpi.topology(handle, self.shape, layout)).unwrap_or_default();
-        let all = self.neighbours.get_or_init(|| Neighbours::of(self, self.topology.get_or_init(ask), mpi, handle));
+        let find = || Neighbours::of(self, self.topology.get_or_init(ask), mpi, handle);
+        let all = self.neighbours.get().unwrap_or_else(|| on_own_stack(|| self.neighbours.get_or_init(find)));
         if outgoing { &all.destinations } else { &all.sources }.get(index).copied()
     }
 }

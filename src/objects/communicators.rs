@@ -1,7 +1,7 @@
 //! The table of communicators. A window or a file stands for the communicator that it was opened on.
 
 use super::members::{Members, World};
-use super::{COMM_EPOCH, Comm, EPOCH};
+use super::{Comm, EPOCHS};
 use crate::abi::arguments::Scope;
 use crate::abi::{Handle, Layout, Mpi, Shape, Topology};
 use crate::ledger::{Ledger, scratch};
@@ -21,7 +21,6 @@ pub static COMMUNICATORS: Communicators = Communicators {
     world: World::new(),
     table: Mutex::new(Table {
         by_handle: FxHashMap::with_hasher(FxBuildHasher),
-        made: 0,
         rows: 0,
         other_row: None,
         made_by_members: FxHashMap::with_hasher(FxBuildHasher),
@@ -37,7 +36,6 @@ pub struct Communicators {
 
 struct Table {
     by_handle: FxHashMap<Scope, Arc<Comm>>,
-    made: u64,
     /// How many have a row of their own in the ledger, and the row that the others share.
     rows: u64,
     other_row: Option<&'static Communicator>,
@@ -82,11 +80,6 @@ fn has_long_batches(parent: &Comm, birth: u64) -> bool {
     parent.batch.is_long && birth < 4
 }
 
-fn forget_handles() {
-    COMM_EPOCH.advance();
-    EPOCH.advance();
-}
-
 impl Table {
     fn new_row(&mut self, ledger: &Ledger, plan: &Plan, origin: &Origin<'_>) -> &'static Communicator {
         if origin.is_internal || self.rows == MAX_ROWS {
@@ -116,16 +109,11 @@ impl Table {
 
 impl Communicators {
     fn register(&self, ledger: &Ledger, handle: Handle, plan: Plan, origin: &Origin<'_>) -> Arc<Comm> {
-        let (row, serial) = {
-            let mut table = self.table.lock();
-            table.made += 1;
-            (table.new_row(ledger, &plan, origin), table.made)
-        };
+        let row = self.table.lock().new_row(ledger, &plan, origin);
         let Plan { key, shape, members, topology, is_like_world, is_ours, has_long_batches } = plan;
         let (batch, children) = (Batch::new(has_long_batches), 0.into());
         let comm = Arc::new(Comm {
             key,
-            serial,
             shape,
             members,
             topology,
@@ -143,7 +131,7 @@ impl Communicators {
     pub fn insert(&self, scope: Scope, comm: Arc<Comm>) {
         let replaced = self.table.lock().by_handle.insert(scope, comm);
         if replaced.is_some() {
-            forget_handles();
+            EPOCHS.of(scope.handle()).advance();
         }
     }
 
@@ -153,7 +141,7 @@ impl Communicators {
         if by_handle.get(&scope).is_some_and(|known| Arc::ptr_eq(known, comm)) {
             by_handle.remove(&scope);
         }
-        forget_handles();
+        EPOCHS.of(scope.handle()).advance();
     }
 
     pub fn known(&self, scope: Scope) -> Option<Arc<Comm>> {

@@ -9,6 +9,7 @@ use crate::abi::arguments::HandlesCopy;
 use crate::abi::status::Room;
 use crate::ledger::Ledger;
 use crate::os::lock::Mutex;
+use crate::os::stack::on_own_stack;
 use crate::os::static_ref::StaticRef;
 use fpmpi_profile::ledger::layout::request::{ACTIVE, CLAIMED, PERSISTENT, PRIVATE, RECEIVES};
 use fpmpi_profile::ledger::layout::{Request, peer, tag};
@@ -189,6 +190,10 @@ impl RequestTable {
     #[cold]
     #[inline(never)]
     fn add(&self, ledger: &Ledger, handle: Handle) -> &'static Request {
+        on_own_stack(|| self.add_on_own_stack(ledger, handle))
+    }
+
+    fn add_on_own_stack(&self, ledger: &Ledger, handle: Handle) -> &'static Request {
         let mut records = self.records.lock();
         if let Some(record) = self.find(handle) {
             return record;
@@ -221,7 +226,11 @@ impl RequestTable {
     fn displace(&self, record: &Request, pending: Pending) {
         let mut displaced = self.displaced.lock();
         if let Some(earlier) = Pending::read(record).filter(|earlier| earlier.has(ACTIVE)) {
-            (displaced.len() == MAX_DISPLACED).then(|| displaced.pop_front());
+            if displaced.len() == MAX_DISPLACED {
+                displaced.pop_front();
+            } else if displaced.len() == displaced.capacity() {
+                on_own_stack(|| displaced.reserve(1));
+            }
             displaced.push_back((self.displacements.fetch_add(1, SeqCst), record.handle.get() as Handle, earlier));
         }
         pending.write(record);
@@ -277,13 +286,31 @@ pub struct SnapshotBuffers {
     pub watch: Option<Watch>,
     pub claims: Vec<Claim>,
     statuses: &'static [Room],
+    /// How many requests `handles` and `claims` can take without allocating.
+    capacity: usize,
 }
 
 impl SnapshotBuffers {
+    /// The thread's buffers, or new ones if it has none to spare, with room for `count` requests.
+    #[inline(always)]
+    pub fn with_capacity(spare: Option<&'static mut Self>, count: usize, claims: bool) -> &'static mut Self {
+        match spare {
+            Some(buffers) if count <= buffers.capacity => buffers,
+            _ => on_own_stack(|| {
+                let buffers = spare.unwrap_or_else(|| Box::leak(Box::default()));
+                buffers.capacity = count.next_power_of_two();
+                buffers.handles = HandlesCopy::with_capacity(buffers.capacity);
+                buffers.claims.reserve(if claims { buffers.capacity } else { 0 });
+                buffers
+            }),
+        }
+    }
+
     /// Room for this many statuses. It doubles, so all that is outgrown and left is less than what is in use.
     pub fn room(&mut self, statuses: usize) -> &'static [Room] {
         if self.statuses.len() < statuses {
-            self.statuses = Vec::leak((0..statuses.next_power_of_two()).map(|_| Room::new()).collect());
+            self.statuses =
+                on_own_stack(|| Vec::leak((0..statuses.next_power_of_two()).map(|_| Room::new()).collect()));
         }
         self.statuses
     }

@@ -25,20 +25,6 @@ fn walk(mut visit: &mut dyn FnMut(usize) -> bool) {
     super::loader::with_loaded(|_| backtrace());
 }
 
-/// The return address `depth` frames above `caller`, or the outermost that can be found.
-pub fn above(caller: usize, depth: u32) -> usize {
-    let (mut found, mut left) = (caller, None);
-    walk(&mut |address| {
-        match left {
-            None if address == caller => left = Some(depth),
-            Some(frames) if address != 0 => (found, left) = (address, Some(frames - 1)),
-            _ => {}
-        }
-        left != Some(0)
-    });
-    found
-}
-
 /// Whether an outer wrapper of ours may still be running. If not, an error handler has left it by `longjmp` or by an
 /// exception. A wrapper is known by its section, since a program that was linked statically shares our module.
 pub fn is_inside_wrapper() -> bool {

@@ -2,12 +2,15 @@
 
 use super::ThreadState;
 use super::call_cache::{CacheEntry, Memo, Resolved, UNKNOWN_SIZE};
+use super::hints::seldom;
+use super::peers::KnownPeer;
 use super::site::Counters;
-use crate::abi::Mpi;
 use crate::abi::arguments::Datatype;
 use crate::abi::status::Statuses;
-use crate::objects::Comm;
+use crate::abi::{Handle, Mpi};
 use crate::objects::requests::Pending;
+use crate::objects::{Comm, EPOCHS};
+use crate::os::stack::on_own_stack;
 use crate::routines::RoutineId;
 use fpmpi_profile::bins::{BINS, bin_of};
 use fpmpi_profile::ledger::layout::{Bin, Histograms, Partner, Thread, peer, route};
@@ -111,7 +114,30 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     pub fn routine(self) -> RoutineId {
-        self.resolved().signature.routine as RoutineId
+        self.resolved().key.routine()
+    }
+
+    /// Of its communicator, window or file, as the program gave it.
+    #[inline(always)]
+    pub fn handle(self) -> Handle {
+        self.resolved().key.handle
+    }
+
+    /// The rule's rank.
+    #[inline(always)]
+    pub fn rank(self) -> i32 {
+        self.memo().rank.get() as i32
+    }
+
+    /// The rule's rank, as a peer of the ledger.
+    #[inline(always)]
+    pub fn peer(self) -> u64 {
+        self.memo().peer.get()
+    }
+
+    #[inline(always)]
+    pub fn is_recorded(self) -> bool {
+        self.resolved().site_id != 0
     }
 
     pub fn is_nested(self) -> bool {
@@ -120,38 +146,64 @@ impl<'a> Call<'a> {
 
     /// The site that a persistent request books to. One made while recording is off may be started while it is on.
     pub fn lasting_site_id(self) -> u64 {
-        let is_hidden = self.is_nested() || self.thread_state().recorder.excluded.contains(&self.routine());
-        if is_hidden { 0 } else { self.thread_state().counters(self.resolved().site, None).site.id.get() }
-    }
-
-    /// Brings the timeline up to the end of this call, and gives its ticks: none if the counter went back.
-    #[cold]
-    #[inline(never)]
-    pub(super) fn mark_timeline(self, start: u64, end: u64) -> u64 {
-        if !self.is_nested() {
-            let thread_state = self.thread_state();
-            thread_state.timeline.mark(
-                thread_state.thread,
-                thread_state.total_ticks(),
-                if self.resolved().site_id == 0 { end } else { start },
-                end,
-            );
-            thread_state.rate.set(thread_state.recorder.rate());
-            thread_state.recorder.ledger.stamp();
+        let (state, site) = (self.thread_state(), self.resolved().site);
+        if self.is_nested() || state.recorder.excluded.contains(&self.routine()) {
+            return 0;
         }
-        end.saturating_sub(start)
+        site.counters.get().unwrap_or_else(|| on_own_stack(|| state.counters(site, None))).site.id.get()
     }
 
     #[inline(always)]
-    pub(super) fn memo(self) -> Memo {
-        self.0.memo.get()
+    pub(super) fn memo(self) -> &'a Memo {
+        &self.0.memo
+    }
+
+    /// Makes the cache entry's memo fit this call's rank and datatype.
+    #[inline(always)]
+    pub(super) fn use_arguments(self, rank: Option<i32>, datatype: Option<Datatype>) {
+        let memo = self.memo();
+        if let Some(datatype) = datatype
+            && (datatype != memo.datatype.get() || !memo.datatype_epoch.get().is_current())
+        {
+            seldom();
+            memo.datatype.set(datatype);
+            memo.datatype_epoch.set(EPOCHS.of(datatype.0).seen());
+            memo.type_bytes.set(UNKNOWN_SIZE);
+        }
+        if let Some(rank) = rank
+            && i64::from(rank) != memo.rank.get()
+        {
+            self.use_rank(rank);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn use_rank(self, rank: i32) {
+        let (memo, known, proc_null) = (self.memo(), self.known_peer(rank), self.mpi().constants.proc_null);
+        // With `MPI_PROC_NULL` the size that is remembered is 0.
+        if rank == proc_null || self.rank() == proc_null {
+            memo.type_bytes.set(UNKNOWN_SIZE);
+        }
+        memo.rank.set(rank.into());
+        memo.peer.set(known.peer);
+        memo.partner.set(known.partner.filter(|_| self.resolved().records_partners && self.is_recorded()));
+    }
+
+    #[inline(always)]
+    fn known_peer(self, rank: i32) -> KnownPeer {
+        match &*self.0.peers.borrow() {
+            _ if rank == self.mpi().constants.any_source => KnownPeer { peer: peer::ANY, partner: None },
+            Some(peers) => peers.get(rank),
+            None => KnownPeer { peer: peer::NONE, partner: None },
+        }
     }
 
     /// The bytes in `count` of the rule's datatype, once the call has succeeded. With `has_peer`, the rule's rank is
     /// where they go or come from, so `MPI_PROC_NULL` makes them none.
     #[inline(always)]
     pub fn own_bytes(self, count: i64, has_peer: bool) -> u64 {
-        let size = self.memo().type_bytes;
+        let size = self.memo().type_bytes.get();
         (count as u64).wrapping_mul(if size == UNKNOWN_SIZE { self.remember_type(count, has_peer) } else { size })
     }
 
@@ -159,19 +211,19 @@ impl<'a> Call<'a> {
     #[cold]
     #[inline(never)]
     fn remember_type(self, count: i64, has_peer: bool) -> u64 {
-        let Resolved { thread_state, mpi, signature, .. } = self.resolved();
         let size = match count {
-            _ if has_peer && signature.rank == mpi.constants.proc_null => 0,
+            _ if has_peer && self.rank() == self.mpi().constants.proc_null => 0,
             ..=0 => return 0,
-            _ => thread_state.type_size(Datatype(signature.datatype)),
+            _ => self.mpi().type_size(self.memo().datatype.get()),
         };
-        self.0.remember(|memo| memo.type_bytes = size).type_bytes
+        self.memo().type_bytes.set(size);
+        size
     }
 
     /// Counts a message in `bins`, which are the same for every call of the cache entry.
     #[inline(always)]
     fn count_in(self, bytes: u64, bins: fn(&Histograms) -> &[Bin; BINS]) {
-        let (length, bin) = self.memo().bin;
+        let (length, bin) = self.memo().bin.get();
         count_in(
             if length == bytes { bin } else { self.remember_bin(bytes, bins(self.resolved().counters.histograms)) },
             bytes,
@@ -181,7 +233,9 @@ impl<'a> Call<'a> {
     #[cold]
     #[inline(never)]
     fn remember_bin(self, bytes: u64, bins: &'static [Bin; BINS]) -> &'static Bin {
-        self.0.remember(|memo| memo.bin = (bytes, &bins[bin_of(bytes)])).bin.1
+        let bin = &bins[bin_of(bytes)];
+        self.memo().bin.set((bytes, bin));
+        bin
     }
 
     #[inline(always)]
@@ -192,13 +246,14 @@ impl<'a> Call<'a> {
     /// Books the message of the one request that this call has completed, and the call's `ticks`, to its receive.
     #[inline(always)]
     pub fn book_arrival(self, site_id: u64, bytes: u64, ticks: u64) {
-        if (self.memo().receiver.0 != site_id || self.memo().bin.0 != bytes) && !self.remember_receiver(site_id, bytes)
+        if (self.memo().receiver.get().0 != site_id || self.memo().bin.get().0 != bytes)
+            && !self.remember_receiver(site_id, bytes)
         {
             return;
         }
-        let Memo { receiver: (_, receiver), bin: (_, bin), .. } = self.memo();
+        let ((_, receiver), (_, bin)) = (self.memo().receiver.get(), self.memo().bin.get());
         receiver.bytes_received.add(bytes);
-        receiver.completion_ticks.add(if self.resolved().site_id == 0 { 0 } else { ticks });
+        receiver.completion_ticks.add(if self.is_recorded() { ticks } else { 0 });
         count_in(bin, bytes);
     }
 
@@ -206,7 +261,7 @@ impl<'a> Call<'a> {
     #[inline(never)]
     fn remember_receiver(self, site_id: u64, bytes: u64) -> bool {
         let Some(counters) = self.thread_state().own_counters(site_id) else { return false };
-        self.0.remember(|memo| memo.receiver = (site_id, counters.site));
+        self.memo().receiver.set((site_id, counters.site));
         self.remember_bin(bytes, &counters.histograms.sizes);
         true
     }
@@ -214,7 +269,7 @@ impl<'a> Call<'a> {
     /// Any rank of the call's communicator, as a peer of the ledger. That of the rule's own rank is in the cache entry.
     #[inline(never)]
     pub fn world_rank(self, rank: i32) -> u64 {
-        self.thread_state().world_rank(self.comm().as_deref(), rank)
+        self.known_peer(rank).peer
     }
 
     /// Shows whom the call in progress is with.
@@ -228,19 +283,26 @@ impl<'a> Call<'a> {
     /// The record of sends to the rule's rank, or of one-sided calls with that target.
     #[inline(always)]
     fn partner(self, route: u64) -> &'static Partner {
-        self.memo().partner.unwrap_or_else(|| self.meet_partner(route))
+        self.memo().partner.get().unwrap_or_else(|| self.meet_partner(route))
     }
 
     #[cold]
     #[inline(never)]
     fn meet_partner(self, route: u64) -> &'static Partner {
-        let Resolved { thread_state, peer, partners, site_id, signature, .. } = self.resolved();
-        let is_recorded = partners && site_id != 0 && peer != peer::NONE;
-        if is_recorded && route == route::SEND {
-            self.comm().iter().for_each(|comm| comm.note_distance(signature.rank));
-        }
-        let partner = if is_recorded { thread_state.partner(peer, route) } else { thread_state.unrecorded_partner };
-        self.0.remember(|memo| memo.partner = Some(partner));
+        let (state, rank, peer) = (self.thread_state(), self.rank(), self.peer());
+        let is_recorded = self.resolved().records_partners && self.is_recorded() && peer != peer::NONE;
+        let partner = match &*self.0.peers.borrow() {
+            Some(peers) if is_recorded => on_own_stack(|| {
+                if route == route::SEND {
+                    peers.comm.note_distance(rank);
+                }
+                let partner = state.partner(peer, route);
+                peers.set(rank, KnownPeer { peer, partner: Some(partner) });
+                partner
+            }),
+            _ => state.unrecorded.partner,
+        };
+        self.memo().partner.set(Some(partner));
         partner
     }
 
@@ -259,7 +321,7 @@ impl<'a> Call<'a> {
 
     /// Books the message of a persistent send that this call starts.
     pub fn book_started_send(self, send: Pending) {
-        if self.resolved().partners {
+        if self.resolved().records_partners {
             self.book_send_with(
                 self.thread_state().partner(send.peer, route::SEND),
                 send.bytes,
@@ -271,7 +333,7 @@ impl<'a> Call<'a> {
 
     /// Books one block of a neighbourhood collective.
     pub fn book_block(self, peer: u64, bytes: u64) {
-        if self.resolved().partners {
+        if self.resolved().records_partners {
             let partner = self.thread_state().partner(peer, route::NEIGHBOUR);
             partner.messages.add(1);
             partner.bytes_sent.add(bytes & self.resolved().volume_mask);
@@ -291,6 +353,9 @@ impl<'a> Call<'a> {
 impl Done<'_> {
     #[inline(always)]
     pub fn succeeded(self) -> bool {
+        if self.code != 0 {
+            seldom();
+        }
         self.code == 0
     }
 

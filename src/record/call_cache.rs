@@ -1,30 +1,63 @@
-//! Each thread's cache of all that a call needs, by its caller and arguments.
+//! Each thread's cache of all that a call needs, by its caller and communicator.
 
 use super::ThreadState;
 use super::estimate::Floor;
+use super::hints::seldom;
+use super::peers::Peers;
+use super::poll_history::PollHistory;
 use super::site::{Counters, Site};
-use crate::abi::{Mpi, Shape};
-use crate::guard::catch_panic;
-use crate::objects::Comm;
-use crate::os::thread_word::{Holds, ThreadWord};
+use crate::abi::arguments::Datatype;
+use crate::abi::{Handle, Mpi, Shape};
+use crate::config::Level;
+use crate::objects::{Comm, EpochSeen};
+use crate::routines::{ROUTINES, RoutineId};
 use crate::sync::Method;
-use fpmpi_profile::ledger::layout::{self, Bin, Partner, Thread, Waiting, Word, peer};
+use fpmpi_profile::ledger::layout::{Bin, Partner, SiteCounters, Thread, Waiting, Word, peer};
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::sync::Arc;
 
-const ENTRIES: usize = 512;
+/// The cache has 2 to this power sets, of two entries each.
+const SET_BITS: u32 = 8;
 
-/// The arguments that an entry is for. Those that a routine lacks are 0.
+/// What an entry is found by.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct Signature {
+pub struct Key {
     pub caller: usize,
-    /// Of the communicator, window or file.
-    pub handle: usize,
-    pub datatype: usize,
-    pub rank: i32,
-    /// Through a pointer, one instruction can call many routines.
-    pub routine: u32,
+    /// The communicator, window or file; 0 if the routine has none.
+    pub handle: Handle,
+    /// The region, the level of `MPI_Pcontrol` and the routine, in one word so that one comparison serves. The routine
+    /// is part of the key because one instruction can call many through a pointer.
+    context: u32,
+}
+
+const LEVEL_BITS: u32 = 9;
+/// The table of regions ends at about 2,000 ids.
+const REGION_BITS: u32 = 13;
+const _: () = assert!(ROUTINES.len() <= 1 << (32 - REGION_BITS - LEVEL_BITS));
+
+impl Key {
+    #[inline(always)]
+    pub fn new(routine: RoutineId, caller: usize, handle: Handle, region: u32, level: Level) -> Self {
+        let context = ((routine as u32) << (REGION_BITS + LEVEL_BITS)) + (region << LEVEL_BITS) + level.0;
+        Self { caller, handle, context }
+    }
+
+    #[inline(always)]
+    pub fn routine(self) -> RoutineId {
+        (self.context >> (REGION_BITS + LEVEL_BITS)) as RoutineId
+    }
+
+    pub fn level(self) -> Level {
+        Level(self.context % (1 << LEVEL_BITS))
+    }
+
+    #[inline(always)]
+    fn set_index(self) -> usize {
+        let mixed = (self.caller as u32).wrapping_add(self.handle as u32).wrapping_add(self.context);
+        (mixed.wrapping_mul(0x9e37_79b1) >> (32 - SET_BITS)) as usize
+    }
 }
 
 /// A call's view of the settings and of its communicator. One that is not recorded has scratch records, and so takes
@@ -32,27 +65,26 @@ pub struct Signature {
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Resolved {
-    pub signature: Signature,
-    /// The thread state's stamp when this was resolved; 0 matches none.
-    pub stamp: u64,
+    pub key: Key,
+    /// The entry is stale once the epoch of the key's handle has advanced.
+    pub epoch: EpochSeen,
     pub thread_state: &'static ThreadState,
     pub thread: &'static Thread,
     pub mpi: &'static Mpi,
     pub counters: Counters,
     /// The id of its site; 0 if the call is not recorded.
     pub site_id: u64,
-    /// The signature's rank as a peer of the ledger.
-    pub peer: u64,
+    pub polls: &'static PollHistory,
     pub site: &'static Site,
     /// How far above the shortest a call may take before it counts as waiting; the maximum turns estimates off.
     pub slack_ticks: u64,
     /// All ones if partners' volumes are recorded, and otherwise 0.
     pub volume_mask: u64,
-    pub partners: bool,
+    pub records_partners: bool,
     /// Recording is on and the call is the program's own, even if its routine is excluded.
-    pub live: bool,
-    /// Another call may be given a request's handle before this one returns.
-    pub claims: bool,
+    pub is_recording: bool,
+    /// Another call may be given a request's handle before this one returns, so a Wait or Test must claim its requests.
+    pub claims_requests: bool,
     /// How this collective joins its communicator's batches.
     pub sync: Option<Method>,
     /// The communicator's; 0 without one.
@@ -63,118 +95,151 @@ pub struct Resolved {
 
 pub const UNKNOWN_SIZE: u64 = u64::MAX;
 
-/// What an entry remembers from its calls. A site mostly repeats one size, so that of the latest call is remembered.
-#[derive(Clone, Copy)]
+/// What an entry remembers of its latest call, since a site mostly repeats its arguments. Each part is looked up anew,
+/// without a lock, when they differ.
+#[repr(C)]
 pub struct Memo {
-    /// Of the signature's datatype and rank, once a call has succeeded with them.
-    pub type_bytes: u64,
-    pub partner: Option<&'static Partner>,
+    /// The rank argument, widened so that a new entry can hold one that no call has.
+    pub rank: Cell<i64>,
+    /// That rank as a peer of the ledger, and the record of the traffic with it once there has been some.
+    pub peer: Cell<u64>,
+    pub partner: Cell<Option<&'static Partner>>,
+    pub datatype: Cell<Datatype>,
+    pub datatype_epoch: Cell<EpochSeen>,
+    /// The datatype's size, once a call has succeeded with it.
+    pub type_bytes: Cell<u64>,
     /// A length with its bin, and one with its floor.
-    pub bin: (u64, &'static Bin),
-    pub floor: (u64, &'static Cell<Floor>),
+    pub bin: Cell<(u64, &'static Bin)>,
+    pub floor: Cell<(u64, &'static Cell<Floor>)>,
     /// Of a Wait or Test: the site that `bin` belongs to, with its id.
-    pub receiver: (u64, &'static layout::SiteCounters),
+    pub receiver: Cell<(u64, &'static SiteCounters)>,
     /// The record of the latest wait.
-    pub waiting: Option<&'static Waiting>,
+    pub waiting: Cell<Option<&'static Waiting>>,
+}
+
+impl Memo {
+    fn nothing(Resolved { counters, site, .. }: Resolved) -> Self {
+        Self {
+            rank: Cell::new(i64::MIN),
+            peer: Cell::new(peer::NONE),
+            partner: Cell::new(None),
+            datatype: Cell::new(Datatype(0)),
+            datatype_epoch: Cell::new(EpochSeen::STALE),
+            type_bytes: Cell::new(UNKNOWN_SIZE),
+            bin: Cell::new((UNKNOWN_SIZE, &counters.histograms.sizes[0])),
+            floor: Cell::new((0, site.floors.of(0))),
+            receiver: Cell::new((0, counters.site)),
+            waiting: Cell::new(None),
+        }
+    }
+
+    fn copy_from(&self, other: Self) {
+        let Self { rank, peer, partner, datatype, datatype_epoch, type_bytes, bin, floor, receiver, waiting } = other;
+        self.rank.swap(&rank);
+        self.peer.swap(&peer);
+        self.partner.swap(&partner);
+        self.datatype.swap(&datatype);
+        self.datatype_epoch.swap(&datatype_epoch);
+        self.type_bytes.swap(&type_bytes);
+        self.bin.swap(&bin);
+        self.floor.swap(&floor);
+        self.receiver.swap(&receiver);
+        self.waiting.swap(&waiting);
+    }
 }
 
 #[repr(C, align(64))]
 pub struct CacheEntry {
     pub resolved: Cell<Resolved>,
-    pub memo: Cell<Memo>,
+    pub memo: Memo,
     pub comm: RefCell<Option<Arc<Comm>>>,
-}
-
-// A power of two makes finding an entry one shift.
-const _: () = assert!(size_of::<CacheEntry>() == 256);
-
-impl Memo {
-    fn nothing(Resolved { counters, site, .. }: Resolved) -> Self {
-        Self {
-            type_bytes: UNKNOWN_SIZE,
-            partner: None,
-            bin: (UNKNOWN_SIZE, &counters.histograms.sizes[0]),
-            floor: (0, site.floors.of(0)),
-            receiver: (0, counters.site),
-            waiting: None,
-        }
-    }
+    pub peers: RefCell<Option<Rc<Peers>>>,
 }
 
 impl CacheEntry {
-    pub fn new(resolved: Resolved) -> Self {
-        Self { resolved: resolved.into(), memo: Memo::nothing(resolved).into(), comm: None.into() }
-    }
-
-    pub fn fill(&self, resolved: Resolved, comm: Option<Arc<Comm>>) {
-        self.resolved.set(resolved);
-        self.memo.set(Memo::nothing(resolved));
-        self.comm.replace(comm);
+    pub fn new(resolved: Resolved, peers: Option<Rc<Peers>>) -> Self {
+        let comm = peers.as_ref().map(|peers| peers.comm.clone());
+        Self { resolved: resolved.into(), memo: Memo::nothing(resolved), comm: comm.into(), peers: peers.into() }
     }
 
     #[inline(always)]
-    pub fn remember(&self, change: impl FnOnce(&mut Memo)) -> Memo {
-        let mut memo = self.memo.get();
-        change(&mut memo);
-        self.memo.set(memo);
-        memo
-    }
-}
-
-/// A thread's two-way cache. Every cache entry, bound or not, leads to the thread's thread state.
-pub type CallCache = [CacheEntry; ENTRIES];
-
-impl Holds for ThreadWord {
-    type Value = CallCache;
-
-    fn end_thread(cache: &CallCache) {
-        catch_panic(|| thread_state_of(cache).end_thread());
+    fn serves(&self, wanted: Key, has_handle: bool) -> bool {
+        let Resolved { key, epoch, .. } = self.resolved.get();
+        key.caller == wanted.caller
+            && key.context == wanted.context
+            && (!has_handle || key.handle == wanted.handle)
+            && epoch.is_current()
     }
 }
 
 impl Resolved {
-    /// Where every cache entry starts: unrecorded, and fit for a call inside another call.
-    pub fn blank(thread_state: &'static ThreadState) -> Self {
+    /// Where every entry starts: unrecorded, and fit for a call inside another call.
+    pub fn blank(thread_state: &'static ThreadState, key: Key) -> Self {
+        let unrecorded = &thread_state.unrecorded;
         Self {
-            signature: Signature::default(),
-            stamp: 0,
+            key,
+            epoch: EpochSeen::STALE,
             thread_state,
-            thread: thread_state.nested_thread,
+            thread: unrecorded.thread,
             mpi: thread_state.recorder.mpi,
-            counters: thread_state.unrecorded,
+            counters: unrecorded.counters,
             site_id: 0,
-            peer: peer::NONE,
-            site: thread_state.nowhere,
+            polls: &unrecorded.polls,
+            site: &unrecorded.site,
             slack_ticks: u64::MAX,
             volume_mask: 0,
-            partners: false,
-            live: false,
-            claims: true,
+            records_partners: false,
+            is_recording: false,
+            claims_requests: true,
             sync: None,
             comm_key: 0,
             shape: Shape::default(),
-            collectives: thread_state.uncounted,
+            collectives: &unrecorded.collectives,
         }
     }
 }
 
-/// The cache entries of a new thread. They are too large to be put together on its stack.
-pub fn new_call_cache(thread_state: ThreadState) -> &'static CallCache {
-    let blank = Resolved::blank(Box::leak(Box::new(thread_state)));
-    let cache: &[CacheEntry] = Vec::leak((0..ENTRIES).map(|_| CacheEntry::new(blank)).collect());
-    cache.first_chunk().expect("there are that many")
-}
+/// A two-way cache. An entry takes memory from its first use, so a thread pays for the sites that it has.
+pub struct CallCache([[Cell<Option<&'static CacheEntry>>; 1 << SET_BITS]; 2]);
 
-pub fn thread_state_of(cache: &CallCache) -> &'static ThreadState {
-    cache[0].resolved.get().thread_state
-}
+impl CallCache {
+    pub fn new() -> Self {
+        Self([const { [const { Cell::new(None) }; 1 << SET_BITS] }; 2])
+    }
 
-impl Signature {
-    /// The two cache entries that may hold this signature.
     #[inline(always)]
-    pub fn ways_in(self, cache: &CallCache) -> [&CacheEntry; 2] {
-        let mixed = [self.handle as u32, self.datatype as u32, (self.rank as u32).wrapping_mul(9), self.routine << 16];
-        let hash = mixed.into_iter().fold(self.caller as u32, u32::wrapping_add).wrapping_mul(0x9e37_79b1);
-        cache.as_chunks().0[(hash >> (32 - (ENTRIES / 2).ilog2())) as usize].each_ref()
+    fn ways(&self, key: Key) -> [&Cell<Option<&'static CacheEntry>>; 2] {
+        [&self.0[0][key.set_index()], &self.0[1][key.set_index()]]
+    }
+
+    /// `has_handle` is false for a routine without one, and saves a comparison.
+    #[inline(always)]
+    pub fn find(&self, key: Key, has_handle: bool) -> Option<&'static CacheEntry> {
+        let [first, second] = self.ways(key);
+        if let Some(first) = first.get()
+            && first.serves(key, has_handle)
+        {
+            return Some(first);
+        }
+        seldom();
+        second.get().filter(|second| second.serves(key, has_handle))
+    }
+
+    /// Puts `new` in the place of a stale entry of its set, or else of the one that `coin` picks.
+    pub fn insert(&self, new: CacheEntry, coin: bool) -> &'static CacheEntry {
+        let ways = self.ways(new.resolved.get().key);
+        let is_free =
+            |way: &&Cell<Option<&CacheEntry>>| way.get().is_none_or(|old| !old.resolved.get().epoch.is_current());
+        let way = ways.into_iter().find(is_free).unwrap_or(ways[usize::from(coin)]);
+        let Some(entry) = way.get() else {
+            let entry = &*Box::leak(Box::new(new));
+            way.set(Some(entry));
+            return entry;
+        };
+        entry.resolved.swap(&new.resolved);
+        entry.memo.copy_from(new.memo);
+        entry.comm.swap(&new.comm);
+        entry.peers.swap(&new.peers);
+        entry
     }
 }

@@ -3,7 +3,7 @@
 use super::{Call, Recorder};
 use crate::collectors::{self, Site};
 use crate::config::CodeSettings;
-use crate::guard::catch_panic;
+use crate::objects::EPOCHS;
 
 impl Recorder {
     /// Starts to record call paths, functions and cores, as soon as the wall time begins.
@@ -17,35 +17,33 @@ impl Recorder {
     /// Has every call looked up afresh if a library that made some has been closed, since another may take its place.
     pub fn forget_unloaded_sites(&self) {
         if self.ledger.note_unloaded_modules() {
-            crate::objects::EPOCH.advance();
+            EPOCHS.advance_all();
         }
     }
 }
 
 impl Call<'_> {
-    /// Ends the stretch before this call, and gives the moment at which the call is to begin.
-    #[cold]
-    #[inline(never)]
-    pub(super) fn look_before(self, now: u64) -> u64 {
-        if self.is_nested() {
-            return now;
-        }
-        let (resolved, state) = (self.resolved(), self.thread_state());
-        let look = || state.sampler.before_call(resolved.site_id, now, state.rate.get());
-        let (start, work_ticks) = catch_panic(look).unwrap_or((now, 0));
-        resolved.counters.site.work_ticks.add(work_ticks);
-        catch_panic(|| self.note_gap(now, work_ticks, start));
-        start
+    /// Whether the kernel has taken a sample that must be placed inside or outside MPI.
+    #[inline(always)]
+    pub(super) fn has_samples(self) -> bool {
+        self.thread_state().sampler.has_samples()
     }
 
+    /// Has the collectors sample the compute interval that ends `now`. Gives the time at which the call is to begin,
+    /// and the interval's ticks.
     #[cold]
     #[inline(never)]
-    pub(super) fn look_after(self, start: u64, end: u64) {
-        if !self.is_nested() {
-            let state = self.thread_state();
-            state.sampler.after_call(self.resolved().site_id, start, end, state.rate.get());
-            self.note_call(start, end);
-        }
+    pub(super) fn sample_compute_interval(self, now: u64) -> (u64, u64) {
+        let state = self.thread_state();
+        let (start, ticks) = state.sampler.before_call(self.resolved().site_id, now, state.rate.get());
+        self.note_gap(now, ticks, start);
+        (start, ticks)
+    }
+
+    pub(super) fn sample_call(self, start: u64, end: u64) {
+        let state = self.thread_state();
+        state.sampler.after_call(self.resolved().site_id, start, end, state.rate.get());
+        self.note_call(start, end);
     }
 
     /// The number of this call's path in the ledger, or 0. The call began at `start`, and is still in its wrapper.

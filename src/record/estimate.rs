@@ -65,7 +65,7 @@ impl Done<'_> {
     /// Whether the call is known at a glance not to have waited.
     #[inline(always)]
     pub fn is_usual(self, bytes: u64) -> bool {
-        let (length, floor) = self.call.memo().floor;
+        let (length, floor) = self.call.memo().floor.get();
         length == bytes && floor.get().is_usual(self.ticks, self.call.resolved().slack_ticks)
     }
 
@@ -85,7 +85,8 @@ impl Call<'_> {
     #[cold]
     #[inline(never)]
     pub fn excess(self, ticks: u64, bytes: u64) -> u64 {
-        let floor = self.0.remember(|memo| memo.floor = (bytes, self.resolved().site.floors.of(bytes))).floor.1;
+        let floor = self.resolved().site.floors.of(bytes);
+        self.memo().floor.set((bytes, floor));
         if floor.get().is_usual(ticks, self.resolved().slack_ticks) {
             return 0;
         }
@@ -107,10 +108,10 @@ impl Call<'_> {
     #[inline(never)]
     pub fn blame(self, ticks: u64, peer: u64) {
         let is_for_peer = |waiting: &&Waiting| waiting.peer.get() == peer;
-        let waiting = self.memo().waiting.filter(is_for_peer).unwrap_or_else(|| {
+        let waiting = self.memo().waiting.get().filter(is_for_peer).unwrap_or_else(|| {
             let waiting =
                 self.thread_state().waiting(self.resolved().site_id, peer, self.thread_state().rate.get().ns(ticks));
-            self.0.remember(|memo| memo.waiting = Some(waiting));
+            self.memo().waiting.set(Some(waiting));
             waiting
         });
         waiting.estimated_ticks.add(ticks);

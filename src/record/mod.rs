@@ -4,23 +4,29 @@ mod call;
 mod call_cache;
 mod code;
 mod estimate;
-mod long_intervals;
+mod hints;
 mod moments;
+mod pauses;
+mod peers;
+mod poll_history;
+mod polls;
 pub mod regions;
 mod resolve;
 mod routing;
 mod rule;
+mod run;
 mod site;
 mod site_table;
-mod spin;
 mod sync_time;
 mod thread_state;
 mod timeline;
 mod trace;
 
 pub use call::{Call, Done, Volume};
-pub use resolve::{cached, close_abandoned_call, general};
-pub use rule::{Rule, run};
+pub use hints::{out_of_line, seldom};
+pub use resolve::{cached, finish_thread, general, untimed_poll};
+pub use rule::Rule;
+pub use run::{run, run_untimed};
 pub use site::Counters;
 pub use thread_state::ThreadState;
 pub use trace::Tracer;
@@ -28,7 +34,7 @@ pub use trace::Tracer;
 use crate::abi::Mpi;
 use crate::config::{CONTROL, Features};
 use crate::ledger::Ledger;
-use crate::objects::EPOCH;
+use crate::objects::EPOCHS;
 use crate::os::clock::{Rate, Reading};
 use crate::os::lock::Mutex;
 use crate::routines::{self, RoutineId};
@@ -51,7 +57,7 @@ pub struct Recorder {
     pub threaded: AtomicBool,
     /// `FPMPI_PROF_DEBUG=panic`: fail on purpose, to show that the job survives it.
     pub must_panic: AtomicBool,
-    /// `FPMPI_EXACT_POLLS`: time every poll of a spin.
+    /// `FPMPI_EXACT_POLLS`: time every poll.
     pub exact_polls: AtomicBool,
     pub origin: Reading,
     pub sites: SiteTable,
@@ -61,6 +67,8 @@ pub struct Recorder {
     pub sync_time: OnceLock<SyncTime>,
     /// Set before the first call, if the rank is traced.
     pub trace: OnceLock<trace::Trace>,
+    /// Recording is off, and most routes lead straight to MPI.
+    bypasses_wrappers: AtomicBool,
     pulse: OnceLock<&'static Pulse>,
     regions: regions::RankRegions,
     /// The rate when the first thread came. Every timeline has slices of one length, so that they can be overlaid.
@@ -86,7 +94,7 @@ pub fn open(recorder: Recorder) -> &'static Recorder {
 /// From now on calls are only forwarded, each to what its caller would have reached without us.
 pub fn close() {
     CLOSED.store(true, Relaxed);
-    EPOCH.advance();
+    EPOCHS.advance_all();
     crate::routes::redirect(|_| crate::routes::Destination::GeneralWrapper);
 }
 
@@ -109,6 +117,7 @@ impl Recorder {
             threads: Mutex::default(),
             sync_time: OnceLock::new(),
             trace: OnceLock::new(),
+            bypasses_wrappers: false.into(),
             pulse: OnceLock::new(),
             regions: regions::RankRegions::default(),
             first_rate: OnceLock::new(),

@@ -1,6 +1,7 @@
 //! Keeps a thread's longest calls and gaps. Only the sampler's way off the hot path leads here.
 
 use super::{Call, Recorder};
+use crate::os::stack::on_own_stack;
 use crate::os::{clock, process, scheduler};
 use fpmpi_profile::ledger::moments::{BLOCKED_BELOW_PERCENT, KEPT, Longest, Pulse, SHORTEST_NS, Span};
 
@@ -25,7 +26,7 @@ impl Call<'_> {
         if ticks < shortest_ticks || site_id == 0 {
             return None;
         }
-        let longest = state.longest.get_or_init(|| state.recorder.ledger.append(|_| {}));
+        let longest = state.longest.get_or_init(|| on_own_stack(|| state.recorder.ledger.append(|_| {})));
         let span = list(longest).iter().min_by_key(|span| span.ticks.get()).filter(|span| span.ticks.get() < ticks)?;
         span.start_ticks.set(from);
         span.ticks.set(ticks);
@@ -38,6 +39,10 @@ impl Call<'_> {
 impl Recorder {
     /// For the background thread's beat: notes how busy the process has been since the one before.
     pub fn take_pulse(&self) {
+        // A loop that has slowed down would otherwise leave its thread's record without a reading for long.
+        for thread in self.threads.lock().iter() {
+            thread.untimed_polls_left.set(0);
+        }
         let pulse: &Pulse = self.pulse.get_or_init(|| self.ledger.append(|_| {}));
         let (usage, before) = (process::usage(), pulse.to_ticks.get());
         let total_ns = usage.user_ns + usage.system_ns;

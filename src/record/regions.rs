@@ -5,6 +5,7 @@ use crate::ledger::add_shared;
 use crate::messages::say;
 use crate::os::clock;
 use crate::os::lock::Mutex;
+use crate::os::stack::on_own_stack;
 use crate::routines::RoutineId;
 use fpmpi_profile::ledger::layout::{Fact, PhaseRow, Region, flag};
 use rustc_hash::FxHashMap;
@@ -61,35 +62,39 @@ fn new_record(recorder: &Recorder, id: u32) -> &'static Region {
     recorder.ledger.append(|region: &Region| region.id.set(id.into()))
 }
 
-impl ThreadState {
-    /// The id of the innermost open region, or 0.
-    pub fn region(&self) -> u32 {
-        (self.region_salt.get() >> 40) as u32
+impl OpenRegions {
+    /// The record of a name that this thread has not opened inside `parent` before.
+    fn add(&mut self, recorder: &Recorder, parent: u32, name: &[u8]) -> &'static Region {
+        let (id, is_own) = id_of(recorder, parent, name, false);
+        let region = *self.by_id.entry(id).or_insert_with(|| new_record(recorder, id));
+        if is_own {
+            self.by_name.entry(parent).or_default().insert(name.into(), region);
+        }
+        // So that opening a known region never allocates.
+        self.stack.reserve(MAX_DEPTH - self.stack.len());
+        region
     }
+}
 
+impl ThreadState {
     fn enter(&self, innermost: Option<&&Region>) {
-        self.region_salt.set(innermost.map_or(0, |region| region.id.get() << 40));
+        self.region.set(innermost.map_or(0, |region| region.id.get() as u32));
     }
 
     fn begin_region(&self, name: &[u8]) {
-        let (open, parent) = (&mut *self.regions.borrow_mut(), self.region());
+        let (open, parent) = (&mut *self.regions.borrow_mut(), self.region.get());
         if open.hidden > 0 || open.stack.len() == MAX_DEPTH || parent as usize > MAX_NAMES {
             self.recorder.ledger.set_flag(flag::REGIONS_FULL);
             open.hidden += 1;
             return;
         }
-        let siblings = open.by_name.entry(parent).or_default();
-        let region = siblings.get(name).copied().unwrap_or_else(|| {
-            let (id, is_own) = id_of(self.recorder, parent, name, false);
-            let region = *open.by_id.entry(id).or_insert_with(|| new_record(self.recorder, id));
-            siblings.extend(is_own.then(|| (name.into(), region)));
-            region
-        });
+        let known = open.by_name.get(&parent).and_then(|siblings| siblings.get(name)).copied();
+        let region = known.unwrap_or_else(|| on_own_stack(|| open.add(self.recorder, parent, name)));
         region.visits.add(1);
         region.entered_ticks.set(clock::ticks());
-        self.tracer
-            .iter()
-            .for_each(|tracer| tracer.begin_region(region.id.get() as u32, name, region.entered_ticks.get()));
+        if let Some(tracer) = &self.tracer {
+            tracer.begin_region(region.id.get() as u32, name, region.entered_ticks.get());
+        }
         open.stack.push(region);
         self.enter(open.stack.last());
     }
@@ -103,7 +108,9 @@ impl ThreadState {
         }
         let Some(region) = open.stack.pop() else { return false };
         let (start, end) = (region.entered_ticks.get(), clock::ticks());
-        self.tracer.iter().for_each(|tracer| tracer.end_region(region.id.get() as u32, start, end));
+        if let Some(tracer) = &self.tracer {
+            tracer.end_region(region.id.get() as u32, start, end);
+        }
         region.entered_ticks.set(0);
         region.ticks.add(end.saturating_sub(start));
         self.enter(open.stack.last());
@@ -114,30 +121,33 @@ impl ThreadState {
 pub fn begin(name: &[u8]) {
     match recorder() {
         Some(recorder) => ThreadState::current(recorder).begin_region(shortened(name)),
-        None => {
+        None => on_own_stack(|| {
             let mut early = EARLY.lock();
             if early.len() < MAX_DEPTH {
                 early.push(shortened(name).to_owned());
             }
-        }
+        }),
     }
 }
 
 pub fn end() {
     let Some(recorder) = recorder() else {
-        EARLY.lock().pop();
+        on_own_stack(|| drop(EARLY.lock().pop()));
         return;
     };
     let header = recorder.ledger.header;
     if !ThreadState::current(recorder).end_region() && add_shared(&header.unmatched_region_ends, 1) == 0 {
-        say(&format!("rank {} called fpmpi_region_end with no region open; the call is ignored", header.rank.get()));
+        let rank = header.rank.get();
+        on_own_stack(|| say(&format!("rank {rank} called fpmpi_region_end with no region open; the call is ignored")));
     }
 }
 
 /// Opens, in the thread that called `MPI_Init`, the regions that were opened before it.
 pub fn begin_early_ones() {
     let early = std::mem::take(&mut *EARLY.lock());
-    early.iter().for_each(|name| begin(name));
+    for name in early {
+        begin(&name);
+    }
 }
 
 /// Calls, ticks, bytes sent and bytes received.
@@ -153,7 +163,12 @@ struct Phases {
 }
 
 pub fn end_phase(name: &[u8]) {
-    let Some(recorder) = recorder() else { return };
+    if let Some(recorder) = recorder() {
+        on_own_stack(|| book_phase(recorder, name));
+    }
+}
+
+fn book_phase(recorder: &Recorder, name: &[u8]) {
     let (phases, now) = (&mut *recorder.regions.phases.lock(), clock::ticks());
     let (id, _) = id_of(recorder, 0, shortened(name), true);
     let phase = *phases.records.entry(id).or_insert_with(|| new_record(recorder, id));
@@ -166,12 +181,9 @@ pub fn end_phase(name: &[u8]) {
     for entry in recorder.sites.all() {
         let site = entry.counters.site;
         let words = [&site.calls, &site.ticks, &site.bytes_sent, &site.bytes_received];
-        totals
-            .entry(entry.key.routine)
-            .or_default()
-            .iter_mut()
-            .zip(words)
-            .for_each(|(total, word)| *total += word.get());
+        for (total, word) in totals.entry(entry.key.routine).or_default().iter_mut().zip(words) {
+            *total += word.get();
+        }
     }
     for (routine, after) in totals {
         let before = phases.last_totals.insert(routine, after).unwrap_or_default();

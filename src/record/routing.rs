@@ -1,15 +1,14 @@
 //! Decides which routines' calls must come to the wrappers at all.
 
 use super::Recorder;
-use crate::config::CONTROL;
-use crate::objects::{EPOCH, REQUESTS};
+use crate::objects::{EPOCHS, REQUESTS};
 use crate::os::lock::Mutex;
+use crate::os::stack::on_own_stack;
 use crate::os::{clock, heap};
 use crate::routes::{self, Destination};
 use crate::routines::{Class, ROUTINES, RoutineId};
 use crate::sync::Method;
-use fpmpi_profile::ledger::layout::flag;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 impl Recorder {
     /// How a routine takes part in sync time.
@@ -43,29 +42,36 @@ impl Recorder {
         has_barrier(id) || (ROUTINES[id].tracked && (0..ROUTINES.len()).any(has_barrier))
     }
 
-    /// Makes the call caches and the routes follow what is being recorded now.
+    /// Makes the call caches and the routes follow a start of MPI, which may have changed any setting.
     pub fn reroute(&self) {
+        EPOCHS.advance_all();
+        self.follow_level();
+        self.set_routes();
+    }
+
+    /// Points each route at a wrapper, or past it if there is nothing to record or to keep track of.
+    #[cold]
+    pub(super) fn set_routes(&self) {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        let _turn = ONE_AT_A_TIME.lock();
-        EPOCH.advance();
-        if heap::has_run_short() {
-            return self.route_past();
-        }
-        if CONTROL.is_reduced(&self.options) {
-            self.ledger.set_flag(flag::PAUSED);
-        }
-        let (recording, has_counter) = (self.features().recording, clock::has_counter());
-        if let Some(collectors) = crate::collectors::get() {
-            collectors.set_recording(recording);
-        }
-        // Another thread could be about to enter a request, unless none was ever recorded.
-        let is_quiet = !self.threaded.load(Relaxed) || self.sites.all().next().is_none();
-        let requests_idle = !recording && is_quiet && REQUESTS.is_idle();
-        let inlined = if self.trace.get().is_some() { Destination::TracedWrapper } else { Destination::HotWrapper };
-        routes::redirect(|id| match self.must_see(id, recording, requests_idle) {
-            false => Destination::Next,
-            true if has_counter && self.sync_method(id) != Some(Method::Barrier) => inlined,
-            true => Destination::GeneralWrapper,
+        on_own_stack(|| {
+            let _turn = ONE_AT_A_TIME.lock();
+            if heap::has_run_short() {
+                self.route_past();
+                return;
+            }
+            // First, so that a thread which switches recording on meanwhile sees that it must come here too.
+            self.bypasses_wrappers.store(true, SeqCst);
+            let (recording, has_counter) = (self.features().recording, clock::has_counter());
+            // Another thread could be about to enter a request, unless none was ever recorded.
+            let is_quiet = !self.threaded.load(Relaxed) || self.sites.all().next().is_none();
+            let requests_idle = !recording && is_quiet && REQUESTS.is_idle();
+            let inlined = if self.trace.get().is_some() { Destination::TracedWrapper } else { Destination::HotWrapper };
+            routes::redirect(|id| match self.must_see(id, recording, requests_idle) {
+                false => Destination::Next,
+                true if has_counter && self.sync_method(id) != Some(Method::Barrier) => inlined,
+                true => Destination::GeneralWrapper,
+            });
+            self.bypasses_wrappers.store(!recording, SeqCst);
         });
     }
 }

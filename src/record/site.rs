@@ -1,13 +1,13 @@
 //! A place that calls MPI, as one thread knows it.
 
 use super::estimate::Floors;
-use super::spin::PollHistory;
+use super::poll_history::PollHistory;
 use crate::routines::RoutineId;
 use fpmpi_profile::ledger::layout::{Histograms, SiteCounters};
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
 /// What sets a site apart from the others of its thread.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct SiteKey {
     pub caller: usize,
     /// Tells the libraries apart that have had the caller's address.
@@ -25,17 +25,17 @@ pub struct Counters {
 }
 
 /// One thread's calls with one [`SiteKey`].
-#[repr(C)]
 pub struct Site {
-    pub polls: PollHistory,
     pub floors: Floors,
     pub key: SiteKey,
     /// Made when the site is first recorded.
     pub counters: Cell<Option<Counters>>,
+    /// Likewise, if its routine is a poll.
+    pub polls: OnceCell<Box<PollHistory>>,
 }
 
 impl Site {
-    pub fn new(key: SiteKey, nowhere: &'static SiteCounters) -> Self {
-        Self { polls: PollHistory::new(nowhere), floors: Floors::new(), key, counters: None.into() }
+    pub fn new(key: SiteKey) -> Self {
+        Self { floors: Floors::new(), key, counters: None.into(), polls: OnceCell::new() }
     }
 }

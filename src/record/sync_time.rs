@@ -5,6 +5,7 @@ use crate::ledger::add_shared;
 use crate::messages::debug;
 use crate::objects::Comm;
 use crate::os::clock;
+use crate::os::stack::on_own_stack;
 use crate::sync::{Instance, Outcome};
 use fpmpi_profile::ledger::layout::peer;
 
@@ -20,13 +21,12 @@ impl ThreadState {
     #[inline(never)]
     fn attend_to_batch(&self, comm: &Comm) {
         let (Some(sync_time), start) = (self.recorder.sync_time.get(), clock::ticks()) else { return };
-        comm.with_membership(|own| {
-            sync_time.attend(&comm.batch, own, self.rate.get(), &mut |outcome| self.book_sync(outcome))
-        });
+        let book = &mut |outcome| self.book_sync(outcome);
+        on_own_stack(|| comm.with_membership(|own| sync_time.attend(&comm.batch, own, self.rate.get(), book)));
         add_shared(&self.recorder.ledger.header.own_work_ticks, clock::ticks().saturating_sub(start));
     }
 
-    /// For a communicator that has been freed, or is left at the end.
+    /// For a communicator that has been freed, or is left at the end. This needs the library's own stack.
     pub fn close_batch(&self, comm: &Comm) {
         if let Some(sync_time) = self.recorder.sync_time.get().filter(|_| comm.batch.is_used()) {
             let rate = self.recorder.rate();
@@ -52,9 +52,9 @@ impl ThreadState {
                 debug(|| "the ranks of a communicator are out of step; its sync times stay estimates".to_owned());
                 add_shared(&header.caused_wait_ns, caused_ns.wrapping_neg());
                 for waiting in recorder.sites.take_measured(id) {
-                    [&waiting.withdrawn_ticks, &waiting.measured_ns, &waiting.measured_calls]
-                        .iter()
-                        .for_each(|word| word.set(0));
+                    waiting.withdrawn_ticks.set(0);
+                    waiting.measured_ns.set(0);
+                    waiting.measured_calls.set(0);
                 }
             }
         }

@@ -9,6 +9,7 @@ use crate::abi::blocks::{Counts, CountsArgument};
 use crate::abi::constants::Constants;
 use crate::objects::PERSISTENT_BLOCKS;
 use crate::objects::requests::{COLLECTS, Pending, SENDS, TO_NEIGHBOURS};
+use crate::os::stack::on_own_stack;
 use crate::record::{Call, Done, Rule, ThreadState, Volume};
 use crate::sync::Instance;
 use fpmpi_profile::ledger::layout::peer;
@@ -26,7 +27,7 @@ impl Context for Call<'_> {
 
     #[inline(always)]
     fn size_of(&self, datatype: Datatype) -> u64 {
-        self.thread_state().type_size(datatype)
+        self.mpi().type_size(datatype)
     }
 
     #[inline(always)]
@@ -43,7 +44,7 @@ impl Context for Call<'_> {
     }
 
     fn neighbour(&self, index: usize, outgoing: bool) -> Option<u64> {
-        self.comm().as_ref()?.neighbour(index, outgoing, self.mpi(), self.resolved().signature.handle)
+        self.comm().as_ref()?.neighbour(index, outgoing, self.mpi(), self.handle())
     }
 }
 
@@ -128,7 +129,7 @@ impl<P: Pattern> Rule for Collective<'_, P> {
     #[inline(always)]
     fn before(&self, call: Call<'_>) {
         if self.pattern.root().is_some() {
-            call.announce(call.resolved().peer, NO_TAG);
+            call.announce(call.peer(), NO_TAG);
         }
     }
 
@@ -138,11 +139,13 @@ impl<P: Pattern> Rule for Collective<'_, P> {
         let volume = if done.succeeded() { pattern.volume(&call).unwrap_or_default() } else { Volume::default() };
         let bytes = volume.sent.max(volume.received);
         let root = || match pattern.root() {
-            Some(root) if pattern.waits_for_root() && call.role(root) == Role::Leaf => call.resolved().peer,
+            Some(root) if pattern.waits_for_root() && call.role(root) == Role::Leaf => call.peer(),
             _ => peer::NONE,
         };
-        if done.succeeded() && call.resolved().site_id != 0 && !matches!(self.posting, Posting::Persistent(_)) {
-            pattern.blocks_sent(&call).for_each(|(neighbour, bytes)| call.book_block(neighbour, bytes));
+        if done.succeeded() && call.is_recorded() && !matches!(self.posting, Posting::Persistent(_)) {
+            for (neighbour, bytes) in pattern.blocks_sent(&call) {
+                call.book_block(neighbour, bytes);
+            }
         }
         match self.posting {
             Posting::Blocking => {
@@ -154,7 +157,7 @@ impl<P: Pattern> Rule for Collective<'_, P> {
                 done.book(volume);
                 requests::begin(call, request, Pending { peer: root(), bytes, ..Pending::PLAIN });
             }
-            Posting::Persistent(request) => {
+            Posting::Persistent(request) => on_own_stack(|| {
                 let mut state = COLLECTS | volume.length.map_or(0, |_| SENDS);
                 let blocks: Vec<_> = pattern.blocks_sent(&call).collect();
                 if !blocks.is_empty() {
@@ -167,7 +170,7 @@ impl<P: Pattern> Rule for Collective<'_, P> {
                     request,
                     Pending { state, peer: root(), bytes: volume.sent, extra, ..Pending::PLAIN },
                 );
-            }
+            }),
         }
     }
 }

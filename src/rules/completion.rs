@@ -9,7 +9,7 @@ use super::trace;
 use crate::abi::arguments::{Ints, Requests};
 use crate::abi::status::{Room, StatusArgument};
 use crate::objects::requests::{Claim, SnapshotBuffers};
-use crate::record::{Call, Done, Rule, run};
+use crate::record::{Call, Done, Rule, out_of_line, run, run_untimed};
 use fpmpi_profile::ledger::layout::request::RECEIVES;
 use fpmpi_profile::ledger::layout::{AWAITED, cost, peer};
 use std::ffi::c_int;
@@ -53,12 +53,6 @@ pub fn complete<'a>(
     statuses: StatusArgument<'a>,
 ) -> Completion<'a, Option<&'static mut SnapshotBuffers>> {
     Completion { requests, form, statuses, found: None, keeps: false, snapshot: PhantomData }
-}
-
-/// Keeps `action`, and the copying of what it captures, off the usual path.
-#[inline(never)]
-fn out_of_line(action: impl FnOnce()) {
-    action();
 }
 
 /// The peers that a long call is taken to have waited for: those of its receives, or else of its other requests.
@@ -176,7 +170,7 @@ impl<'a, H: RequestSnapshot> Completion<'a, H> {
                 trace::arrival(call, tracer, handle, pending, status, arrived);
             }
             bytes = bytes.wrapping_add(arrived.unwrap_or(pending.bytes));
-            if call.resolved().site_id != 0 {
+            if call.is_recorded() {
                 counters.site.completion_ticks.add(share);
                 (unshared, last) = (unshared - share, Some(counters.site));
             }
@@ -290,10 +284,19 @@ impl<H: RequestSnapshot> Rule<H> for Completion<'_, H> {
     fn run_hot<const TRACED: bool>(self, call: Call<'_>, start: u64, forward: impl Fn(usize) -> c_int) -> c_int {
         if TRACED {
             run::<true, true, _, _>(call, start, self, forward)
-        } else if call.resolved().claims {
+        } else if call.resolved().claims_requests {
             run::<true, false, _, _>(call, start, self.alone::<Claim>(), forward)
         } else {
             run::<true, false, _, _>(call, start, self.alone::<FewRequests>(), forward)
+        }
+    }
+
+    #[inline(always)]
+    fn run_hot_untimed(self, call: Call<'_>, forward: impl Fn(usize) -> c_int) -> c_int {
+        if call.resolved().claims_requests {
+            run_untimed(call, self.alone::<Claim>(), forward)
+        } else {
+            run_untimed(call, self.alone::<FewRequests>(), forward)
         }
     }
 }

@@ -6,6 +6,7 @@ use crate::abi::Layout;
 use crate::abi::arguments::{FileHandle, Handles, Scope};
 use crate::objects::requests::Pending;
 use crate::objects::{COMMUNICATORS, Origin};
+use crate::os::stack::on_own_stack;
 use crate::record::{Done, Rule, ThreadState};
 use crate::routines::ROUTINES;
 use fpmpi_profile::ledger::layout::peer;
@@ -58,10 +59,17 @@ impl Rule for Construct<'_> {
     }
 
     fn after(&self, done: Done<'_>, (): ()) {
-        let (call, mpi, routine) = (done.call, done.call.mpi(), &ROUTINES[done.call.routine()]);
-        if routine.is_blocking_collective() {
+        if ROUTINES[done.call.routine()].is_blocking_collective() {
             book_wait(done, 0, || done.succeeded(), || peer::NONE);
         }
+        on_own_stack(|| self.register(done));
+    }
+}
+
+impl Construct<'_> {
+    #[inline(never)]
+    fn register(&self, done: Done<'_>) {
+        let (call, mpi, routine) = (done.call, done.call.mpi(), &ROUTINES[done.call.routine()]);
         let (parent, resolved) = (call.comm().clone(), call.resolved());
         let parent = parent.as_deref();
         if self.counts_parents {
@@ -118,7 +126,7 @@ impl Rule for Open<'_> {
                 New::Window(window) => Scope::Window(window.get(done.call.mpi(), 0)),
                 New::File(file) => Scope::File(file.get()),
             };
-            COMMUNICATORS.insert(scope, comm);
+            on_own_stack(|| COMMUNICATORS.insert(scope, comm));
         }
     }
 }
@@ -155,38 +163,47 @@ impl Rule for Free<'_> {
                 Old::Window(_) => Scope::Window,
                 Old::File(_) => Scope::File,
             };
-            COMMUNICATORS.remove(scope(done.call.resolved().signature.handle), &comm);
-            if matches!(self.0, Old::Comm(_)) {
-                done.call.thread_state().close_batch(&comm);
-            }
+            on_own_stack(|| {
+                COMMUNICATORS.remove(scope(done.call.handle()), &comm);
+                if matches!(self.0, Old::Comm(_)) {
+                    done.call.thread_state().close_batch(&comm);
+                }
+            });
         }
     }
 }
 
 /// The bodies of routines that are wrapped only for what they change.
 pub mod watch {
-    use super::{Scope, ThreadState};
+    use super::{Handles, Scope, ThreadState, on_own_stack};
     use crate::guard::catch_panic;
-    use crate::objects::EPOCH;
-    use crate::record::recorder;
+    use crate::objects::EPOCHS;
+    use crate::record::{Recorder, recorder};
     use std::ffi::c_int;
 
-    /// Both sides of the call count: before it for a handle that is freed, and after it for one that is committed.
-    pub fn datatypes(forward: &dyn Fn(usize) -> c_int) -> c_int {
-        EPOCH.advance();
+    /// Forgets the size of a datatype that is committed or freed. That is done before the call, since another thread
+    /// may be given a freed handle at once, and after it, since a delete callback may still use the datatype.
+    #[inline(always)]
+    pub fn datatype(handle: Handles<'_>, forward: &dyn Fn(usize) -> c_int) -> c_int {
+        let Some(recorder) = recorder() else { return forward(0) };
+        let epoch = EPOCHS.of(handle.get(recorder.mpi, 0));
+        epoch.advance();
         let code = forward(0);
-        EPOCH.advance();
+        epoch.advance();
         code
     }
 
     pub fn name(comm: Scope, forward: &dyn Fn(usize) -> c_int) -> c_int {
         let code = forward(0);
         if let Some(recorder) = recorder().filter(|_| code == 0) {
-            catch_panic(|| {
-                ThreadState::current(recorder).comm(comm)?.set_name(&recorder.mpi.comm_name(comm.handle())?);
-                Some(())
-            });
+            on_own_stack(|| catch_panic(|| copy_name(recorder, comm)));
         }
         code
+    }
+
+    #[inline(never)]
+    fn copy_name(recorder: &'static Recorder, comm: Scope) -> Option<()> {
+        ThreadState::current(recorder).adopted_comm(comm)?.comm.set_name(&recorder.mpi.comm_name(comm.handle())?);
+        Some(())
     }
 }

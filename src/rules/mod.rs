@@ -60,7 +60,7 @@ impl Data {
 
     /// Only for a call that has succeeded: asking about a bad datatype would run the program's error handler.
     fn bytes(self, done: crate::record::Done<'_>) -> u64 {
-        self.bytes_by(|datatype| done.call.thread_state().type_size(datatype))
+        self.bytes_by(|datatype| done.call.mpi().type_size(datatype))
     }
 }
 

@@ -60,7 +60,7 @@ impl Rule for Access<'_> {
 
     #[inline(always)]
     fn before(&self, call: Call<'_>) {
-        call.announce(call.resolved().peer, NO_TAG);
+        call.announce(call.peer(), NO_TAG);
     }
 
     #[inline(always)]
@@ -80,7 +80,7 @@ impl Rule for Access<'_> {
         call.book_access(volume);
         if let Some(request) = self.request {
             let bytes = volume.sent.max(volume.received);
-            requests::begin(call, request, Pending { peer: call.resolved().peer, bytes, ..Pending::PLAIN });
+            requests::begin(call, request, Pending { peer: call.peer(), bytes, ..Pending::PLAIN });
         }
     }
 }

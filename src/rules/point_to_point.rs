@@ -7,7 +7,7 @@ use crate::abi::constants::Family;
 use crate::abi::status::{Room, StatusArgument};
 use crate::objects::Match;
 use crate::objects::requests::{FILLED, MESSAGE, Pending, REPLY, SENDS, TO_PARTNER};
-use crate::record::{Call, Done, Rule, ThreadState, Tracer, Volume};
+use crate::record::{Call, Done, Rule, ThreadState, Tracer, Volume, seldom};
 use fpmpi_profile::ledger::layout::peer;
 use fpmpi_profile::ledger::layout::request::RECEIVES;
 use std::cell::Cell;
@@ -21,7 +21,7 @@ fn is_null(call: Call<'_>, rank: i32) -> bool {
 #[inline(always)]
 fn announced(call: Call<'_>, state: u64, bytes: u64) -> Pending {
     let resolved = call.resolved();
-    let extra = [resolved.signature.handle as u64, resolved.comm_key];
+    let extra = [call.handle() as u64, resolved.comm_key];
     Pending { state, site_id: 0, peer: call.thread().peer.get(), tag: call.thread().tag.get(), bytes, extra }
 }
 
@@ -78,7 +78,7 @@ impl Rule for Send<'_> {
 
     #[inline(always)]
     fn before(&self, call: Call<'_>) {
-        call.announce(call.resolved().peer, self.tag);
+        call.announce(call.peer(), self.tag);
     }
 
     #[inline(always)]
@@ -106,7 +106,7 @@ impl Rule for Send<'_> {
 
     #[inline(always)]
     fn trace(&self, done: Done<'_>, tracer: &Tracer) {
-        let peer = done.call.resolved().peer;
+        let peer = done.call.peer();
         if done.succeeded() && peer != peer::NONE && !matches!(self.posting, Posting::Persistent(_)) {
             tracer.sent(trace::envelope(done.call, peer, self.tag), self.bytes(done));
         }
@@ -144,13 +144,13 @@ impl Rule for Receive<'_> {
 
     #[inline(always)]
     fn before(&self, call: Call<'_>) {
-        call.announce(call.resolved().peer, self.tag);
+        call.announce(call.peer(), self.tag);
     }
 
     #[inline(always)]
     fn after(&self, done: Done<'_>, (): ()) {
         if done.succeeded() {
-            let (bytes, sender) = arrived(done, done.call.resolved().signature.rank);
+            let (bytes, sender) = arrived(done, done.call.rank());
             done.book(Volume::receiving(bytes));
             done.book_waiting(bytes, sender);
         }
@@ -158,7 +158,7 @@ impl Rule for Receive<'_> {
 
     #[inline(always)]
     fn trace(&self, done: Done<'_>, tracer: &Tracer) {
-        trace::blocking_receive(done, tracer, done.call.resolved().peer, self.tag);
+        trace::blocking_receive(done, tracer, done.call.peer(), self.tag);
     }
 }
 
@@ -222,12 +222,13 @@ impl Rule for PostReceive<'_> {
         }
         // The status of a receive from nobody cannot be trusted, and its handle may be shared.
         let (call, bytes) = (done.call, done.call.own_bytes(self.room.count, true));
-        let is_null = is_null(call, call.resolved().signature.rank);
+        let is_null = is_null(call, call.rank());
         match self.posting {
             Posting::Blocking => {}
             Posting::Started(request) => {
                 call.book_posted(bytes);
                 if is_null {
+                    seldom();
                     call.resolved().counters.book(Volume::receiving(0));
                 } else {
                     requests::begin(call, request, announced(call, RECEIVES | MESSAGE, bytes));
@@ -283,7 +284,7 @@ impl Rule for Exchange<'_> {
     fn before(&self, call: Call<'_>) {
         match self.receive {
             Receive { source, .. } if is_null(call, source) => self.send.before(call),
-            Receive { source, tag, .. } if source == self.send.dest => call.announce(call.resolved().peer, tag),
+            Receive { source, tag, .. } if source == self.send.dest => call.announce(call.peer(), tag),
             Receive { source, tag, .. } => call.announce(call.world_rank(source), tag),
         }
     }
@@ -371,7 +372,7 @@ impl Rule for Probe<'_> {
 
     #[inline(always)]
     fn trace(&self, done: Done<'_>, tracer: &Tracer) {
-        let (call, peer) = (done.call, done.call.resolved().peer);
+        let (call, peer) = (done.call, done.call.peer());
         let has_matched = || done.succeeded() && self.found.is_none_or(Ints::is_set) && peer != peer::NONE;
         if let Some(message) = self.message.filter(|_| has_matched()) {
             let envelope = trace::matched_envelope(call, peer, done.statuses.get(call.mpi(), 0));

@@ -113,20 +113,20 @@ impl RequestSnapshot for Option<&'static mut SnapshotBuffers> {
     #[inline]
     fn take(call: Call<'_>, requests: Requests<'_>, is_poll: bool) -> Self {
         let resolved = call.resolved();
-        if requests.len() <= AWAITED && !resolved.claims {
+        if requests.len() <= AWAITED && !resolved.claims_requests {
             return None;
         }
-        let snapshot_buffers =
-            resolved.thread_state.snapshot_buffers.take().unwrap_or_else(|| Box::leak(Box::default()));
+        let spare = resolved.thread_state.snapshot_buffers.take();
+        let snapshot_buffers = SnapshotBuffers::with_capacity(spare, requests.len(), resolved.claims_requests);
         let count = requests.len() as u64;
         // Most polls complete nothing, so they claim nothing, and have the table keep what it would lose meanwhile.
-        if resolved.claims && (!is_poll || requests.len() <= AWAITED) {
+        if resolved.claims_requests && (!is_poll || requests.len() <= AWAITED) {
             let handles = (0..requests.len()).map(|index| requests.get(resolved.mpi, index));
             snapshot_buffers.claims.extend(handles.map(|handle| REQUESTS.claim(handle)));
             resolved.thread.extra_cost.add(cost::CALL + cost::CLAIM * count);
         } else {
             requests.copy_to(resolved.mpi, &mut snapshot_buffers.handles);
-            snapshot_buffers.watch = resolved.claims.then(|| REQUESTS.watch());
+            snapshot_buffers.watch = resolved.claims_requests.then(|| REQUESTS.watch());
             resolved.thread.extra_cost.add(cost::CALL + cost::COPY * count);
         }
         Some(snapshot_buffers)
@@ -149,8 +149,12 @@ impl RequestSnapshot for Option<&'static mut SnapshotBuffers> {
     #[inline(always)]
     fn release(self, call: Call<'_>) {
         if let Some(snapshot_buffers) = self {
-            snapshot_buffers.watch.take().into_iter().for_each(|watch| REQUESTS.end_watch(watch));
-            snapshot_buffers.claims.drain(..).for_each(|claim| claim.release(call));
+            if let Some(watch) = snapshot_buffers.watch.take() {
+                REQUESTS.end_watch(watch);
+            }
+            for claim in snapshot_buffers.claims.drain(..) {
+                claim.release(call);
+            }
             call.thread_state().snapshot_buffers.set(Some(snapshot_buffers));
         }
     }

@@ -41,8 +41,10 @@ impl Pending {
 /// The sender of a wildcard receive, which is unknown once its communicator is freed.
 #[cold]
 fn sender(thread_state: &ThreadState, comm: Handle, key: u64, source: i32) -> u64 {
-    let comm = thread_state.known_comm(Scope::Comm(comm)).filter(|comm| comm.key == key);
-    thread_state.world_rank(comm.as_deref(), source)
+    match thread_state.known_comm(Scope::Comm(comm)) {
+        Some(peers) if peers.comm.key == key => peers.get(source).peer,
+        _ => peer::NONE,
+    }
 }
 
 #[inline(always)]
@@ -79,7 +81,7 @@ pub fn start(requests: Requests<'_>) -> Start<'_> {
 impl Rule for Start<'_> {
     #[inline(always)]
     fn after(&self, done: Done<'_>, (): ()) {
-        if done.succeeded() && done.call.resolved().live {
+        if done.succeeded() && done.call.resolved().is_recording {
             (0..self.0.len()).for_each(|index| start_one(done.call, self.0.get(done.call.mpi(), index)));
         }
     }
@@ -108,7 +110,9 @@ fn start_one(call: Call<'_>, handle: Handle) {
 
 #[cold]
 fn start_blocks(call: Call<'_>, handle: Handle) {
-    PERSISTENT_BLOCKS.lock().get(&handle).into_iter().flatten().for_each(|&(peer, bytes)| call.book_block(peer, bytes));
+    for &(peer, bytes) in PERSISTENT_BLOCKS.lock().get(&handle).into_iter().flatten() {
+        call.book_block(peer, bytes);
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -6,6 +6,7 @@ use crate::abi::arguments::Scope;
 use crate::abi::status::StatusArgument;
 use crate::objects::requests::{Pending, READ};
 use crate::os::lock::Mutex;
+use crate::os::stack::on_own_stack;
 use crate::record::{Done, Rule, ThreadState, Volume};
 use std::collections::BTreeMap;
 
@@ -87,9 +88,11 @@ impl Rule for Transfer<'_> {
             }
             (Direction::Read(room), _) => book_read(room.bytes(done)),
             (Direction::BeginRead(room), _) => {
-                SPLIT_READS.lock().insert(self.file.handle(), room.bytes(done));
+                on_own_stack(|| SPLIT_READS.lock().insert(self.file.handle(), room.bytes(done)));
             }
-            (Direction::EndRead, _) => book_read(SPLIT_READS.lock().remove(&self.file.handle()).unwrap_or(0)),
+            (Direction::EndRead, _) => {
+                book_read(on_own_stack(|| SPLIT_READS.lock().remove(&self.file.handle())).unwrap_or(0))
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The collectives that one member has called on a communicator since it last posted them.
 
 use crate::os::lock::Mutex;
+use crate::os::stack::on_own_stack;
 use crate::routines::RoutineId;
 use fpmpi_profile::ledger::layout::Word;
 use once_cell::race::OnceBox;
@@ -152,9 +153,17 @@ impl Batch {
     #[cold]
     #[inline(never)]
     fn push_early(&self, index: usize, sample: Sample) -> bool {
-        let copy = |at: usize| Word(self.first.get(at).map_or(0, Word::get).into());
-        self.first.get(index).unwrap_or_else(|| &self.all.get_or_init(|| Box::new(from_fn(copy)))[index]).set(sample.0);
+        match self.first.get(index) {
+            Some(word) => word.set(sample.0),
+            None => on_own_stack(|| self.grow())[index].set(sample.0),
+        }
         false
+    }
+
+    /// Never inlined, since its frame is too large for the program's stack.
+    #[inline(never)]
+    fn grow(&self) -> &[Word; ROOM] {
+        self.all.get_or_init(|| Box::new(from_fn(|at| Word(self.first.get(at).map_or(0, Word::get).into()))))
     }
 
     /// Whether it must be taken now. If only a part of a long one is full, that is put aside.

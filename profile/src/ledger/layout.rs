@@ -296,7 +296,7 @@ words! {
         completion_ticks: Word,
         /// The time outside MPI between each call and the thread's call before it.
         work_ticks: Word,
-        /// Failed polls whose time is an estimate, because the counter was read only as they began.
+        /// Polls whose time is an estimate, because the counter was not read at both of their ends.
         untimed_polls: Word,
     }
 
@@ -410,7 +410,7 @@ impl Histograms {
 /// What things cost beside a usual call, which is `Header::call_cost_milliticks`.
 pub mod cost {
     pub const CALL: u64 = 256;
-    pub const UNTIMED_POLL: u64 = 128;
+    pub const UNTIMED_POLL: u64 = 56;
     /// For each request of a Wait or Test: copying its handle, claiming it, and booking it.
     pub const COPY: u64 = 2;
     pub const CLAIM: u64 = 48;

@@ -270,6 +270,7 @@ fn rank_of(ledger: &Ledger, site_counters: &[SiteFigures]) -> Rank {
                 .saturating_add(ledger.code_cost_ns()),
         ),
         pending_requests: ledger.pending_requests(),
+        paused_s: seconds(ledger.paused_ns()),
         paused: ledger.facts.flags & flag::PAUSED != 0,
         unfinished: ledger.facts.ending.map(|ending| Box::new(unfinished(ledger, ending))),
         ..Rank::default()

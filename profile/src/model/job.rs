@@ -108,7 +108,7 @@ pub struct Options {
     pub excluded: Vec<String>,
     /// FPMPI_GATHER
     pub gather: Gather,
-    /// FPMPI_STACK_DEPTH
+    /// How many frames above their callers the sites were taken; only profiles of 0.1.0 can have other than 0.
     pub stack_depth: u32,
 }
 

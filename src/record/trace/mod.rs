@@ -11,6 +11,7 @@ use crate::objects::Comm;
 use crate::os::clock::Rate;
 use crate::os::lock::Mutex;
 use crate::os::node;
+use crate::os::stack::on_own_stack;
 use crate::routines::ROUTINES;
 use fpmpi_profile::ledger::trace_layout::{CHUNK_EVENTS, Chunk, Envelope, Event, Message, Slot, TraceStatus};
 use numbers::{Direction, Numbers};
@@ -244,19 +245,22 @@ impl Tracer {
     /// Keeps the communicator of a call that has made a receive from any source.
     pub fn keep_comm(&self, call: Call<'_>) {
         let key = call.resolved().comm_key;
-        if self.kept_comm.replace(key) != key {
-            let mut comms = self.trace.comms.lock();
-            if comms.iter().all(|comm| comm.key != key) {
-                call.comm().iter().for_each(|comm| comms.push_front(comm.clone()));
+        if self.kept_comm.replace(key) == key || self.trace.comms.lock().iter().any(|comm| comm.key == key) {
+            return;
+        }
+        if let Some(comm) = &*call.comm() {
+            on_own_stack(|| {
+                let mut comms = self.trace.comms.lock();
+                comms.push_front(comm.clone());
                 comms.truncate(KEPT_COMMS);
-            }
+            });
         }
     }
 
     /// The peer that a rank of a kept communicator stands for.
     #[cold]
     pub fn kept_peer(&self, key: u64, rank: i32) -> Option<u64> {
-        self.trace.comms.lock().iter().find(|comm| comm.key == key).map(|comm| comm.world_rank(rank))
+        on_own_stack(|| self.trace.comms.lock().iter().find(|comm| comm.key == key).map(|comm| comm.world_rank(rank)))
     }
 
     /// Gives the call bytes that are booked to the site of a request.
@@ -291,6 +295,6 @@ impl Call<'_> {
     /// The thread's tracer, if the rank is traced and this call is recorded.
     #[inline(always)]
     pub fn tracer(self) -> Option<&'static Tracer> {
-        self.thread_state().tracer.as_ref().filter(|_| self.resolved().site_id != 0)
+        self.thread_state().tracer.as_ref().filter(|_| self.is_recorded())
     }
 }

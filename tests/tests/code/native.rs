@@ -156,9 +156,3 @@ fn the_command_gives_frames_and_functions_their_lines() {
     assert!(text(&caller.location).contains("void layer("));
     assert!(text(&profile.code.functions[0].location).contains("void stencil("), "not what is inlined into it");
 }
-
-#[test]
-fn with_a_stack_depth_a_path_begins_at_the_site() {
-    let profile = scene(&Mpi::mpich(), "brief", 1).env("FPMPI_STACK_DEPTH", "2").run().profile();
-    assert_eq!(names(&profile, through(&profile, "brief").1)[..3], ["cheap_sum", "brief", "main"]);
-}

@@ -67,15 +67,6 @@ each_mpi! {
         assert_holds(&tool(&run.scratch, &[&"addr2line", &"-e", &"app.whole", &call]), &crate::place("sites.c", "barrier"));
     }
 
-    fn stack_depth_looks_past_a_wrapper(mpi) {
-        let profile = under_run(copied_job(mpi, "-g").env("FPMPI_STACK_DEPTH", "1")).run_with_warnings().profile();
-        let mut sites = profile.sites_of("MPI_Bcast");
-        sites.sort_by_key(|site| site.location.line);
-        assert_eq!(sites.iter().map(|site| site.calls.sum).collect::<Vec<_>>(), [2, 2]);
-        assert_at(&sites[0].location, "main", "sites.c", "first-caller");
-        assert_at(&sites[1].location, "main", "sites.c", "second-caller");
-    }
-
     fn fortran_names_are_demangled(mpi) {
         let profile = under_run(mpi.job(mpi.compile("jobs/names.f90"), 2)).run_with_warnings().profile();
         assert_at(site(&profile, "MPI_Barrier"), "solver::step", "names.f90", "call");

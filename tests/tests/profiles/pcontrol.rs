@@ -23,6 +23,23 @@ each_mpi! {
         assert_eq!((calls.min, calls.max), (8, 8));
     }
 
+    fn paused_time_is_no_computing_however_short_the_pauses(mpi) {
+        let run = mpi.job(mpi.compile("pauses.c"), 1).run();
+        let [recorded_s, paused_s, all_s] = ["recorded", "paused", "all"].map(|of| run.measurements(of)[0]);
+        let profile = run.profile();
+        let (rank, work_s) = (&profile.ranks[0], profile.sites_of("MPI_Barrier")[0].work_s.sum);
+        assert!(work_s > 0.6 * recorded_s && work_s < 1.01 * (rank.wall_s - paused_s), "{work_s} s of {all_s}");
+        assert!(rank.paused_s > 0.99 * paused_s && rank.paused_s < 1.01 * (rank.wall_s - recorded_s), "{rank:?}");
+        assert_eq!(profile.calls("MPI_Barrier"), 4000);
+    }
+
+    /// After so many calls in one pause, the others go straight to MPI.
+    fn recording_resumes_after_a_pause_with_many_calls(mpi) {
+        let steps = format!("repeat 2 [ pcontrol 0 repeat 500 [ {SEND} ] pcontrol 1 repeat 3 [ {SEND} ] ]");
+        let profile = mpi.script(2, &steps).run().profile();
+        assert_eq!((profile.totals("MPI_Send"), profile.totals("MPI_Recv")), ((6, 2400, 0), (6, 0, 2400)));
+    }
+
     fn level_1_turns_on_a_job_that_started_off(mpi) {
         let profile = mpi.script(2, &format!("barrier pcontrol 1 {SEND}")).env("FPMPI_PROF", "no").run().profile();
         assert_eq!((profile.calls("MPI_Barrier"), profile.edge_list()), (0, vec![(0, 1, 1, 400)]));

@@ -27,6 +27,23 @@ each_mpi! {
         assert!(worked_s > 0.0 && test.wait_s.sum < loop_s - worked_s);
     }
 
+    fn sites_that_take_turns_are_counted_exactly_and_share_the_time(mpi) {
+        let job = mpi.job(mpi.build("spin.c").flag("-O2").finish(), 2).arg("probing");
+        let run = job.rank_env("LD_PRELOAD", fpmpi_tests::library()).rank_env("OMPI_MCA_mpi_yield_when_idle", "0").run();
+        let (profile, [polls, loop_s]) = (run.profile(), ["polls", "loop"].map(|of| run.measurements(of)[0]));
+        let [test, probe] = ["MPI_Test", "MPI_Iprobe"].map(|name| profile.routine(name));
+        assert_eq!((test.calls.sum, probe.calls.sum), (polls as u64, 2 * polls as u64));
+        assert!(test.wait_estimated_s > 0.0 && probe.wait_estimated_s > 0.0);
+        assert!((0.25..1.02).contains(&((test.time_s.sum + probe.time_s.sum) / loop_s)), "{test:?} {probe:?} {loop_s}");
+    }
+
+    /// The harness makes an idle rank sleep inside some of its polls.
+    fn polls_that_sleep_are_waiting(mpi) {
+        let run = mpi.job(mpi.build("spin.c").flag("-O2").finish(), 2).arg("idle").run();
+        let (wait_s, loop_s) = (run.profile().routine("MPI_Test").wait_s.sum, run.measurements("loop")[0]);
+        assert!(wait_s > 0.6 * loop_s, "{wait_s} s of {loop_s}");
+    }
+
     fn a_setting_or_a_large_message_has_every_poll_timed(mpi) {
         for (kind, exact) in [("idle", "yes"), ("large", "no")] {
             let (test, ..) = spin(mpi, kind, exact);

@@ -21,6 +21,10 @@ each_mpi! {
         check(mpi, mpi.job(mpi.compile("all_pair.c"), 2));
     }
 
+    fn of_polls_that_are_not_timed(mpi) {
+        check(mpi, mpi.job(mpi.build("spin.c").flag("-O2").finish(), 2).arg("probing"));
+    }
+
     fn of_estimated_and_measured_waits(mpi) {
         let steps = "repeat 5 [ on 1 sleep 10 barrier on 2 [ sleep 10 send 0 8 ] on 0 recv 2 bcast 2 64 ] \
                      repeat 2500 allreduce begin late on 0 sleep 50 allreduce end";

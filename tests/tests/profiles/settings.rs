@@ -102,7 +102,6 @@ each_mpi! {
             ("FPMPI_DETAILED_PARTNER", "99999999999999999999999"),
             ("FPMPI_GATHER", "pigeon"),
             ("FPMPI_EXCLUDE", "MPI_Sned"),
-            ("FPMPI_STACK_DEPTH", "1.5"),
             ("FPMPI_STALL_SECONDS", "NaN"),
             ("FPMPI_FILE_NAME", "typo.txt"),
         ];

@@ -77,7 +77,6 @@ fn settings() {
         ("FPMPI_NO_HEADER", ""),
         ("FPMPI_EXCLUDE", "Allreduce"),
         ("FPMPI_GATHER", "mpi"),
-        ("FPMPI_STACK_DEPTH", "1"),
         ("FPMPI_STALL_SECONDS", "10 min"),
         ("FPMPI_HEARTBEAT", "no"),
         ("FPMPI_PROF_DEBUG", "no"),
@@ -99,6 +98,6 @@ fn settings() {
             (set.sync_method, set.volume_layout, set.gather),
             (SyncMethod::Barrier, VolumeLayout::Coo, Gather::Mpi)
         );
-        assert_eq!((set.wait_min_bytes, set.partner_list_ranks, set.stack_depth), (4096, 3, 1));
+        assert_eq!((set.wait_min_bytes, set.partner_list_ranks), (4096, 3));
     }
 }

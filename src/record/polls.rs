@@ -1,0 +1,270 @@
+//! A thread's run of [polls](fpmpi_profile::polling), most of which are counted without a reading of the counter.
+//!
+//! A failed poll can cost less than that reading. So once a run is under way, a random one in 128 is timed, and the
+//! others only count themselves. The time between two readings is a *block*. When a block ends, its untimed polls get
+//! the mean duration of the timed ones, and the rest is computing. [`PollHistory`] guards against long polls.
+
+use super::poll_history::{MeanTicks, PollHistory};
+use super::{Call, ThreadState};
+use crate::objects::REQUESTS;
+use crate::os::clock::Rate;
+use fpmpi_profile::polling::LONGEST_GAP_S;
+use std::cell::Cell;
+
+/// A block has fewer than 2 to this power untimed polls, and half as many on average.
+const BLOCK_BITS: u32 = 8;
+/// The first polls of a run are all timed. They are slower than later ones, and most runs are short.
+const FIRST_POLLS: u32 = 16;
+/// One poll may copy a whole message, so all are timed while a request of this size is active.
+const LARGE_BYTES: u64 = 128 << 10;
+/// How many polls are timed before the requests are searched for a large one again.
+const POLLS_BESIDE_LARGE_REQUEST: u32 = 2048;
+/// A run may take turns among this many sites. The polls of further ones are all timed.
+const MAX_SITES: usize = 8;
+/// A poll or a gap is never called long if it is under this, and polls that come less often are all timed.
+const QUICK_NS: u64 = 2000;
+/// The most unexplained time that a site's past can excuse.
+const MOST_EXCUSED_NS: u64 = 4_000_000;
+
+pub struct PollRun {
+    /// The first `site_count` are the recorded sites that have polled in this run.
+    sites: [Cell<Option<&'static PollHistory>>; MAX_SITES],
+    site_count: Cell<usize>,
+    /// The site of the latest poll that ended with a reading of the counter, if that is recorded.
+    latest: Cell<Option<&'static PollHistory>>,
+    /// How many more polls are timed in any case.
+    timed_polls_left: Cell<u32>,
+    /// From the start of one poll to that of the next, where neither the poll nor the gap is long.
+    round: MeanTicks,
+    /// `FPMPI_EXACT_POLLS` or a trace asks for every poll's own time.
+    is_exact: bool,
+    /// What timing one call costs, in thousandths of a tick. A third of that is one reading of the counter.
+    call_cost_milliticks: u64,
+    quick_ticks: u64,
+    most_excused_ticks: u64,
+    longest_gap_ticks: u64,
+}
+
+impl PollRun {
+    pub fn new(is_exact: bool, call_cost_milliticks: u64, rate: Rate) -> Self {
+        Self {
+            sites: Default::default(),
+            site_count: Cell::new(0),
+            latest: Cell::new(None),
+            timed_polls_left: Cell::new(FIRST_POLLS),
+            round: MeanTicks::default(),
+            is_exact,
+            call_cost_milliticks,
+            quick_ticks: rate.ticks(QUICK_NS),
+            most_excused_ticks: rate.ticks(MOST_EXCUSED_NS),
+            longest_gap_ticks: rate.ticks(const { (LONGEST_GAP_S * 1e9) as u64 }),
+        }
+    }
+
+    fn sites(&self) -> impl Iterator<Item = &'static PollHistory> {
+        self.sites.iter().take(self.site_count.get()).filter_map(Cell::get)
+    }
+
+    /// Makes a site part of the run. The answer is false if there is no room for it.
+    fn join(&self, site: &'static PollHistory) -> bool {
+        if self.sites().any(|member| std::ptr::eq(member, site)) {
+            return true;
+        }
+        let Some(free) = self.sites.get(self.site_count.get()) else { return false };
+        free.set(Some(site));
+        self.site_count.set(self.site_count.get() + 1);
+        true
+    }
+
+    fn unbooked_polls(&self) -> u64 {
+        self.sites().map(|site| site.unbooked_polls.get()).sum()
+    }
+
+    /// A poll or gap is long if it would double the length of an average block.
+    fn is_long(&self, ticks: u64) -> bool {
+        ticks > self.quick_ticks + self.round.times(1 << (BLOCK_BITS - 1))
+    }
+
+    /// Whether a block's gaps, of `ticks` in all, show a loop that does next to nothing but poll: some 20 ns a round.
+    /// The gap before a timed poll holds most of the cost of timing.
+    fn is_idle(&self, ticks: u64, untimed_polls: u64) -> bool {
+        ticks <= (self.call_cost_milliticks * (12 + 3 * untimed_polls)).div_ceil(8000)
+    }
+
+    /// Counts a timed poll towards the first ones of the run. The answer is whether those are over.
+    fn is_under_way(&self) -> bool {
+        let left = match self.timed_polls_left.get() {
+            0 => return true,
+            1 if REQUESTS.may_have_active(LARGE_BYTES) => POLLS_BESIDE_LARGE_REQUEST,
+            left => left - 1,
+        };
+        self.timed_polls_left.set(left);
+        left == 0
+    }
+}
+
+impl ThreadState {
+    /// Ends the block at `now`, and moves the thread's `left_ticks` past the part of it that goes to polls. A call that
+    /// is no poll also ends the run. The answer is whether the block had unexplained time.
+    #[inline(always)]
+    pub(super) fn end_block_of_polls(&self, now: u64, is_poll: bool) -> bool {
+        let run = &self.poll_run;
+        let ticks = now.saturating_sub(self.thread.left_ticks.get());
+        let polls = run.unbooked_polls();
+        if polls == 0 && is_poll {
+            self.book_timed_gap(ticks);
+        }
+        let is_unexplained = polls != 0 && self.book_untimed_polls(polls, ticks, is_poll);
+        if !is_poll || ticks >= run.longest_gap_ticks {
+            self.end_run_of_polls();
+        }
+        is_unexplained
+    }
+
+    fn end_run_of_polls(&self) {
+        for site in self.poll_run.sites() {
+            site.may_go_untimed.set(false);
+        }
+        self.poll_run.site_count.set(0);
+        self.poll_run.timed_polls_left.set(FIRST_POLLS);
+        self.thread.polling_since_ticks.set(0);
+        self.thread.untimed_polls_left.set(0);
+    }
+
+    /// For the gap between two polls that were both timed.
+    fn book_timed_gap(&self, ticks: u64) {
+        let run = &self.poll_run;
+        let Some(site) = run.latest.get() else { return };
+        if run.is_long(ticks) {
+            site.evidence.note_computing(ticks, run.most_excused_ticks);
+            return;
+        }
+        let round_ticks = ticks + site.failure.times(1);
+        run.round.add(round_ticks);
+        site.evidence.note_quick_polls(round_ticks, run.most_excused_ticks);
+        if run.is_idle(ticks, 0) {
+            self.book_polling(site, ticks);
+        }
+    }
+
+    /// For a block of `ticks` with this many untimed `polls`. What follows the last poll of a run is not held against
+    /// its sites, since a program computes there as a matter of course.
+    #[inline(never)]
+    fn book_untimed_polls(&self, polls: u64, ticks: u64, run_goes_on: bool) -> bool {
+        let run = &self.poll_run;
+        let timed_ticks_of = |site: &PollHistory| site.failure.times(site.unbooked_polls.get());
+        let expected_ticks: u64 = run.sites().map(timed_ticks_of).sum();
+        let usual_ticks = run.round.times(polls + 1);
+        let is_unexplained = ticks > 2 * usual_ticks + run.quick_ticks;
+        let polling_ticks = if is_unexplained {
+            // The block's length sets no bound, so take off the reading that is part of each timed duration.
+            expected_ticks.saturating_sub(polls * run.call_cost_milliticks / 3000).min(usual_ticks)
+        } else if run.is_idle(ticks.saturating_sub(expected_ticks), polls) {
+            ticks
+        } else {
+            expected_ticks
+        };
+        if !is_unexplained {
+            run.round.add_mean_of(polls + 1, ticks);
+        }
+        for site in run.sites().filter(|site| site.unbooked_polls.get() != 0) {
+            self.book_polling(site, polling_ticks * timed_ticks_of(site) / expected_ticks.max(1));
+            let own_polls = site.unbooked_polls.take();
+            site.counters.site.untimed_polls.add(own_polls);
+            site.counters.histograms.latency_word(site.failure.times(1)).add(own_polls);
+            site.evidence.note_quick_polls(ticks.min(usual_ticks), run.most_excused_ticks);
+            if is_unexplained && run_goes_on {
+                site.evidence.note_unexplained(ticks - usual_ticks);
+                site.may_go_untimed.set(site.evidence.allows_untimed_polls());
+            }
+        }
+        is_unexplained
+    }
+
+    /// Gives a site the `ticks` that follow the thread's latest reading, as if they were one call.
+    fn book_polling(&self, site: &PollHistory, ticks: u64) {
+        let start = self.thread.left_ticks.get();
+        if self.timeline.is_due(start + ticks) {
+            self.mark_timeline(start, start + ticks);
+        }
+        site.counters.site.ticks.add(ticks);
+        self.thread.left_ticks.set(start + ticks);
+    }
+}
+
+impl Call<'_> {
+    /// Whether this poll may begin without a reading of the counter, if its thread has untimed polls left.
+    #[inline(always)]
+    pub(super) fn may_go_untimed(self) -> bool {
+        self.resolved().polls.may_go_untimed.get() && !self.has_samples()
+    }
+
+    /// Ends a failed poll that was not timed.
+    #[inline(always)]
+    pub(super) fn count_untimed_poll(self) {
+        let (thread, site) = (self.thread(), self.resolved().polls);
+        site.counters.site.calls.add(1);
+        site.unbooked_polls.set(site.unbooked_polls.get() + 1);
+        // The background thread may have set it to 0 meanwhile.
+        thread.untimed_polls_left.set(thread.untimed_polls_left.get().saturating_sub(1));
+        thread.entered_ticks.set(0);
+    }
+
+    /// When a poll that returned at `end` is taken to have begun, if it began untimed and cannot just be counted. One
+    /// that found something gets what the block took beyond the usual, up to twice the mean of such polls.
+    pub(super) fn estimate_start_of_poll(self, end: u64, has_failed: bool) -> u64 {
+        let (run, site) = (&self.thread_state().poll_run, self.resolved().polls);
+        let block_ticks = end.saturating_sub(self.thread().left_ticks.get());
+        let beyond_usual = block_ticks.saturating_sub(run.round.times(run.unbooked_polls()));
+        let success_ticks = if has_failed { 0 } else { beyond_usual.min(site.success.times(2)) };
+        end - success_ticks.max(site.failure.times(1)).min(block_ticks)
+    }
+
+    /// Begins or continues a run with a failed poll. `ticks` is its duration, if that was measured.
+    #[inline(never)]
+    pub(super) fn note_failed_poll(self, start: u64, ticks: Option<u64>) {
+        if self.is_nested() {
+            return;
+        }
+        let (thread, run) = (self.thread(), &self.thread_state().poll_run);
+        let site = self.is_recorded().then_some(self.resolved().polls);
+        run.latest.set(site);
+        if thread.polling_since_ticks.get() == 0 {
+            thread.polling_since_ticks.set(start);
+            return;
+        }
+        let (Some(site), Some(ticks), false) = (site, ticks, run.is_exact) else { return };
+        let is_under_way = run.is_under_way();
+        if !run.is_long(ticks) {
+            site.failure.add(ticks);
+        } else if is_under_way {
+            site.evidence.note_long_poll(ticks);
+        }
+        let is_quick = site.failure.is_known() && run.round.times(1) < run.quick_ticks;
+        // The collectors ask for every call while they look for a path, and with `FPMPI_PATHS=all`.
+        let may_go_untimed = is_under_way
+            && is_quick
+            && site.evidence.allows_untimed_polls()
+            && !self.thread_state().sampler.is_due(start)
+            && run.join(site);
+        site.may_go_untimed.set(may_go_untimed);
+        if may_go_untimed {
+            // A length that varies cannot keep step with the program's loop.
+            thread.untimed_polls_left.set(start.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BLOCK_BITS));
+        }
+    }
+
+    /// Ends a run with a poll that found something, or returned an error. `ticks` is as above.
+    #[inline(never)]
+    pub(super) fn note_last_poll(self, ticks: Option<u64>) {
+        let (run, site) = (&self.thread_state().poll_run, self.resolved().polls);
+        if let Some(ticks) = ticks.filter(|_| self.is_recorded() && run.timed_polls_left.get() == 0) {
+            let excess = ticks.saturating_sub(site.success.times(2));
+            if site.success.is_known() && run.is_long(excess) {
+                site.evidence.note_long_poll(excess);
+            }
+            site.success.add(ticks.min(run.most_excused_ticks));
+        }
+        self.thread_state().end_run_of_polls();
+    }
+}
