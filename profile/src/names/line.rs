@@ -63,7 +63,7 @@ impl<'a> Line<'a> {
         match (self.function.clone().or_else(|| self.source()), module) {
             (Some(name), _) => name,
             (None, Some(_)) if self.origin == Origin::Own && *offset != 0 => words::location(self.location),
-            (None, Some(module)) => format!("unnamed code in {}", short_file_name(words::module_name(module))),
+            (None, Some(module)) => format!("unnamed code in {}", short_file_name(package_or_module(module))),
             (None, None) if *offset == Location::OTHER_SITES => "(code past the limit on places)".into(),
             (None, None) => "code in no file, such as a JIT compiler's".into(),
         }
@@ -99,6 +99,12 @@ impl<'a> Line<'a> {
         let extension = self.file.and_then(|file| file.rsplit_once('.')).map_or("", |(_, extension)| extension);
         extension.starts_with(['f', 'F']) || self.function.as_deref() == Some(words::MAIN_PROGRAM)
     }
+}
+
+/// A Python package is better known than its extension modules.
+fn package_or_module(path: &str) -> &str {
+    let package = path.split_once("-packages/").and_then(|(_, inside)| inside.split(['/', '.']).next());
+    package.unwrap_or_else(|| words::module_name(path))
 }
 
 /// Keeps the end of a long name, which has its extension.

@@ -140,8 +140,11 @@ pub fn causes_of_waiting(profile: &Profile) -> Option<String> {
         format!("{name} ({}{})", percent(share(seconds, wall_s)), if index == 0 { " of the run" } else { "" })
     };
     let clauses: Vec<_> = waiting.causes.iter().take(NAMED).enumerate().map(clause).collect();
-    (waiting.share >= LEAST_IN_HEADLINE && !clauses.is_empty())
-        .then(|| format!("Waiting is due to {}.", words::list(&clauses)))
+    if waiting.share >= LEAST_IN_HEADLINE && !clauses.is_empty() {
+        Some(format!("Waiting is due to {}.", words::list(&clauses)))
+    } else {
+        None
+    }
 }
 
 /// Each part, and under it its causes.

@@ -82,7 +82,7 @@ fn routines(profile: &Profile) -> Option<String> {
         }
     }
     let calls = routines.iter().map(|(_, routine)| routine.calls.sum).fold(0, u64::saturating_add);
-    (calls > 0).then(|| format!("{}; {} in all", named.join(", "), words::counted(calls, "call")))
+    if calls > 0 { Some(format!("{}; {} in all", named.join(", "), words::counted(calls, "call"))) } else { None }
 }
 
 /// Such as `8,000 messages with 251 MiB, on average 32.1 KiB; 0.4% of the data went between nodes`.

@@ -153,7 +153,7 @@ impl Blocks {
 /// The mean of some figures, unless there are none.
 pub fn mean(figures: impl Iterator<Item = f64>) -> Option<f64> {
     let (sum, count) = figures.fold((0.0, 0_usize), |(sum, count), figure| (sum + figure, count + 1));
-    (count > 0).then(|| sum / count as f64)
+    if count > 0 { Some(sum / count as f64) } else { None }
 }
 
 /// The slices of a timeline in at most `most` blocks.

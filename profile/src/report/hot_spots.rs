@@ -30,8 +30,9 @@ fn call(routine: &str, place: Option<Place>) -> String {
         Some(Place { own, caller: Some(caller), .. }) if caller.name() != own.name() => {
             format!("{routine} in {} under {}", name(&own), name(&caller))
         }
-        Some(place) if place.own.location.module.is_some() || place.own.is_named() => {
-            format!("{routine} in {}", name(&place.own))
+        Some(Place { own, .. }) if own.location.module.is_some() || own.is_named() => {
+            let is_in_a_function = own.function.as_deref().is_some_and(|function| function != "<module>");
+            format!("{routine} {} {}", if is_in_a_function { "in" } else { "at" }, name(&own))
         }
         _ => routine.into(),
     }

@@ -168,7 +168,9 @@ impl Table {
         for index in (0..self.columns.len()).rev() {
             if !keep(&self, index) {
                 self.columns.remove(index);
-                self.rows.iter_mut().for_each(|row| drop(row.remove(index)));
+                for row in &mut self.rows {
+                    row.remove(index);
+                }
             }
         }
         self
@@ -206,7 +208,7 @@ impl Table {
 
     /// What a view says of the rows that it leaves out.
     pub fn omission(&self) -> Option<String> {
-        (self.omitted > 0).then(|| format!("The JSON has {} more.", words::count(self.omitted as u64)))
+        if self.omitted > 0 { Some(format!("The JSON has {} more.", words::count(self.omitted as u64))) } else { None }
     }
 
     pub fn named_rows(&self) -> impl Iterator<Item = Row<'_>> {

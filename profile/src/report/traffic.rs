@@ -91,7 +91,7 @@ fn end(profile: &Profile, first: u32) -> Cell {
 
 fn about_blocks(profile: &Profile) -> Option<String> {
     let block = words::count(profile.edge_block.into());
-    (profile.edge_block > 1).then(|| format!("A row is the sum between two blocks of {block} ranks."))
+    if profile.edge_block > 1 { Some(format!("A row is the sum between two blocks of {block} ranks.")) } else { None }
 }
 
 pub fn busiest_pairs(profile: &Profile, limit: usize) -> Table {

@@ -27,13 +27,16 @@ pub fn job_line(profile: &Profile) -> String {
 /// Names the ranks that left no ledger, for the tables in which they could pass for idle ones.
 pub fn missing(profile: &Profile) -> Option<String> {
     let missing = &profile.missing_ranks;
-    (!missing.is_empty()).then(|| format!("The figures leave out {}, which left no ledger.", words::ranks(missing)))
+    if missing.is_empty() {
+        return None;
+    }
+    Some(format!("The figures leave out {}, which left no ledger.", words::ranks(missing)))
 }
 
 /// What the figures of a partial profile lack.
 pub fn incompleteness(profile: &Profile) -> Option<String> {
     let unfinished = || "The job had not finished, so the figures cover only the run up to then.".into();
-    (!profile.complete).then(|| missing(profile).unwrap_or_else(unfinished))
+    if profile.complete { None } else { Some(missing(profile).unwrap_or_else(unfinished)) }
 }
 
 /// How the ranks of a partial profile ended, as clauses without a full stop.
@@ -161,13 +164,15 @@ fn lack_of_symbols(profile: &Profile) -> Option<String> {
         }
     }
     let (module, time_s) = by_module.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
-    (time_s > NOTABLE * figures::wall_s(profile)).then(|| {
-        format!(
+    if time_s > NOTABLE * figures::wall_s(profile) {
+        Some(format!(
             "Code in {} is shown by its address. For names and lines, build it with -g or install its debug symbols, \
              and use `fpmpi run` or `fpmpi report`.",
             safe(words::module_name(module))
-        )
-    })
+        ))
+    } else {
+        None
+    }
 }
 
 /// The MPI library, and what starting it and profiling cost.

@@ -59,7 +59,11 @@ pub fn extremes<T: Copy + Default + PartialOrd>(profile: &Profile, of: fn(&Rank)
 
 fn options(options: &Options) -> String {
     let mut list = vec![if options.recording { "FPMPI enabled" } else { "FPMPI off at the start" }.to_string()];
-    let mut add = |on: bool, text: &str| list.extend(on.then(|| text.into()));
+    let mut add = |on: bool, text: &str| {
+        if on {
+            list.push(text.into());
+        }
+    };
     let by_barrier = options.sync_method == SyncMethod::Barrier;
     add(options.sync, if by_barrier { "Collective sync by barrier" } else { "Collective sync" });
     add(options.sync_rooted, "Rooted sync by barrier");

@@ -54,7 +54,9 @@ fn write_grid(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 fn write_histogram(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let tally = |range_of: fn(u32) -> (u32, u32)| {
         let mut ranks = BTreeMap::<_, u64>::new();
-        profile.ranks.iter().for_each(|rank| *ranks.entry(range_of(rank.distance)).or_default() += 1);
+        for rank in &profile.ranks {
+            *ranks.entry(range_of(rank.distance)).or_default() += 1;
+        }
         ranks
     };
     let mut ranks = tally(|distance| (distance, distance));

@@ -93,7 +93,11 @@ pub fn write_details(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 fn partners_line(profile: &Profile) -> Option<String> {
     let ((min, min_rank), (max, max_rank)) = extremes(profile, |rank| rank.partners);
     let mean = significant(profile.mean(profile.ranks.iter().map(|rank| f64::from(rank.partners)).sum()), 6);
-    (max > 0).then(|| format!("{mean:>12} max {max}(at {max_rank}) min {min}(at {min_rank}) over all sends"))
+    if max > 0 {
+        Some(format!("{mean:>12} max {max}(at {max_rank}) min {min}(at {min_rank}) over all sends"))
+    } else {
+        None
+    }
 }
 
 fn write_block(profile: &Profile, routine: &Routine, partners: Option<&str>, out: &mut dyn Write) -> io::Result<()> {

@@ -14,7 +14,7 @@ const WIDTH: usize = 120;
 const INDENT: &str = "  ";
 
 const BAR_LENGTH: usize = 100;
-const TREE: Detail = Detail { rows: 30, width: 74 };
+const TREE: Detail = Detail { rows: 30, width: 70 };
 const HANG_PLACES: usize = 40;
 const HANG_TREE_ROWS: usize = 200;
 

@@ -14,6 +14,9 @@ use crate::model::{Profile, RankRange};
 use crate::report::figures::{greatest_first, mostly_estimated};
 use std::collections::BTreeMap;
 
+/// However few rows there are, the outermost ones leave out no more than this share of the run.
+const LEAST_REST: f64 = 0.03;
+
 /// Seconds of a rank. The first four do not overlap.
 #[derive(Clone, Copy, Default)]
 pub struct Times {
@@ -98,16 +101,17 @@ impl Node {
         node
     }
 
-    fn branches(&self, least_s: f64) -> Vec<Branch> {
+    /// Those of `least_s` or more, and what they leave if that is as much or `least_rest_s`.
+    fn branches(&self, least_s: f64, least_rest_s: f64) -> Vec<Branch> {
         let shown: Vec<_> = self.callees.values().filter(|node| node.means.weight_s() >= least_s).collect();
         let has_namesake = |node: &Node| shown.iter().filter(|other| other.step.name == node.step.name).count() > 1;
         let branches = shown.iter().map(|node| node.branch(has_namesake(node), least_s));
         let mut branches = greatest_first(branches.collect(), |branch| branch.means.all.total_s());
 
-        let rest = shown.iter().fold(self.means, |rest, node| rest.plus(-1.0, node.means));
-        if !shown.is_empty() && rest.weight_s() >= least_s {
+        let rest = branches.iter().fold(self.means, |rest, branch| rest.plus(-1.0, branch.means));
+        if !shown.is_empty() && rest.weight_s() >= least_s.min(least_rest_s) {
             let own = self.callees.values().fold(self.means, |own, node| own.plus(-1.0, node.means));
-            let is_own = self.step.kind != StepKind::Remark && rest.weight_s() - own.weight_s() < least_s;
+            let is_own = self.step.kind != StepKind::Remark && own.weight_s() >= 0.8 * rest.weight_s();
             let step = Step::remark(if is_own { "(itself)" } else { "(the rest)" });
             branches.push(Branch { steps: vec![step], means: rest, is_rest: true, ..Branch::default() });
         }
@@ -123,7 +127,13 @@ impl Node {
             steps.push(only.step.clone());
             last = only;
         }
-        Branch { steps, means: last.means, sites: last.sites.clone(), branches: last.branches(least_s), is_rest: false }
+        Branch {
+            steps,
+            means: last.means,
+            sites: last.sites.clone(),
+            branches: last.branches(least_s, least_s),
+            is_rest: false,
+        }
     }
 }
 
@@ -176,7 +186,7 @@ impl CallTree {
     pub fn branches(&self, most: usize, least: f64) -> (Vec<Branch>, f64) {
         let mut least = least;
         loop {
-            let branches = self.root.branches((least * self.wall_s).max(f64::MIN_POSITIVE));
+            let branches = self.root.branches((least * self.wall_s).max(f64::MIN_POSITIVE), LEAST_REST * self.wall_s);
             if count(&branches) <= most || least >= 1.0 {
                 return (branches, least);
             }

@@ -72,7 +72,11 @@ fn steps<'a>(lines: impl DoubleEndedIterator<Item = &'a Line<'a>>) -> (Vec<Step>
     let lines: Vec<_> = lines.rev().collect();
     // The `main` of a stripped program would only put an address before every path.
     let first = lines.iter().position(|line| line.is_named() && line.origin == Origin::Own).unwrap_or(0);
-    for &line in &lines[first..] {
+    for (index, &line) in lines.iter().enumerate().skip(first) {
+        let is_inside_a_library = caller.is_some_and(|caller: &Line| caller.origin == Origin::Library);
+        if is_inside_a_library && line.origin == Origin::Library && !line.is_named() && index + 1 < lines.len() {
+            continue;
+        }
         let name = name(line);
         // Recursion, and a run of unnamed frames in one library, are one step.
         if steps.last().is_none_or(|last| last.name != name) {
@@ -92,7 +96,10 @@ fn is_written_by_someone(line: &Line) -> bool {
 
 /// The path to a call of `routine`, whose stack comes innermost first.
 pub fn of_call(stack: &[&Line], routine: &str) -> Vec<Step> {
-    let (mut steps, caller) = steps(stack.iter().copied().filter(|line| is_written_by_someone(line)));
+    let lines: Vec<_> = stack.iter().copied().filter(|line| is_written_by_someone(line)).collect();
+    let unnamed = lines.iter().take_while(|line| line.origin == Origin::Library && !line.is_named()).count();
+    let has_named_entry = lines.get(unnamed).is_some_and(|line| line.origin == Origin::Library);
+    let (mut steps, caller) = steps(lines[if has_named_entry { unnamed } else { 0 }..].iter().copied());
     // A frame without a function's name would only repeat the line of the call.
     if caller.is_some_and(|caller| caller.function.is_none() && caller.source().is_some()) {
         steps.pop();

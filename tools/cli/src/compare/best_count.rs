@@ -30,10 +30,14 @@ pub fn recommendation(study: &Study) -> String {
     let advice = if efficient.ranks == first.ranks {
         format!("Use {}: no larger count that was tried keeps {limit} efficiency.", ranks(first))
     } else if efficient.ranks == last.ranks {
-        format!("Use {}, or try more: efficiency is still {efficiency} there, against {}.", ranks(last), ranks(first))
+        format!(
+            "Use {}, or try more: efficiency is still {efficiency} there, relative to {}.",
+            ranks(last),
+            ranks(first)
+        )
     } else {
         format!(
-            "Use {}, the most that keep {limit} efficiency: {efficiency}, against {}.",
+            "Use {}, the largest count that keeps {limit} efficiency ({efficiency}, relative to {}).",
             ranks(efficient),
             ranks(first)
         )
@@ -64,7 +68,7 @@ pub fn what_grows(study: &Study) -> Option<String> {
     let in_part = last.code_s.iter().filter(|((its_part, _), _)| *its_part == part);
     let code = in_part.map(|((_, name), time_s)| (name, time_s - before_s(name))).max_by(|a, b| a.1.total_cmp(&b.1));
     let code = code.filter(|&(_, time_s)| time_s >= CHIEF_SHARE * excess_s);
-    let code = code.map(|(name, time_s)| format!(", with {} in {name}", seconds(time_s.min(excess_s))));
+    let code = code.map(|(name, time_s)| format!(", {} of it in {name}", percent((time_s / excess_s).min(1.0))));
     let name = if part == Part::Computing { "computing that is not shared out" } else { budget_words::part(part) };
     Some(format!(
         "On {} the run takes {} longer than it ideally would. The part that grows most is {name}, by {}{}.",

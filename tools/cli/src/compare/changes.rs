@@ -209,7 +209,9 @@ fn call_paths(profiles: Pair<&Profile>) -> Vec<PathChange> {
         let named = matched.after.first().or(matched.before.first())?;
         let times = matched.as_ref().map(|stacks: &Vec<Stack>| {
             let mut sum = Times::default();
-            stacks.iter().for_each(|stack| sum.add(stack.times));
+            for stack in stacks {
+                sum.add(stack.times);
+            }
             sum
         });
         let mean = |of: fn(Times) -> f64| profiles.zip(times).map(|(profile, times)| profile.mean(of(times)));

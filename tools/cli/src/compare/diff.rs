@@ -145,7 +145,7 @@ fn verdict(changes: &Changes) -> String {
     if code.is_empty() {
         verdict + "."
     } else {
-        format!("{verdict}. The change is greatest in {}.", words::list(&code))
+        format!("{verdict}. The code that changed most is {}.", words::list(&code))
     }
 }
 

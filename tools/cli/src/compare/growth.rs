@@ -56,7 +56,11 @@ fn warning(runs: &[Run], weak: bool) -> Option<String> {
         return Some(format!("These runs are of different programs ({programs}), so their speed-up may mean nothing."));
     }
     let differ = runs.windows(2).any(|pair| pair[0].command.get(1..) != pair[1].command.get(1..));
-    (differ && !weak).then(|| "These runs have different arguments; check that they solve the same problem.".into())
+    if differ && !weak {
+        Some("These runs have different arguments; check that they solve the same problem.".into())
+    } else {
+        None
+    }
 }
 
 fn own_warnings(profile: &Profile) -> Vec<String> {
@@ -208,5 +212,5 @@ fn exponent(points: &[Point], time_s: &[f64]) -> Option<f64> {
     let logs: Vec<_> = timed.map(|(point, time_s)| (f64::from(point.ranks).ln(), time_s.ln())).collect();
     let (mean_x, mean_y) = (mean(logs.iter().map(|log| log.0))?, mean(logs.iter().map(|log| log.1))?);
     let covariance: f64 = logs.iter().map(|(x, y)| (x - mean_x) * (y - mean_y)).sum();
-    (logs.len() > 1).then(|| covariance / logs.iter().map(|(x, _)| (x - mean_x).powi(2)).sum::<f64>())
+    if logs.len() > 1 { Some(covariance / logs.iter().map(|(x, _)| (x - mean_x).powi(2)).sum::<f64>()) } else { None }
 }

@@ -31,8 +31,12 @@ fn places(stack: &Stack) -> Vec<u64> {
 
 fn group_by<'a, K: Ord>(paths: Match<'a>, key: impl Fn(&Stack<'a>) -> K) -> Vec<Match<'a>> {
     let mut groups: BTreeMap<K, Match> = BTreeMap::new();
-    paths.before.into_iter().for_each(|stack| groups.entry(key(&stack)).or_default().before.push(stack));
-    paths.after.into_iter().for_each(|stack| groups.entry(key(&stack)).or_default().after.push(stack));
+    for stack in paths.before {
+        groups.entry(key(&stack)).or_default().before.push(stack);
+    }
+    for stack in paths.after {
+        groups.entry(key(&stack)).or_default().after.push(stack);
+    }
     groups.into_values().collect()
 }
 

@@ -51,8 +51,12 @@ fn is_nameless(site: &Site) -> bool {
 
 fn group_by<'a, K: Ord>(sites: Match<'a>, key: impl Fn(&'a Site) -> K) -> BTreeMap<K, Match<'a>> {
     let mut groups: BTreeMap<K, Match> = BTreeMap::new();
-    sites.before.into_iter().for_each(|site| groups.entry(key(site)).or_default().before.push(site));
-    sites.after.into_iter().for_each(|site| groups.entry(key(site)).or_default().after.push(site));
+    for site in sites.before {
+        groups.entry(key(site)).or_default().before.push(site);
+    }
+    for site in sites.after {
+        groups.entry(key(site)).or_default().after.push(site);
+    }
     groups
 }
 
@@ -79,7 +83,7 @@ fn in_order<'a>(places: &[Match<'a>]) -> Option<Vec<Match<'a>>> {
         before.iter().zip(&after).map(|(&before, &after)| Pair { before: before.clone(), after: after.clone() });
     let build = |side: &[&Vec<&'a Site>]| side.first()?.first()?.location.build_id.as_ref();
     let same_build = build(&before).is_some() && build(&before) == build(&after);
-    (before.len() == after.len() && !same_build).then(|| paired.collect())
+    if before.len() == after.len() && !same_build { Some(paired.collect()) } else { None }
 }
 
 /// An edit above a function moves its lines but keeps their order. If calls came or went, only equal lines match.

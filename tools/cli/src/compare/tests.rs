@@ -38,6 +38,7 @@ fn slower() -> Profile {
     for rank in &mut profile.ranks {
         rank.wall_s += 1.0;
         rank.mpi_s += if rank.rank == 2 { 0.0 } else { 1.0 };
+        rank.wait_s += if rank.rank == 2 { 0.0 } else { 1.0 };
         rank.mpi_share = rank.mpi_s / rank.wall_s;
     }
     profile.ranks[2].caused_wait_s += 3.0;
@@ -116,7 +117,7 @@ fn diff_blames_slower_computing_on_its_function_and_not_on_the_call_after_it() {
     let table = plain(&diff_tables(&relaxing(2.0), &relaxing(6.0)));
     let verdict = table.split("\n\n").next().unwrap().replace('\n', " ");
     let expected = "The run is slower, 6.80 s in place of 2.40 s (+183%), with 4.00 s more computing and 400 ms more transfer \
-                    in MPI. The change is greatest in relax (+4.00 s).";
+                    in MPI. The code that changed most is relax (+4.00 s).";
     assert!(verdict.starts_with(expected), "{verdict}");
     let noise = Changes::between(Pair { before: &relaxing(2.0), after: &relaxing(2.02) }).code;
     assert!(noise.iter().all(|row| row.in_mpi), "a difference of a few samples is none: {noise:?}");
@@ -277,7 +278,7 @@ fn scaling_names_the_count_to_use() {
     let advice = |runs: &[(u32, f64)], weak| best_count::recommendation(&study(runs, weak));
     assert_eq!(
         advice(&[(4, 20.0), (8, 12.5), (16, 8.0), (32, 9.0)], false),
-        "Use 8 ranks, the most that keep 70% efficiency: 80%, against 4 ranks. The fastest is 16 ranks, at 8.00 s in \
+        "Use 8 ranks, the largest count that keeps 70% efficiency (80%, relative to 4 ranks). The fastest is 16 ranks, at 8.00 s in \
          place of 12.5 s, with 62% efficiency."
     );
     assert_eq!(
@@ -286,7 +287,7 @@ fn scaling_names_the_count_to_use() {
     );
     assert_eq!(
         advice(&[(4, 10.0), (16, 12.5)], true),
-        "Use 16 ranks, or try more: efficiency is still 80% there, against 4 ranks."
+        "Use 16 ranks, or try more: efficiency is still 80% there, relative to 4 ranks."
     );
     assert_eq!(best_count::what_grows(&study(&[(4, 20.0), (8, 10.0)], false)), None);
 }

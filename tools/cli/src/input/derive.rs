@@ -7,7 +7,9 @@ use std::collections::HashSet;
 pub fn absent_fields(profile: &mut Profile) {
     // Every version of fpmpi names itself and writes all fields, and its text report must come out unchanged.
     if profile.job.fpmpi.is_empty() {
-        profile.routines.iter_mut().for_each(|(name, routine)| routine_fields(name, routine));
+        for (name, routine) in &mut profile.routines {
+            routine_fields(name, routine);
+        }
         rank_fields(profile);
         missing_ranks(profile);
         locality(profile);

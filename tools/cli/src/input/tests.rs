@@ -190,7 +190,9 @@ fn a_damaged_file_is_refused_or_renders() {
         println!("seed {seed}");
         let mut random = Rng::with_seed(seed);
         let mut json = originals[random.usize(..originals.len())].clone();
-        (0..random.usize(1..5)).for_each(|_| mutate(&mut json, &mut random));
+        for _ in 0..random.usize(1..5) {
+            mutate(&mut json, &mut random);
+        }
         let mut bytes = json.to_string().into_bytes();
         if random.u8(..5) == 0 {
             let at = random.usize(..bytes.len());
@@ -205,7 +207,9 @@ fn a_damaged_file_is_refused_or_renders() {
                     assert_inert(&text);
                     assert!(text.len() < 1 << 20 && !text.contains("NaN"), "{text}");
                 }
-                every_csv(&profile).iter().for_each(|table| assert_inert(table));
+                for table in &every_csv(&profile) {
+                    assert_inert(table);
+                }
                 crate::compare::tests::compare_with_solver(&profile);
                 fpmpi_profile::analysis::analyze(&mut profile);
                 assert!(rendered(&profile, Format::Text).len() < 1 << 20);

@@ -147,6 +147,8 @@ fn hostile_names_of_functions_stay_text() {
         assert_inert(&rendered(&profile, format));
     }
     assert_inert(&rendered(&profile, Format::Text).replace('\t', " "));
-    every_csv(&profile).iter().for_each(|table| assert_inert(table));
+    for table in &every_csv(&profile) {
+        assert_inert(table);
+    }
     assert!(!rendered(&profile, Format::Html).contains("<img"));
 }

@@ -9,7 +9,7 @@ use fpmpi_profile::words::{self, clipped, percent};
 
 /// The tree of callers gets the lines that the rest leaves of a screen, within bounds.
 const SCREEN_LINES: usize = 30;
-const TREE_ROWS: (usize, usize) = (5, 12);
+const TREE_ROWS: (usize, usize) = (6, 12);
 
 /// How many of each are shown.
 const CAUSES: usize = 3;

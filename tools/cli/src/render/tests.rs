@@ -70,7 +70,9 @@ fn a_long_hang_leads_the_tables_and_draws_no_advice() {
     }
     // A routine and a site of which no call has ever returned.
     profile.ranks[2].in_call.as_mut().unwrap().routine = "MPI_Barrier".into();
-    profile.ranks.iter_mut().for_each(|rank| rank.mpi_share = (rank.mpi_s + 840.0) / rank.wall_s);
+    for rank in &mut profile.ranks {
+        rank.mpi_share = (rank.mpi_s + 840.0) / rank.wall_s;
+    }
     fpmpi_profile::analysis::analyze(&mut profile);
     let stuck = |table: &Table, name| -> Vec<_> {
         table.named_rows().map(|row| format!("{}: {}", row.text(name), row.text("Not returned"))).collect()

@@ -25,7 +25,9 @@ fn name_places(profile: &mut Profile) -> (bool, Resolver) {
     let mut resolver = Resolver { command: profile.job.command.clone(), ..Resolver::default() };
     let start_unix_s = profile.job.start_unix_s;
     let changed = profile.locations_mut().fold(false, |changed, place| resolver.name(place, start_unix_s) | changed);
-    profile.code.functions.iter_mut().for_each(|function| keep_outermost(&mut function.location));
+    for function in &mut profile.code.functions {
+        keep_outermost(&mut function.location);
+    }
     if changed {
         analysis::analyze(profile);
     }

@@ -24,14 +24,15 @@ pub fn histograms(profile: &Profile) -> Option<Markup> {
         routines.iter().take(HISTOGRAMS).map(|&(name, routine)| (name, panel(&Sizes::of_routine(routine), [routine])));
     let panels = [("all routines", all)].into_iter().chain(each);
     let panels: Vec<_> = panels.filter_map(|(name, panel)| Some((words::safe(name), panel?))).collect();
-    (!panels.is_empty()).then(|| {
-        html! {
-            label {
-                "Of "
-                select data-panels="histograms" autocomplete="off" { @for (name, _) in &panels { option { (name) } } }
-            }
-            div #histograms { @for (index, (_, panel)) in panels.iter().enumerate() { div.charts hidden[index > 0] { (panel) } } }
+    if panels.is_empty() {
+        return None;
+    }
+    Some(html! {
+        label {
+            "Of "
+            select data-panels="histograms" autocomplete="off" { @for (name, _) in &panels { option { (name) } } }
         }
+        div #histograms { @for (index, (_, panel)) in panels.iter().enumerate() { div.charts hidden[index > 0] { (panel) } } }
     })
 }
 

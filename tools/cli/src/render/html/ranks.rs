@@ -18,10 +18,13 @@ const NOTABLE_WAITING: f64 = 0.01;
 
 /// None for a job of one rank, which the budget shows already.
 pub fn charts(profile: &Profile) -> Option<Markup> {
+    if profile.job.ranks <= 1 {
+        return None;
+    }
     let (blocks, blame) = (Blocks::of_ranks(profile, 1, MOST_CELLS), blame(profile));
     let is_notable = blame.first().is_some_and(|late| late.wait_s >= NOTABLE_WAITING * figures::wall_s(profile));
-    (profile.job.ranks > 1).then(|| {
-        html! { div.charts { (time_by_rank(profile, blocks)) @if is_notable { (late_ranks(profile, blocks, &blame)) } } }
+    Some(html! {
+        div.charts { (time_by_rank(profile, blocks)) @if is_notable { (late_ranks(profile, blocks, &blame)) } }
     })
 }
 

@@ -29,8 +29,8 @@ pub fn charts(profile: &Profile) -> Option<Markup> {
     });
     let sends = matrix(profile, profile.edges.iter().copied(), ["sender", "receiver", "message"]);
     let one_sided = matrix(profile, one_sided, ["origin", "target", "call"]);
-    (sends.is_some() || one_sided.is_some()).then(|| {
-        html! {
+    if sends.is_some() || one_sided.is_some() {
+        Some(html! {
             div.charts {
                 @if let Some(sends) = sends {
                     figure.square #matrix { h3 { "Bytes sent, point to point" } (sends) }
@@ -40,8 +40,10 @@ pub fn charts(profile: &Profile) -> Option<Markup> {
                     figure.square #one-sided { h3 { "Bytes put and fetched, one-sided" } (one_sided) }
                 }
             }
-        }
-    })
+        })
+    } else {
+        None
+    }
 }
 
 /// `nouns` are for the rows, the columns and what is counted.
