@@ -8,7 +8,7 @@ use crate::words::{self, percent};
 
 /// A part is shown from the first of these shares of the run, a cause from the second, and the headline names a part
 /// from the third.
-const LEAST_PART: f64 = 0.001;
+const LEAST_PART: f64 = 0.005;
 const LEAST_CAUSE: f64 = 0.01;
 const LEAST_IN_HEADLINE: f64 = 0.05;
 

@@ -65,7 +65,8 @@ fn late_ranks(profile: &Profile) -> Option<String> {
         return None;
     }
     let blame = ranks::blame(profile);
-    let late = ranks::most_waited_for(blame.iter().map(|late| (late.rank, share(late.wait_s, all_s))))?;
+    let late =
+        ranks::most_waited_for(blame.iter().map(|late| (late.rank, share(late.wait_s, all_s))), profile.ranks.len())?;
     Some(format!("{late} of the waiting that could be traced to a rank"))
 }
 

@@ -1,6 +1,7 @@
 //! The functions and calls that take the time, as a flat list whose names stay the same when a program is edited.
 
 use super::figures::{self, greatest_first};
+use crate::analysis::share;
 use crate::model::Profile;
 use crate::names::{Line, Names, Place};
 use crate::words;
@@ -8,7 +9,7 @@ use std::collections::BTreeMap;
 
 #[derive(Clone, Debug)]
 pub struct HotSpot {
-    /// Such as `relax`, `fprintf in dump` or `MPI_Send in exchange`. It is [`words::safe`].
+    /// Such as `relax`, `fprintf under dump` or `MPI_Send in exchange`. It is [`words::safe`].
     pub name: String,
     pub in_mpi: bool,
     /// Means over all ranks.
@@ -67,7 +68,13 @@ pub fn of(profile: &Profile) -> Vec<HotSpot> {
         }
         add(name, true, times_s, 0);
     }
-    for function in &code.functions {
+    for path in code.computing.iter().filter(|path| path.time_s.sum > 0.0) {
+        let Some(Place { own, library, .. }) = names.of_sample(path.node) else { continue };
+        let name = library.map_or_else(|| name(&own), |library| format!("{library} under {}", name(&own)));
+        let of_these_threads = share(path.time_s.sum, path.time_s.sum + path.other_threads_s.sum);
+        add(name, false, [path.time_s.sum, 0.0], (path.samples as f64 * of_these_threads).ceil() as u64);
+    }
+    for function in code.functions.iter().filter(|_| code.computing.is_empty()) {
         add(name(&names.of_location(&function.location).own), false, [function.time_s.sum, 0.0], function.samples);
     }
     greatest_first(spots.into_values().collect(), |spot| spot.seconds)
@@ -80,7 +87,7 @@ pub fn briefly(profile: &Profile) -> Option<String> {
     let wall_s = figures::wall_s(profile);
     let large = of(profile).into_iter().take(NAMED).filter(|spot| wall_s > 0.0 && spot.seconds >= LEAST * wall_s);
     let clause = |(index, spot): (usize, HotSpot)| {
-        let part = words::percent(crate::analysis::share(spot.seconds, wall_s));
+        let part = words::percent(share(spot.seconds, wall_s));
         format!("{} ({part}{})", spot.name, if index == 0 { " of the run" } else { "" })
     };
     Some(words::list(&large.enumerate().map(clause).collect::<Vec<_>>())).filter(|list| !list.is_empty())

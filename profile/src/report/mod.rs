@@ -84,6 +84,7 @@ impl Subject {
 
 /// Every table but the tree of callers. The text has the routines in FPMPI-2's own tables.
 pub const SUBJECTS: &[Subject] = &[
+    Subject::new("Other threads", Chapter::Code, tree::other_threads, 100).text(tree::other_threads, 10),
     Subject::new("Regions", Chapter::Code, regions::regions, 200).text(regions::regions, 200),
     Subject::new("Phases", Chapter::Code, regions::phases, 200).text(regions::phases, 200),
     Subject::new("Ranks", Chapter::Ranks, ranks::all, 128).text(ranks::briefly, 8),

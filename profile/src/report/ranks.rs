@@ -6,17 +6,20 @@ use crate::model::{Finding, LateRank, Profile, Rank, RankRange};
 use crate::words;
 use std::collections::BTreeMap;
 
-/// Ranks are named as those waited for if together they caused this share of the waiting.
+/// Ranks are named as those waited for if together they caused this share of the waiting, and this many times
+/// an even share.
 const NOTABLE_SHARE: f64 = 0.1;
+const STANDS_OUT: f64 = 1.5;
 
 /// Lists of late ranks are cut at this length or above, so a tie among so many may have more members.
 const SHORTEST_LIST: usize = 8;
 
 /// From each rank's share of some waiting: `rank 2 with 95%`, or for a tie `ranks 1, 3 with about 48% each`.
-pub fn most_waited_for(shares: impl Iterator<Item = (u32, f64)> + Clone) -> Option<String> {
+pub fn most_waited_for(shares: impl Iterator<Item = (u32, f64)> + Clone, ranks: usize) -> Option<String> {
     let leaders = figures::leaders(shares);
     let together = Some(leaders.iter().map(|&(_, part)| part).sum::<f64>()).filter(|&part| part >= NOTABLE_SHARE)?;
-    if leaders.len() >= SHORTEST_LIST && together < 0.95 {
+    let even_share = leaders.len() as f64 / ranks as f64;
+    if together < STANDS_OUT * even_share || leaders.len() >= SHORTEST_LIST && together < 0.95 {
         return None;
     }
     let part = words::percent(together / leaders.len() as f64);

@@ -1,6 +1,6 @@
 //! Tables for a spreadsheet: every row, with exact figures in plain units.
 
-use super::stacks::{Stack, stacks};
+use super::stacks::{Stack, sampled_names, stacks};
 use crate::bins::{BINS, upper_edge};
 use crate::model::{Location, Profile, Region, RegionRoutine, Routine, Spread};
 use crate::words;
@@ -23,6 +23,7 @@ pub const SHEETS: &[Sheet] = &[
     Sheet { name: "sites", write: sites },
     Sheet { name: "paths", write: paths },
     Sheet { name: "functions", write: functions },
+    Sheet { name: "computing", write: computing },
     Sheet { name: "cores", write: cores },
     Sheet { name: "ranks", write: ranks },
     Sheet { name: "edges", write: edges },
@@ -167,6 +168,16 @@ fn functions(profile: &Profile, out: &mut Sink) -> io::Result<()> {
             .spread("time_s", Some(&function.time_s))
             .number("max_time_rank", function.time_s.max_rank)
             .number("samples", function.samples)
+    })
+}
+
+fn computing(profile: &Profile, out: &mut Sink) -> io::Result<()> {
+    write_rows(out, &Default::default(), &profile.code.computing, |line, path| {
+        line.text("path", sampled_names(profile, path).join(";").as_str())
+            .number("ranks", path.ranks)
+            .spread("time_s", Some(&path.time_s))
+            .spread("other_threads_s", Some(&path.other_threads_s))
+            .number("samples", path.samples)
     })
 }
 

@@ -2,7 +2,7 @@
 
 use super::calls;
 use super::figures::{greatest_first, mostly_estimated};
-use crate::model::{CallPath, Location, Profile, Site, StackFrame};
+use crate::model::{CallPath, ComputingPath, Location, Profile, Site, StackFrame};
 use crate::words;
 
 /// The C library's frames around `main` or a thread's first function are at most this many.
@@ -130,6 +130,15 @@ fn without_start_up(mut frames: Vec<Caller>) -> Vec<Caller> {
         frames.truncate(outermost + at);
     }
     frames
+}
+
+/// The names of the functions on the path of some samples, outermost first.
+pub fn sampled_names(profile: &Profile, path: &ComputingPath) -> Vec<String> {
+    let frames = profile.code.frames_from(path.node).filter_map(|frame| profile.code.frames.get(frame as usize));
+    let mut names: Vec<_> =
+        without_start_up(frames.map(Caller::of).collect()).into_iter().flat_map(Caller::functions).collect();
+    names.reverse();
+    names
 }
 
 /// Every call path, and every site that has none, longest in MPI first. Together they hold all completed calls.

@@ -31,7 +31,7 @@ pub fn function(name: &str) -> String {
     if let Some(name) = cython(name) {
         return clipped(name);
     }
-    let name = plain(c_library_function(name));
+    let name = plain(Some(c_library_function(name)).filter(|short| !short.is_empty()).unwrap_or(name));
     // Python's `<module>` and `<listcomp>` are no template arguments.
     if !name.contains(['(', ':']) && !name.get(1..).is_some_and(|rest| rest.contains('<')) {
         return clipped(name.into());
@@ -70,7 +70,11 @@ fn plain(name: &str) -> &str {
 }
 
 /// glibc's debug information calls `memcpy` such as `__memcpy_avx_unaligned_erms`, and `free` `__GI___libc_free`.
+/// Hardened builds call `__sprintf_chk` for `sprintf`.
 fn c_library_function(name: &str) -> &str {
+    if let Some(checked) = name.strip_suffix("_chk").filter(|_| name.starts_with("__")) {
+        return c_library_function(checked).trim_start_matches('_');
+    }
     if let Some(inner) = name.strip_prefix("__GI_") {
         return inner.trim_start_matches('_').trim_start_matches("libc_");
     }

@@ -48,6 +48,7 @@ fn names_are_the_ones_that_the_programmer_wrote() {
         ("<module>".into(), "<module>"),
         ("__memset_avx512_unaligned_erms".into(), "memset"),
         ("__GI___libc_free".into(), "free"),
+        ("___sprintf_chk".into(), "sprintf"),
         ("dgemm_".into(), "dgemm_"),
     ];
     for (full, short) in cases {

@@ -1,10 +1,11 @@
 //! Fills the tree of callers from whatever a profile has: call paths or only sites, and samples with their callers,
 //! without them, or none.
 
+use super::known_callers::KnownCallers;
 use super::steps::{self, Step};
 use super::{CallTree, Means, Node, Times};
 use crate::analysis::share;
-use crate::model::{Breakdown, CallShare, FunctionShare, Location, Profile, Rank, RankRange, Spread};
+use crate::model::{Breakdown, CallShare, ComputingShare, FunctionShare, Location, Profile, Rank, RankRange, Spread};
 use crate::names::{Line, Names};
 use crate::report::figures::{self, Split, mostly_estimated};
 use crate::words;
@@ -20,8 +21,8 @@ pub fn tree(profile: &Profile, chosen: &[RankRange]) -> CallTree {
             *has_paths = true;
         }
     }
-    let names = Names::new(profile);
-    let mut builder = Builder { profile, names, has_paths, wall_s, root: Node::default(), series: Series::All };
+    let (names, root, callers) = (Names::new(profile), Node::default(), KnownCallers::default());
+    let mut builder = Builder { profile, names, has_paths, wall_s, root, callers, series: Series::All };
     builder.add(&mean_breakdown(profile), &profile.ranks);
 
     let chosen = with_own_figures(profile, chosen);
@@ -31,6 +32,16 @@ pub fn tree(profile: &Profile, chosen: &[RankRange]) -> CallTree {
     }
     let chosen = words::ranges_of(chosen.iter().map(|(rank, _)| rank.rank));
     CallTree { root: builder.root, wall_s, ranks: profile.ranks.len(), chosen }
+}
+
+pub fn of_other_threads(profile: &Profile) -> CallTree {
+    let (names, mut root) = (Names::new(profile), Node::default());
+    for path in profile.code.computing.iter().filter(|path| path.other_threads_s.sum > 0.0) {
+        let time_s = profile.mean(path.other_threads_s.sum);
+        let all = Times { outside_s: time_s, sampled_s: time_s, ..Times::default() };
+        root.insert(steps::of_sample(&names.stack(path.node)), Means { all, ..Means::default() });
+    }
+    CallTree { root, wall_s: figures::wall_s(profile), ranks: profile.ranks.len(), chosen: Vec::new() }
 }
 
 /// The ranks to set beside the others.
@@ -64,7 +75,13 @@ fn mean_breakdown(profile: &Profile) -> Breakdown {
         time_s: mean(&function.time_s),
         ..FunctionShare::default()
     });
+    let computing = (0..).zip(&code.computing).map(|(index, path)| ComputingShare {
+        index,
+        time_s: mean(&path.time_s),
+        ..ComputingShare::default()
+    });
     let mut all = Breakdown {
+        computing: computing.collect(),
         sites: sites.collect(),
         paths: paths.collect(),
         functions: functions.collect(),
@@ -108,6 +125,7 @@ struct Builder<'a> {
     has_paths: Vec<bool>,
     wall_s: f64,
     root: Node,
+    callers: KnownCallers,
     series: Series,
 }
 
@@ -138,6 +156,9 @@ impl<'a> Builder<'a> {
 
         for &calls in &calls {
             self.add_calls(calls);
+        }
+        if matches!(self.series, Series::All) {
+            self.callers = KnownCallers::in_tree(&self.root);
         }
         let unlisted_s = mean(&|rank| rank.mpi_s) - calls.iter().map(|calls| calls.figures.time_s).sum::<f64>();
         let unlisted_wait_s = mean(&|rank| rank.wait_s) - calls.iter().map(|calls| calls.figures.wait_s).sum::<f64>();
@@ -217,7 +238,10 @@ impl<'a> Builder<'a> {
             self.insert_outside(&[OUTSIDE], outside_s - named_s - final_s);
             return;
         }
-        let blocked_s = self.add_before_calls("blocked", calls, |figures| figures.blocked_s);
+        let has_team =
+            self.profile.ranks.iter().filter_map(|rank| rank.cores.as_ref()).any(|cores| cores.busy_threads > 1);
+        let blocked = if has_team { "blocked, or waiting for other threads" } else { "blocked" };
+        let blocked_s = self.add_before_calls(blocked, calls, |figures| figures.blocked_s);
         let queued_s = calls.iter().map(|calls| calls.figures.queued_s).sum();
         self.insert_outside(&["queued for a core"], queued_s);
         let running_s = (outside_s - blocked_s - queued_s).max(0.0);
@@ -235,13 +259,25 @@ impl<'a> Builder<'a> {
 
     /// The path to each sampled function, with its time.
     fn samples(&self, breakdown: &Breakdown) -> Vec<(Vec<Step>, f64)> {
-        let path = |row: &FunctionShare| {
-            let function = self.profile.code.functions.get(row.index as usize)?;
-            let mut steps = self.steps_at(&function.location, steps::of_sample);
-            steps.insert(0, Step::remark("sampled functions"));
-            Some((steps, row.time_s))
-        };
-        breakdown.functions.iter().filter_map(path).collect()
+        let code = &self.profile.code;
+        let mut samples = Vec::new();
+        if code.computing.is_empty() {
+            for row in &breakdown.functions {
+                let Some(function) = code.functions.get(row.index as usize) else { continue };
+                let steps = self.steps_at(&function.location, steps::of_sample);
+                samples.push(([vec![Step::remark("sampled functions")], steps].concat(), row.time_s));
+            }
+            return samples;
+        }
+        for row in breakdown.computing.iter().filter(|row| row.time_s > 0.0) {
+            let Some(path) = code.computing.get(row.index as usize) else { continue };
+            samples.push((self.callers.complete(steps::of_sample(&self.names.stack(path.node))), row.time_s));
+        }
+        // A rank's own list has only its longest paths.
+        let listed_s: f64 = samples.iter().map(|(_, time_s)| time_s).sum();
+        let unlisted_s = breakdown.functions.iter().map(|row| row.time_s).sum::<f64>() - listed_s;
+        samples.push((vec![Step::remark("other sampled functions")], unlisted_s.max(0.0)));
+        samples
     }
 }
 

@@ -4,11 +4,12 @@
 //! times of some chosen ranks, such as the late one.
 
 mod build;
+mod known_callers;
 mod steps;
 mod table;
 
 pub use steps::{Step, StepKind};
-pub use table::{Detail, table};
+pub use table::{Detail, other_threads, table};
 
 use crate::model::{Profile, RankRange};
 use crate::report::figures::{greatest_first, mostly_estimated};

@@ -50,6 +50,18 @@ pub fn table(profile: &Profile, tree: &CallTree, detail: Detail) -> Table {
         .about_if(calls::about_threads(profile))
 }
 
+/// The tree of the threads that do not call MPI, if they ran for a notable part of the run.
+pub fn other_threads(profile: &Profile, rows: usize) -> Table {
+    const NOTABLE: f64 = 0.05;
+    let tree = super::build::of_other_threads(profile);
+    if tree.means().all.total_s() <= NOTABLE * tree.wall_s {
+        return Table::default();
+    }
+    let table = table(profile, &tree, Detail { rows, width: 100 }).only(&["Code", "Time"]);
+    Table { about: Vec::new(), ..table }
+        .about("The sampled time of a rank's threads that do not call MPI, added together.")
+}
+
 fn row(profile: &Profile, tree: &CallTree, branch: &Branch, depth: usize, room: usize) -> Vec<Cell> {
     let time = |times: Times| Cell::time(times.total_s(), times.is_sampled(), tree.wall_s);
     let compared = |times: &dyn Fn() -> Times| if tree.chosen.is_empty() { Cell::default() } else { time(times()) };

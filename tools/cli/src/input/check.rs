@@ -199,19 +199,30 @@ impl World {
     fn code(&self, profile: &Profile) -> Result<()> {
         let code = &profile.code;
         each("nodes", &code.nodes, |node| index("frame", node.frame, code.frames.len()))?;
+        let stack = |node: u32| {
+            index("node", node, code.nodes.len())?;
+            let frames = code.frames_from(node).take(MAX_PATH_FRAMES + 1);
+            let lines: usize = frames.map(|frame| 1 + code.frames[frame as usize].location.inlined_in.len()).sum();
+            ensure!(lines <= MAX_PATH_FRAMES, "it has more than the limit of {MAX_PATH_FRAMES} frames");
+            Ok(())
+        };
+        each("computing", &code.computing, |path| {
+            stack(path.node)?;
+            self.times("time_s", &path.time_s).and(self.times("other_threads_s", &path.other_threads_s))
+        })?;
         each("paths", &code.paths, |path| {
             index("site", path.site, profile.sites.len())?;
-            index("node", path.node, code.nodes.len())?;
-            let frames = code.stack(path).take(MAX_PATH_FRAMES + 1).map(|frame| 1 + frame.location.inlined_in.len());
-            ensure!(frames.sum::<usize>() <= MAX_PATH_FRAMES, "it has more than the limit of {MAX_PATH_FRAMES} frames");
+            stack(path.node)?;
             self.times("time_s", &path.time_s)?;
             self.times("wait_s", &path.wait_s)?;
             self.times("work_s", &path.work_s)?;
             seconds("time_sampled_s", path.time_sampled_s).and(seconds("work_sampled_s", path.work_sampled_s))
         })?;
         each("functions", &code.functions, |function| self.times("time_s", &function.time_s))?;
-        let functions =
-            |breakdown: &Breakdown| each("functions", &breakdown.functions, |row| seconds("time_s", row.time_s));
+        let functions = |breakdown: &Breakdown| {
+            each("functions", &breakdown.functions, |row| seconds("time_s", row.time_s))?;
+            each("computing", &breakdown.computing, |row| seconds("time_s", row.time_s))
+        };
         each("roles", &code.roles, |role| functions(&role.mean))?;
         each("ranks", &code.ranks, |row| self.member("rank", row.rank).and(functions(&row.breakdown)))
     }

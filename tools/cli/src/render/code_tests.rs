@@ -3,7 +3,8 @@
 use super::Format;
 use super::samples::*;
 use super::summary::summary;
-use fpmpi_profile::model::{Frame, Omission, OmissionKind, Profile};
+use fpmpi_profile::model::{CallerNode, Code, ComputingPath, ComputingShare, Frame, FunctionShare};
+use fpmpi_profile::model::{Omission, OmissionKind, Profile, Spread, StackFrame};
 use fpmpi_profile::report::tree::{self, CallTree, Detail};
 use fpmpi_profile::report::{Cell, Row, Table, ranks};
 use insta::assert_snapshot;
@@ -83,6 +84,74 @@ fn the_tree_has_the_whole_run_and_the_late_rank_beside_the_others() {
     );
 }
 
+/// [`wrapped`] with the callers of its samples. Those of `relax` end at `solve`, as where a sample's copy of the stack
+/// does, and a second thread ran it too.
+fn with_callers_of_samples() -> Profile {
+    let mut profile = wrapped();
+    let code = &mut profile.code;
+    let frame =
+        |code: &Code, offset| code.frames.iter().position(|frame| frame.location.offset == offset).unwrap() as u32;
+    for (index, (caller, other_threads_s)) in [(50, 8.0), (90, 0.0)].into_iter().enumerate() {
+        let function = code.functions[index].clone();
+        code.frames.push(StackFrame { location: function.location, python: false });
+        code.nodes.push(CallerNode { caller: None, frame: frame(code, caller) });
+        let node = code.nodes.len() as u32;
+        code.nodes.push(CallerNode { caller: Some(node - 1), frame: code.frames.len() as u32 - 1 });
+        let other_threads_s = Spread { sum: other_threads_s, ..Spread::default() };
+        code.computing.push(ComputingPath {
+            node,
+            ranks: function.ranks,
+            time_s: function.time_s,
+            other_threads_s,
+            samples: function.samples,
+        });
+    }
+    for rank in &mut code.ranks {
+        let same =
+            |row: &FunctionShare| ComputingShare { index: row.index, time_s: row.time_s, ..ComputingShare::default() };
+        rank.breakdown.computing = rank.breakdown.functions.iter().map(same).collect();
+    }
+    profile
+}
+
+#[test]
+fn computing_and_mpi_share_their_callers() {
+    let profile = with_callers_of_samples();
+    assert_eq!(
+        tree_rows(&profile, &["Of run", "Rank 2"])[..6],
+        [
+            "main: 96% | ~9.61 s",
+            "-solve: 55% | ~5.50 s",
+            "--relax: 50% | ~5.00 s",
+            "--residual > reduce > global_sum > MPI_Allreduce at app.c:10: 5.0% | ~500 ms",
+            "-total_energy > reduce > global_sum > MPI_Allreduce at app.c:10: 31% | 100 ms",
+            "-refine_patches: 10% | ~4.00 s",
+        ]
+    );
+    let threads = tree::other_threads(&profile, 9);
+    assert_eq!(
+        threads.named_rows().map(|row| [row.text("Code"), row.text("Time")]).collect::<Vec<_>>(),
+        [["solve > relax", "~2.00 s"]]
+    );
+}
+
+#[test]
+fn folded_lines_have_the_computing_only_on_request() {
+    let added = |profile: &Profile| {
+        let mut bytes = Vec::new();
+        super::folded::write(profile, true, &mut bytes).unwrap();
+        let lines = String::from_utf8(bytes).unwrap();
+        lines
+            .lines()
+            .filter(|line| !folded(profile).iter().any(|usual| usual == line))
+            .map(String::from)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(folded(&with_callers_of_samples()), folded(&wrapped()));
+    assert_eq!(added(&with_callers_of_samples()), ["main;refine_patches 4000000", "solve;relax 28000000"]);
+    assert_eq!(added(&wrapped()), ["refine_patches 4000000", "relax 20000000"]);
+}
+
 #[test]
 fn without_samples_the_time_outside_mpi_is_named_after_the_call_that_ends_it() {
     let mut profile = wrapped();
@@ -113,7 +182,7 @@ fn every_tree_adds_up_to_the_wall_time() {
     unsampled.code.functions.clear();
     // As in a log, which keeps no paths and only some sites.
     let logged = Profile { code: Default::default(), sites: Vec::new(), ..wrapped() };
-    for profile in [wrapped(), unsampled, logged, in_python(), solver(), hung()] {
+    for profile in [wrapped(), with_callers_of_samples(), unsampled, logged, in_python(), solver(), hung()] {
         let tree = CallTree::of(&profile, &ranks::late(&profile));
         assert!((tree.means().all.total_s() - 10.0).abs() < 1e-3, "{:#?}", tree_rows(&profile, &["Time"]));
         assert!(tree.chosen.is_empty() || (tree.means().chosen.total_s() - 10.0).abs() < 1e-3);

@@ -40,6 +40,9 @@ pub struct ReportArgs {
     /// Which table to give as CSV [default: routines]
     #[arg(short, long, ignore_case = true, value_parser = csv::sheet_parser())]
     table: Option<&'static Sheet>,
+    /// Add the sampled functions outside MPI to folded call paths
+    #[arg(long)]
+    computing: bool,
     #[command(flatten)]
     output: Destination,
 }
@@ -63,9 +66,14 @@ pub enum Format {
 }
 
 pub fn report(args: ReportArgs) -> Result<ExitCode> {
-    let usual = if args.table.is_some() { Format::Csv } else { Format::Summary };
+    let usual = match args {
+        ReportArgs { table: Some(_), .. } => Format::Csv,
+        ReportArgs { computing: true, .. } => Format::Folded,
+        _ => Format::Summary,
+    };
     let format = args.output.format(args.format, usual)?;
     ensure!(args.table.is_none() || format == Format::Csv, "--table applies only to --format csv");
+    ensure!(!args.computing || format == Format::Folded, "--computing applies only to --format folded");
     let path = input::find(args.profile.as_deref())?;
     if format != Format::Json {
         args.output.spare(&path)?;
@@ -79,7 +87,12 @@ pub fn report(args: ReportArgs) -> Result<ExitCode> {
         crate::symbols::resolve(&mut profile);
     }
     let progress = progress::show("making the report".into());
-    let bytes = render(&profile, format, args.table.unwrap_or(&SHEETS[0]))?;
+    let mut bytes = Vec::new();
+    if args.computing {
+        folded::write(&profile, true, &mut bytes)?;
+    } else {
+        bytes = render(&profile, format, args.table.unwrap_or(&SHEETS[0]))?;
+    }
     drop(progress);
     if format == Format::Summary { args.output.write_styled(&bytes) } else { args.output.write(&bytes) }?;
     Ok(ExitCode::SUCCESS)
@@ -92,7 +105,7 @@ pub fn render(profile: &Profile, format: Format, table: &Sheet) -> io::Result<Ve
         Format::Text => text::write(profile, &mut bytes)?,
         Format::Json => store::write_json(profile, &mut bytes)?,
         Format::Csv => csv::write(profile, table, &mut bytes)?,
-        Format::Folded => folded::write(profile, &mut bytes)?,
+        Format::Folded => folded::write(profile, false, &mut bytes)?,
         Format::Html => bytes = html::report(profile).into_bytes(),
     }
     Ok(bytes)

@@ -1,6 +1,6 @@
 //! What an ELF file says of itself: its identity, where its debug information went, and its functions.
 
-use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, ReadCache, SymbolKind};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
@@ -39,6 +39,10 @@ impl Elf {
                 Some(Function { address: symbol.address(), bytes: symbol.size(), name: symbol.name().ok()?.into() })
             })
             .collect();
+        // The linker's stubs for calls into shared libraries have no symbols.
+        for section in [".plt", ".plt.got", ".plt.sec"].into_iter().filter_map(|name| file.section_by_name(name)) {
+            functions.push(Function { address: section.address(), bytes: section.size(), name: "PLT stubs".into() });
+        }
         // Of several names for one address, the first is the exported one.
         functions.sort_by_key(|function| function.address);
         functions.dedup_by_key(|function| function.address);

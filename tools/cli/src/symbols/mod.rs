@@ -28,6 +28,12 @@ fn name_places(profile: &mut Profile) -> (bool, Resolver) {
     for function in &mut profile.code.functions {
         keep_outermost(&mut function.location);
     }
+    let code = &mut profile.code;
+    for node in code.computing.iter().filter_map(|path| code.nodes.get(path.node as usize)) {
+        if let Some(frame) = code.frames.get_mut(node.frame as usize) {
+            keep_outermost(&mut frame.location);
+        }
+    }
     if changed {
         analysis::analyze(profile);
     }
