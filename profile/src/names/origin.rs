@@ -119,8 +119,8 @@ pub(super) fn is_of_the_user(place: &Location, python: bool) -> bool {
     Origin::of(place.module.as_deref(), place.function.as_deref(), place.file.as_deref(), python, false) == Origin::Own
 }
 
-/// Whether a path is where the system or a package manager puts software.
+/// Whether a path is where the system or a package manager puts software, or is no file at all.
 fn is_installed(path: &str) -> bool {
-    ["/usr/", "/lib/", "/lib64/", "/opt/"].iter().any(|root| path.starts_with(root))
+    ["/usr/", "/lib/", "/lib64/", "/opt/", "/proc/", "/dev/fd/"].iter().any(|root| path.starts_with(root))
         || ["-packages/", "/opt/spack/", "/.cargo/registry/"].iter().any(|part| path.contains(part))
 }

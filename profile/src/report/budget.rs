@@ -161,19 +161,3 @@ pub fn table(profile: &Profile) -> Table {
     }
     Table { is_tree: true, ..Table::new(&["*Mean rank", "Of run", "Time"], rows.into_iter(), usize::MAX) }
 }
-
-/// The POP efficiencies of a finished job with several ranks, as one product.
-pub fn efficiency(profile: &Profile) -> Option<String> {
-    let of = profile.analysis.efficiency.filter(|_| profile.complete && profile.ranks.len() > 1)?;
-    let communication = match of.serialisation.zip(of.transfer) {
-        Some((serialisation, transfer)) => {
-            format!("serialisation {} x transfer {}", percent(serialisation), percent(transfer))
-        }
-        None => format!("communication {}", percent(of.communication)),
-    };
-    Some(format!(
-        "Parallel efficiency, the share of the run outside MPI, is {}: load balance {} x {communication}.",
-        percent(of.parallel),
-        percent(of.load_balance)
-    ))
-}

@@ -28,7 +28,12 @@ pub fn of(profile: &Profile, chapter: Chapter) -> Vec<Fact> {
     let facts = match chapter {
         Chapter::Code => Vec::new(),
         Chapter::Ranks => {
-            vec![balance(profile), plain("Waited for", late_ranks(profile)), plain("Cores", cores::binding(profile))]
+            vec![
+                balance(profile),
+                plain("Waited for", late_ranks(profile)),
+                plain("Efficiency", efficiency(profile)),
+                plain("Cores", cores::binding(profile)),
+            ]
         }
         Chapter::Messages => vec![
             plain("Routines", routines(profile)),
@@ -68,6 +73,18 @@ fn late_ranks(profile: &Profile) -> Option<String> {
     let late =
         ranks::most_waited_for(blame.iter().map(|late| (late.rank, share(late.wait_s, all_s))), profile.ranks.len())?;
     Some(format!("{late} of the waiting that could be traced to a rank"))
+}
+
+/// The POP efficiencies of a finished job with several ranks, as one product.
+fn efficiency(profile: &Profile) -> Option<String> {
+    let of = profile.analysis.efficiency.filter(|_| profile.complete && profile.ranks.len() > 1)?;
+    let communication = match of.serialisation.zip(of.transfer) {
+        Some((serialisation, transfer)) => {
+            format!("serialisation {} x transfer {}", percent(serialisation), percent(transfer))
+        }
+        None => format!("communication {}", percent(of.communication)),
+    };
+    Some(format!("{} outside MPI = load balance {} x {communication}", percent(of.parallel), percent(of.load_balance)))
 }
 
 /// Such as `MPI_Allreduce 31% of the run, MPI_Recv 5.0%; 18,014 calls in all`.

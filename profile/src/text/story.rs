@@ -136,10 +136,7 @@ fn where_the_time_went(profile: &Profile, out: &mut dyn Write) -> io::Result<()>
     let bar: String = lengths.flat_map(|(slice, length)| std::iter::repeat_n(slice.mark(), length)).collect();
     writeln!(out, "{INDENT}|{bar}|")?;
     rows(budget::table(profile), INDENT, out)?;
-    for sentence in [budget_words::faster_network(profile), budget::efficiency(profile)].into_iter().flatten() {
-        paragraph("", &sentence, out)?;
-    }
-    Ok(())
+    paragraph("", &budget_words::faster_network(profile).unwrap_or_default(), out)
 }
 
 fn what_to_change(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {

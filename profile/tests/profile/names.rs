@@ -139,6 +139,9 @@ fn a_sample_in_a_library_rolls_up_to_its_caller() {
     let numpy = "/env/lib/python3.12/site-packages/numpy/core/_umath.cpython-312-x86_64-linux-gnu.so - -";
     assert_eq!(sample(&[numpy, "py step run.py:3"]), "unnamed code in numpy, called from step (run.py:3)");
     assert_eq!(sample(&["- - -"]), "code in no file, such as a JIT compiler's");
-    assert_eq!(sample(&["/proc/self/fd/3 - -"]), "a library without a file name+0x10");
+    assert_eq!(
+        sample(&["/proc/self/fd/3 - -", MAIN]),
+        "unnamed code in a library without a file name, called from main (heat.c:60)"
+    );
     assert_eq!(sample(&["/home/a/stripped - -", LIBC]), "stripped+0x10");
 }

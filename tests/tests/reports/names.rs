@@ -45,6 +45,19 @@ fn templates_lambdas_and_openmp_regions_of_gcc() {
 }
 
 #[test]
+fn a_contained_procedure_and_the_program_of_gfortran() {
+    let mpi = Mpi::openmpi();
+    let program = mpi.build("names/contained.f90").flag("-O1").flag("-fno-inline").finish();
+    assert_names(
+        &mpi,
+        &program,
+        &["tides", "MPI_Allreduce at contained.f90:"],
+        &[" stir"],
+        &["stir.", "MAIN__", "_MOD_"],
+    );
+}
+
+#[test]
 #[ignore = "needs clang and its OpenMP runtime"]
 fn templates_lambdas_and_openmp_regions_of_clang() {
     let (mpi, directory) = (Mpi::mpich(), tempfile::tempdir().unwrap());

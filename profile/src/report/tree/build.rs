@@ -5,7 +5,9 @@ use super::known_callers::KnownCallers;
 use super::steps::{self, Step};
 use super::{CallTree, Means, Node, Times};
 use crate::analysis::share;
-use crate::model::{Breakdown, CallShare, ComputingShare, FunctionShare, Location, Profile, Rank, RankRange, Spread};
+use crate::model::{
+    Breakdown, CallShare, ComputingShare, CoreUse, FunctionShare, Location, Profile, Rank, RankRange, Spread,
+};
 use crate::names::{Line, Names};
 use crate::report::figures::{self, Split, mostly_estimated};
 use crate::words;
@@ -118,6 +120,18 @@ struct Calls<'a> {
     figures: &'a CallShare,
 }
 
+/// The time outside MPI, and the least of it that was spent off a core. The figures of calls lack the time after the last.
+struct Outside {
+    all_s: f64,
+    blocked_s: f64,
+    queued_s: f64,
+}
+
+/// The part of one of the scheduler's times that cannot have lain in MPI or in a pause.
+fn beyond_mpi_s(rank: &Rank, time_s: fn(&CoreUse) -> f64) -> f64 {
+    (rank.cores.as_deref().map_or(0.0, time_s) - rank.wall_s * rank.mpi_share - rank.paused_s).max(0.0)
+}
+
 struct Builder<'a> {
     profile: &'a Profile,
     names: Names<'a>,
@@ -166,7 +180,13 @@ impl<'a> Builder<'a> {
         for rank in ranks {
             self.add_unreturned(rank, ranks.len());
         }
-        self.add_outside(breakdown, &calls, mean(&|rank| Split::of_rank(rank).outside));
+        let outside = Outside {
+            all_s: mean(&|rank| Split::of_rank(rank).outside - rank.paused_s),
+            blocked_s: mean(&|rank| beyond_mpi_s(rank, |cores| cores.blocked_s - cores.stolen_s)),
+            queued_s: mean(&|rank| beyond_mpi_s(rank, |cores| cores.queued_s)),
+        };
+        self.add_outside(breakdown, &calls, outside);
+        self.insert_outside(&["recording paused"], mean(&|rank| rank.paused_s));
 
         let early_s = self.wall_s - mean(&|rank| rank.wall_s);
         if self.profile.complete {
@@ -229,8 +249,9 @@ impl<'a> Builder<'a> {
         sum_s
     }
 
-    fn add_outside(&mut self, breakdown: &Breakdown, calls: &[Calls], outside_s: f64) {
+    fn add_outside(&mut self, breakdown: &Breakdown, calls: &[Calls], outside: Outside) {
         const OUTSIDE: &str = "outside MPI";
+        let outside_s = outside.all_s;
         if self.profile.code.functions.is_empty() {
             let named_s = self.add_before_calls(OUTSIDE, calls, |figures| figures.work_s);
             let final_s = breakdown.final_work_s.min(outside_s - named_s).max(0.0);
@@ -241,8 +262,10 @@ impl<'a> Builder<'a> {
         let has_team =
             self.profile.ranks.iter().filter_map(|rank| rank.cores.as_ref()).any(|cores| cores.busy_threads > 1);
         let blocked = if has_team { "blocked, or waiting for other threads" } else { "blocked" };
-        let blocked_s = self.add_before_calls(blocked, calls, |figures| figures.blocked_s);
-        let queued_s = calls.iter().map(|calls| calls.figures.queued_s).sum();
+        let before_calls_s = self.add_before_calls(blocked, calls, |figures| figures.blocked_s);
+        let blocked_s = before_calls_s.max(outside.blocked_s);
+        self.insert_outside(&[blocked], blocked_s - before_calls_s);
+        let queued_s = calls.iter().map(|calls| calls.figures.queued_s).sum::<f64>().max(outside.queued_s);
         self.insert_outside(&["queued for a core"], queued_s);
         let running_s = (outside_s - blocked_s - queued_s).max(0.0);
 

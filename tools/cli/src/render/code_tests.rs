@@ -177,6 +177,16 @@ fn a_rank_that_slept_shows_where_and_not_its_samples() {
 }
 
 #[test]
+fn time_off_a_core_after_the_last_call_and_pauses_have_their_rows() {
+    let mut profile = wrapped();
+    profile.code.functions.truncate(1);
+    let late = &mut profile.ranks[2];
+    (late.cores.as_mut().unwrap().blocked_s, late.paused_s) = (4.61, 1.0);
+    let rows = tree_rows(&profile, &["Rank 2"]);
+    assert!(rows.contains(&"blocked: 3.00 s".into()) && rows.contains(&"recording paused: 1.00 s".into()), "{rows:#?}");
+}
+
+#[test]
 fn every_tree_adds_up_to_the_wall_time() {
     let mut unsampled = wrapped();
     unsampled.code.functions.clear();

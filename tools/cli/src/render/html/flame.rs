@@ -28,10 +28,13 @@ struct Frame<'a> {
     times: Times,
 }
 
-/// The steps of a chain that get a box: its first, its last two, and the innermost of the user's own.
+/// The steps of a chain that get a box: its first, its last, and the innermost of the user's own with what that calls.
 fn boxed(steps: &[Step]) -> Vec<usize> {
     let own = steps.iter().rposition(|step| step.kind == StepKind::Own);
-    (0..steps.len()).filter(|&index| index == 0 || index + 2 >= steps.len() || Some(index) == own).collect()
+    let is_boxed = |&index: &usize| {
+        index == 0 || index + 1 == steps.len() || own.is_some_and(|own| index == own || index == own + 1)
+    };
+    (0..steps.len()).filter(is_boxed).collect()
 }
 
 /// Each caller comes before what it calls.

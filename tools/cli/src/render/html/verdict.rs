@@ -5,7 +5,7 @@ use fpmpi_profile::model::{Part, Profile};
 use fpmpi_profile::report::tree::CallTree;
 use fpmpi_profile::report::verdict::{self, Advice};
 use fpmpi_profile::report::{Cell, budget, budget_words, moments};
-use fpmpi_profile::words::{self, seconds};
+use fpmpi_profile::words::seconds;
 use maud::{Markup, html};
 
 const HANG_TREE_ROWS: usize = 500;
@@ -66,8 +66,7 @@ fn where_the_time_went(profile: &Profile) -> Markup {
         let time = Cell::wait(slice.seconds, slice.estimated).text;
         format!("{}: {time} for each rank{}", slice.name, causes.collect::<String>())
     };
-    let sentences =
-        [budget::causes_of_waiting(profile), budget_words::faster_network(profile), budget::efficiency(profile)];
+    let sentences = [budget::causes_of_waiting(profile), budget_words::faster_network(profile)];
     html! {
         p.verdict { (budget::headline(profile)) }
         div.split {
@@ -80,22 +79,22 @@ fn where_the_time_went(profile: &Profile) -> Markup {
     }
 }
 
-/// `index` counts the findings from 0. Only the first has its flame graphs open.
+/// `index` counts the findings from 0, and is 0 for a warning. Later findings have their details folded.
 fn card(profile: &Profile, item: &Advice, index: usize) -> Markup {
-    let is_compared = !item.late_ranks.is_empty() && index < COMPARED;
-    let tree = is_compared.then(|| CallTree::of(profile, &item.late_ranks)).filter(|tree| !tree.chosen.is_empty());
+    let mut comparison = None;
+    if !item.late_ranks.is_empty() && index < COMPARED {
+        comparison = Some(CallTree::of(profile, &item.late_ranks)).filter(|tree| !tree.chosen.is_empty());
+    }
+    let details = html! {
+        @for (name, text) in [("Saving: ", &item.saving), ("Evidence: ", &item.evidence), ("Try: ", &item.advice)] {
+            @if !text.is_empty() { p { b { (name) } (text) } }
+        }
+        @if let Some(tree) = comparison { (flame::side_by_side(&tree)) }
+    };
     html! {
         div.card.finding[!item.is_warning].warning[item.is_warning] {
             h3 { span.label { (item.label) ": " } (item.summary) }
-            @for (name, text) in [("Saving: ", &item.saving), ("Evidence: ", &item.evidence), ("Try: ", &item.advice)] {
-                @if !text.is_empty() { p { b { (name) } (text) } }
-            }
-            @if let Some(tree) = tree {
-                details open[index == 0] {
-                    summary { "The time of " (words::ranks(&tree.chosen)) " beside that of the others" }
-                    (flame::side_by_side(&tree))
-                }
-            }
+            @if index == 0 { (details) } @else { details { summary { "Evidence, and what to try" } (details) } }
         }
     }
 }
