@@ -22,8 +22,8 @@ int main(int argc, char **argv)
     MPI_Comm_dup(MPI_COMM_WORLD, &copy); /* @dup */
     MPI_Barrier(copy);                   /* @barrier */
     inlined_sum(&item);                  /* @inliner */
-    wrapped_broadcast(&item);            /* @first-caller */
-    wrapped_broadcast(&item);            /* @second-caller */
+    wrapped_broadcast(&item);
+    wrapped_broadcast(&item);
 
     void *plugin = dlopen(argv[1], RTLD_NOW);
     CHECK(plugin != NULL);

@@ -37,6 +37,9 @@ pub const BEAT: Duration = Duration::from_micros(31_250);
 /// A quarter of a second.
 pub const BEATS_PER_HEARTBEAT: u64 = 8;
 
+/// A thread cannot lose its core and get it back in less than this.
+const SHORTEST_OFF_CPU_NS: u64 = 20_000;
+
 /// A source of evidence that is read now and then.
 trait Collector: Send {
     /// Runs at the end of `MPI_Init`. Nothing before this counts.
@@ -83,6 +86,8 @@ pub struct Collectors {
     background_thread: AtomicU32,
     has_background_thread: AtomicBool,
     start: Reading,
+    /// The length of a tick as measured over `MPI_Init`, which is good enough for thresholds.
+    rough_rate: Rate,
     /// Each with the beat of its next update.
     scheduled: Mutex<Vec<(Box<dyn Collector>, u64)>>,
     /// It is locked only inside [`Self::with_stacks`].
@@ -99,7 +104,7 @@ pub fn get() -> Option<&'static Collectors> {
 }
 
 /// Sets the collectors up, on the thread that initialized MPI.
-pub fn start(ledger: &'static Ledger, settings: CodeSettings, site_by_id: fn(u64) -> Option<Site>) {
+pub fn start(ledger: &'static Ledger, settings: CodeSettings, rough_rate: Rate, site_by_id: fn(u64) -> Option<Site>) {
     let status = ledger.append(|_| {});
     let collectors = INSTANCE.get_or_init(|| {
         Box::new(Collectors {
@@ -111,6 +116,7 @@ pub fn start(ledger: &'static Ledger, settings: CodeSettings, site_by_id: fn(u64
             background_thread: 0.into(),
             has_background_thread: false.into(),
             start: Reading::now(),
+            rough_rate,
             scheduled: Mutex::default(),
             stacks: Stacks::new(ledger, status).into(),
             cores: OnceRef::new(),
@@ -182,13 +188,18 @@ impl Collectors {
     }
 
     /// While recording is off, calls may bypass the wrappers, so neither that time nor its samples count as computing.
-    pub fn set_recording(&self, is_recording: bool) {
-        if is_recording == self.is_paused() {
+    /// `ticks_since_switch` is the length of the pause, or of the recording, that ends now.
+    pub fn set_recording(&self, is_recording: bool, ticks_since_switch: u64) {
+        if self.rough_rate.ns(ticks_since_switch) >= SHORTEST_OFF_CPU_NS {
             self.close_first_threads_interval();
+        }
+        if sampling::may_have_unread_samples() {
             self.with_stacks(|stacks, loaded| {
                 cpu_samples::drain_all(self, stacks, loaded);
                 self.is_paused.store(!is_recording, Relaxed);
             });
+        } else {
+            self.is_paused.store(!is_recording, Relaxed);
         }
     }
 

@@ -151,7 +151,7 @@ impl Sampler {
     }
 
     /// Makes [`Self::is_due`] hold from this deadline at the latest.
-    pub fn look_again_by(&self, deadline: u64) {
+    pub fn inspect_by(&self, deadline: u64) {
         self.due_ticks.set(self.due_ticks.get().min(deadline));
     }
 
@@ -224,6 +224,7 @@ impl Sampler {
             if let Some((path, weight)) = path.zip(weight) {
                 let path = inspection.stacks.paths.table.entry(path).record;
                 add_weight(&path.time, weight);
+                path.calls.add((collectors.settings.paths == PathSetting::All).into());
                 self.booked.set(Some(BookedCall { end, path, ticks, weight: weight.ticks() }));
             }
         });

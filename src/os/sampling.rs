@@ -17,6 +17,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 /// How many threads can have a [`Ring`].
 const MAX_RINGS: usize = 256;
 static RING_STARTS: [AtomicUsize; MAX_RINGS] = [const { AtomicUsize::new(0) }; MAX_RINGS];
+/// How many [`Source`]s are open and lie in no ring.
+static SOURCES_OUTSIDE_RINGS: AtomicUsize = AtomicUsize::new(0);
 
 const HEAD_WORD: usize = offset_of!(perf::perf_event_mmap_page, data_head) / 8;
 const TAIL_WORD: usize = offset_of!(perf::perf_event_mmap_page, data_tail) / 8;
@@ -94,6 +96,7 @@ impl Source {
             };
             mm::mmap(null_mut(), bytes, READ_WRITE, MapFlags::SHARED, &event, 0)?
         };
+        SOURCES_OUTSIDE_RINGS.fetch_add(1, Ordering::Relaxed);
         Ok(Self { start: start as usize, bytes, setup, is_in_ring: false })
     }
 
@@ -129,6 +132,7 @@ impl Drop for Source {
         if self.is_in_ring {
             blank(self.start, self.bytes);
         } else {
+            SOURCES_OUTSIDE_RINGS.fetch_sub(1, Ordering::Relaxed);
             // SAFETY: the mapping is this value's alone.
             let _ = unsafe { mm::munmap(self.start as *mut _, self.bytes) };
         }
@@ -228,6 +232,7 @@ impl Ring {
             return None;
         }
         (source.start, source.is_in_ring) = (self.start, true);
+        SOURCES_OUTSIDE_RINGS.fetch_sub(1, Ordering::Relaxed);
         Some(source)
     }
 
@@ -238,9 +243,21 @@ impl Ring {
     }
 }
 
+fn ring_starts() -> impl Iterator<Item = usize> {
+    RING_STARTS.iter().map(|slot| slot.load(Ordering::Relaxed)).take_while(|&start| start != 0)
+}
+
+/// False if every sample has been read, and that can be told without a lock.
+pub fn may_have_unread_samples() -> bool {
+    // SAFETY: a ring's first page is only ever replaced, in one step, by another.
+    let word = |start: usize, index| unsafe { &*(start as *const AtomicU64).add(index) }.load(Ordering::Relaxed);
+    SOURCES_OUTSIDE_RINGS.load(Ordering::Relaxed) != 0
+        || ring_starts().any(|start| word(start, HEAD_WORD) != word(start, TAIL_WORD))
+}
+
 /// In a forked child, which does not inherit the kernel's rings: puts empty ones in their place.
 pub fn disown() {
-    for start in RING_STARTS.iter().map(|slot| slot.load(Ordering::Relaxed)).take_while(|&start| start != 0) {
+    for start in ring_starts() {
         blank(start, page_bytes());
     }
 }

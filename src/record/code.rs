@@ -8,7 +8,7 @@ use crate::objects::EPOCHS;
 impl Recorder {
     /// Starts to record call paths, functions and cores, as soon as the wall time begins.
     pub fn record_code(&'static self, settings: CodeSettings) {
-        collectors::start(&self.ledger, settings, |id| {
+        collectors::start(&self.ledger, settings, self.rate(), |id| {
             let site = super::even_if_closed()?.sites.by_id(id)?;
             Some(Site { counters: site.counters.site, address: site.key.caller })
         });

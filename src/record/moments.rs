@@ -22,7 +22,7 @@ impl Call<'_> {
         let (state, site_id) = (self.thread_state(), self.resolved().site_id);
         let shortest_ticks = state.rate.get().ticks(SHORTEST_NS);
         // So whatever lasts that long is sure to come here too.
-        state.sampler.look_again_by(from + ticks + shortest_ticks);
+        state.sampler.inspect_by(from + ticks + shortest_ticks);
         if ticks < shortest_ticks || site_id == 0 {
             return None;
         }

@@ -1,6 +1,7 @@
 //! Switches recording off and on, cheaply enough for a program that does so in every step.
 
 use super::{Recorder, ThreadState};
+use crate::collectors;
 use crate::config::CONTROL;
 use crate::ledger::add_shared;
 use crate::os::clock;
@@ -45,13 +46,15 @@ impl Recorder {
     }
 
     fn begin_pause(&self) {
-        let since = &self.ledger.header.paused_since_ticks;
-        if since.get() == 0 {
-            if let Some(collectors) = crate::collectors::get() {
-                collectors.set_recording(false);
-            }
-            since.set(clock::ticks());
-            PAUSE_END.store(u64::MAX, Relaxed);
+        let header = self.ledger.header;
+        if header.paused_since_ticks.get() != 0 {
+            return;
+        }
+        let now = clock::ticks();
+        header.paused_since_ticks.set(now);
+        PAUSE_END.store(u64::MAX, Relaxed);
+        if let Some(collectors) = collectors::get() {
+            collectors.set_recording(false, now.saturating_sub(header.resumed_ticks.get()));
         }
     }
 
@@ -62,8 +65,8 @@ impl Recorder {
             let now = clock::ticks();
             add_shared(&header.paused_ticks, now.saturating_sub(since.max(header.start.ticks.get())));
             header.resumed_ticks.set(now);
-            if let Some(collectors) = crate::collectors::get() {
-                collectors.set_recording(true);
+            if let Some(collectors) = collectors::get() {
+                collectors.set_recording(true, now.saturating_sub(since));
             }
         }
         PAUSE_END.store(header.resumed_ticks.get(), Relaxed);

@@ -78,6 +78,8 @@ words! {
         blocked_ticks: Word,
         /// The number of the path after which most of the work began, or 0.
         previous: Word,
+        /// Counted only under `FPMPI_PATHS=all`.
+        calls: Word,
     }
 
     /// The stretches of about one length before the calls of one path. Very short ones are in no record.

@@ -52,6 +52,9 @@ model! {
         pub node: u32,
         /// How many ranks have it.
         pub ranks: u32,
+        /// Counted only under `FPMPI_PATHS=all`, and then exact.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub calls: Option<Spread<u64>>,
         pub time_s: Spread<f64>,
         /// The part of `time_s` that was waiting: the site's waiting, shared out among its paths.
         pub wait_s: Spread<f64>,
@@ -128,7 +131,7 @@ model! {
     #[derive(Copy)]
     pub struct CallShare {
         pub index: u32,
-        /// Exact for a site; 0 for a path, whose calls are not counted.
+        /// Exact for a site. For a path it is 0, unless `FPMPI_PATHS=all` was set.
         pub calls: f64,
         pub time_s: f64,
         pub wait_s: f64,

@@ -33,6 +33,16 @@ fn omissions(profile: &Profile) -> Vec<OmissionKind> {
 }
 
 each_mpi! {
+    fn with_all_paths_each_has_an_exact_count_of_calls(mpi) {
+        let profile = scene(mpi, "late", 1).env("FPMPI_PATHS", "all").run().profile();
+        let calls = ["cheap_sum", "total_energy", "after_output"].map(|name| through(&profile, name).1.calls.unwrap().sum);
+        assert_eq!(calls, [10_000, 10, 10]);
+
+        let profile = mpi.job(mpi.compile("spin.c"), 2).arg("probing").env("FPMPI_PATHS", "all").run().profile();
+        let by_path: u64 = profile.code.paths.iter().map(|path| path.calls.unwrap().sum).sum();
+        assert_eq!(by_path, profile.sites.iter().map(|site| site.calls.sum).sum::<u64>());
+    }
+
     fn a_late_rank_shows_its_function_and_the_others_where_they_wait(mpi) {
         let profile = scene(mpi, "late", 2).run().profile();
         let code = &profile.code;

@@ -44,6 +44,7 @@ struct PathRow {
     site: Least<Key>,
     node: Least<Key>,
     ranks: u64,
+    calls: Tally,
     time: Tally,
     wait: Tally,
     work: Tally,
@@ -51,7 +52,7 @@ struct PathRow {
     work_sampled: Nanoseconds,
     previous: Heaviest,
 }
-row!(PathRow { site, node, ranks, time, wait, work, time_sampled, work_sampled, previous });
+row!(PathRow { site, node, ranks, calls, time, wait, work, time_sampled, work_sampled, previous });
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct FunctionRow {
@@ -103,6 +104,7 @@ impl CodeRows {
                 site: Least(extras.site),
                 node: Least(extras.node),
                 ranks: 1,
+                calls: Tally::of(rank, sums.calls),
                 time: tally(sums.time),
                 wait: tally(sums.wait),
                 work: tally(sums.work),
@@ -254,6 +256,7 @@ impl CodeRows {
             site,
             node,
             ranks: row.ranks as u32,
+            calls: (row.calls.sum() > 0).then(|| row.calls.counts()),
             time_s: row.time.seconds(),
             wait_s: row.wait.seconds(),
             work_s: row.work.seconds(),

@@ -156,7 +156,13 @@ impl RankCode {
             add(
                 &mut self.shares.paths,
                 key,
-                CallSums { time: time.into(), wait: wait.into(), work: work.into(), ..parts },
+                CallSums {
+                    calls: path.record.calls.get(),
+                    time: time.into(),
+                    wait: wait.into(),
+                    work: work.into(),
+                    ..parts
+                },
             );
 
             let extras = self.extras.entry(key).or_default();
