@@ -1,4 +1,4 @@
-"""How often the first finding names the planted cause, and whether removing it saves what the finding said."""
+"""How often the first finding names the planted cause, and whether following the advice saves what the finding said."""
 
 import json
 import os
@@ -171,11 +171,11 @@ def savings(study: Study) -> None:
         before = study.profile(job, "sampled")
         said = [finding["seconds"] for finding in before["analysis"]["findings"] if names_cause(finding, job.truths[0])]
         if said:
-            saved_s = wall_s(before) - wall_s(study.profile(make(seed, study.mpis, without_cause=True), "mended"))
+            saved_s = wall_s(before) - wall_s(study.profile(make(seed, study.mpis, mended=True), "mended"))
             errors.setdefault(job.truths[0].cause, []).append(saved_s / said[0] - 1)
     rows = [*sorted(errors.items()), ("all", [error for row in errors.values() for error in row])]
     print_table(
-        "The time saved by removing the cause, against the finding's seconds",
+        "The time saved by following the advice, against the finding's seconds",
         ["", "jobs", "within 20%", "median error", "worst"],
         (
             [cause, str(len(row)), str(sum(abs(error) <= 0.2 for error in row)), f"{median(row):+.0%}", f"{max(row, key=abs):+.0%}"]

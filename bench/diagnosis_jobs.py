@@ -186,8 +186,25 @@ def fitting_causes(job: Job) -> list[Plant]:
     return causes
 
 
-def make(seed: int, mpis: list[str], without_cause: bool = False) -> Job:
-    """Every fourth job is healthy. `without_cause` leaves out the first cause and changes nothing else."""
+def follow_advice(job: Job, plant: Plant, rank: int, us: int) -> None:
+    """Does to a job without the cause what the advice on that cause asks for.
+
+    Sleep, messages and other processes can be removed. Computing cannot, so it is shared out among the ranks.
+    """
+    if plant in (slow_rank, stall, turns, serial_root):
+        for worker in job.workers:
+            job.orders[worker].work_us += job.each_step(us) // (2 * len(job.workers))
+    elif plant is busy_master:
+        all_us = us + WORK_US // 2 + WORK_US * len(job.workers)
+        for orders in job.orders:
+            orders.work_us = job.each_step(max(WORK_US, all_us // len(job.ranks))) // 2
+    elif plant is confined_threads:
+        plant(job, rank, us)
+        job.cores[rank] = BOTH_CORES
+
+
+def make(seed: int, mpis: list[str], mended: bool = False) -> Job:
+    """Every fourth job is healthy. A job that is `mended` follows the advice on its first cause."""
     random = Random(seed)
     mpi = random.choice(mpis)
     # MPICH's waiting ranks never give up their cores, and Debian builds mpi4py for Open MPI.
@@ -215,8 +232,11 @@ def make(seed: int, mpis: list[str], without_cause: bool = False) -> Job:
     if plant in (slow_rank, stall, serial_root, large_transfers) and pattern in ("halo", "reduction"):
         lesser = [blocked, tiny_messages] if ranks == 2 and language != "Python" else [blocked]
     second = random.choice(lesser) if lesser and random.random() < 0.6 else None
-    if not without_cause:
-        job.truths.append(plant(job, rank, int(us * 1.5) if second or plant is large_transfers else us))
+    first_us = int(us * 1.5) if second or plant is large_transfers else us
+    if mended:
+        follow_advice(job, plant, rank, first_us)
+    else:
+        job.truths.append(plant(job, rank, first_us))
     if second:
         other = (rank + 1) % ranks
         orders[other].phase = 1 - phase
