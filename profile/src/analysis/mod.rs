@@ -3,19 +3,21 @@
 mod blame;
 mod budget;
 mod efficiency;
-mod findings;
+pub mod evidence;
 mod hang;
 
-pub use findings::peers;
+pub use budget::peers;
 
 use crate::model::{Analysis, Profile, Rank};
+use budget::Accounts;
 
 /// Recomputes `profile.analysis`. Its sentences name places, so call it again after resolving names.
 pub fn analyze(profile: &mut Profile) {
     if profile.abridged {
         // The stored findings were made from tables that the log leaves out, so they stay.
         if profile.analysis.budget.is_empty() {
-            (profile.analysis.budget, profile.analysis.perfect_network) = budget::of(profile);
+            let Accounts { budget, perfect_network, .. } = budget::of(profile);
+            (profile.analysis.budget, profile.analysis.perfect_network) = (budget, perfect_network);
         }
         return;
     }
@@ -23,7 +25,7 @@ pub fn analyze(profile: &mut Profile) {
     let wall_s = total(|rank| rank.wall_s);
     // A profile with only the format's fixed fields has waits by routine, and none by rank.
     let wait_s = total(|rank| rank.wait_s).max(profile.called_routines().map(|(_, row)| row.wait_s.sum).sum());
-    let (budget, perfect_network) = budget::of(profile);
+    let Accounts { budget, perfect_network, diagnoses } = budget::of(profile);
     profile.analysis = Analysis {
         mpi_share: share(total(|rank| rank.wall_s * rank.mpi_share), wall_s),
         wait_share: share(wait_s, total(|rank| rank.mpi_s)),
@@ -32,7 +34,7 @@ pub fn analyze(profile: &mut Profile) {
         perfect_network,
         efficiency: efficiency::of(profile, perfect_network),
         warnings: Vec::new(),
-        findings: findings::of(profile),
+        findings: crate::report::findings::write(profile, &diagnoses),
         late_ranks: blame::late_ranks(profile),
         hang: hang::of(profile),
     };

@@ -163,6 +163,7 @@ impl Ledger {
             stolen_s: seconds(stolen),
             others_running_s: seconds(cores.others_running_ns.get()),
             others_queued_s: seconds(cores.others_queued_ns.get()),
+            launcher_running_s: seconds(cores.launcher_running_ns.get()),
             threads: cores.threads.get() as u32,
             busy_threads: cores.busy_threads.get() as u32,
             sampled_others: others.map_or(0, |others| others.most_at_once.get() as u32),

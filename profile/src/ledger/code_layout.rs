@@ -122,6 +122,7 @@ words! {
         throttled_ns: Word,
         allowed: [Word; CORE_WORDS],
         stolen_ns: Word,
+        launcher_running_ns: Word,
     }
 
     /// Where one thread was last seen.

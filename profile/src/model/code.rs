@@ -145,6 +145,9 @@ model! {
         pub uneven_s: f64,
         /// How many stretches were such long ones.
         pub long_stretches: f64,
+        /// How many stretches took 50 microseconds or more; 0 in a profile that does not say.
+        #[serde(default)]
+        pub stretches: f64,
     }
 
     #[derive(Copy)]
@@ -188,6 +191,9 @@ model! {
         /// Sums over the process's other threads, without fpmpi's own.
         pub others_running_s: f64,
         pub others_queued_s: f64,
+        /// The processor time that the launcher's processes above this rank used meanwhile.
+        #[serde(default)]
+        pub launcher_running_s: f64,
         /// The threads that were seen, and those of them that ran or were queued for a tenth of the time.
         pub threads: u32,
         pub busy_threads: u32,

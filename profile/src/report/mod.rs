@@ -13,6 +13,7 @@ pub mod facts;
 pub mod figures;
 pub mod hot_spots;
 pub mod layout;
+pub mod findings;
 pub mod moments;
 pub mod placement;
 pub mod ranks;

@@ -90,6 +90,7 @@ fn breakdown(profile: &mut Profile, phases: &[Phase]) -> Breakdown {
             blocked_s: phase.blocked_s,
             uneven_s: uneven_s(phase),
             long_stretches: phase.long_steps,
+            stretches: 100.0,
         };
         breakdown.sites.push(row);
         breakdown.paths.push(CallShare { index: path, calls: 0.0, ..row });

@@ -1,34 +1,101 @@
-//! Where the time went: every second of every rank has one place.
+//! Where the time went, and what changing it would save. docs/diagnosis.md explains the method.
+//!
+//! Every second of every rank is in one state ([`states`]), and the mean over the ranks is the budget. Each cause in
+//! [`causes`] then charges the seconds that its evidence covers ([`books`]), so no second has two causes. The largest
+//! charges are the findings.
 
+mod books;
+mod causes;
+mod code;
+mod network;
+mod phases;
+mod roles;
+mod run;
 mod states;
 
-use crate::model::{Bounds, BudgetEntry, CauseShare, FindingKind, Part, Profile};
-use states::States;
+use super::evidence::Diagnosis;
+use crate::model::{Bounds, Breakdown, BudgetEntry, FindingKind, Profile};
+use books::Books;
+use code::MeanCode;
+use run::Run;
 
-/// The budget, and what a perfect network would save.
-pub fn of(profile: &Profile) -> (Vec<BudgetEntry>, Option<Bounds>) {
-    let wall_s = profile.ranks.iter().map(|rank| rank.wall_s).fold(0.0, f64::max);
-    let ranks: Vec<States> = profile.ranks.iter().map(|rank| States::of(profile, rank, wall_s)).collect();
-    let mean = |of: &dyn Fn(&States) -> f64| profile.mean(ranks.iter().map(of).sum());
-    let least = |of: &dyn Fn(&States) -> f64| ranks.iter().map(of).fold(wall_s, f64::min);
+/// A shorter run is mostly start-up, and has no findings.
+const MIN_RUN_S: f64 = 0.1;
+/// A finding saves at least this share of the run, and this time.
+const MIN_SHARE: f64 = 0.1;
+const MIN_SAVING_S: f64 = 0.03;
+/// A loss of which nothing is sure to be saved is a finding from this share of the run.
+const MIN_SHARE_WITHOUT_A_SURE_SAVING: f64 = 0.25;
 
-    let mut budget = Vec::new();
-    for (index, (part, _)) in States::default().parts().into_iter().enumerate() {
-        budget.push(BudgetEntry { part, seconds: mean(&|rank| rank.parts()[index].1), causes: Vec::new() });
+#[derive(Default)]
+pub struct Accounts {
+    pub budget: Vec<BudgetEntry>,
+    pub perfect_network: Option<Bounds>,
+    /// Those that are worth reporting, the greatest saving first.
+    pub diagnoses: Vec<Diagnosis>,
+}
+
+pub fn of(profile: &Profile) -> Accounts {
+    let Some(run) = Run::of(profile) else { return Accounts::default() };
+    let mut books = Books::open(&run);
+    for charge in causes::IN_ORDER {
+        charge(&run, &mut books);
     }
-    budget.retain(|entry| entry.seconds > 0.0);
-    if let Some(waiting) = budget.iter_mut().find(|entry| entry.part == Part::Waiting) {
-        let least_s = least(&|rank| rank.waiting_s);
-        let causes = [
-            (FindingKind::LoadImbalance, mean(&|rank| rank.waiting_s) - least_s),
-            (FindingKind::Unexplained, least_s),
-            (FindingKind::Unfinished, mean(&|rank| rank.unfinished_s)),
-        ];
-        waiting.causes.extend(causes.map(|(cause, seconds)| CauseShare { cause, seconds }));
-        waiting.causes.retain(|cause| cause.seconds > 0.0);
-        waiting.causes.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    let (budget, perfect_network) = (books.budget(&run), Some(network::saving(&run, &books)));
+    Accounts { budget, perfect_network, diagnoses: worth_reporting(&run, books.diagnoses) }
+}
+
+fn worth_reporting(run: &Run, mut diagnoses: Vec<Diagnosis>) -> Vec<Diagnosis> {
+    let recorded_s = run.wall_s - run.mean(|rank| rank.states.paused_s);
+    if recorded_s < MIN_RUN_S {
+        return Vec::new();
     }
-    let network =
-        Bounds { least_s: least(&|rank| rank.transfer_s), most_s: least(&|rank| rank.transfer_s + rank.waiting_s) };
-    (budget, Some(network).filter(|_| wall_s > 0.0))
+    let matters = |diagnosis: &Diagnosis, run_s: f64| {
+        diagnosis.sure_saving_s() >= MIN_SAVING_S.max(MIN_SHARE * run_s)
+            || diagnosis.lost_s >= MIN_SAVING_S.max(MIN_SHARE_WITHOUT_A_SURE_SAVING * run_s)
+    };
+    // A lack of cores stretches the whole run, and must not hide the faults of the program.
+    let is_cores = |diagnosis: &Diagnosis| diagnosis.kind == FindingKind::SharedCores;
+    let for_cores_s: f64 = diagnoses.iter().filter(|found| is_cores(found)).map(|found| found.lost_s).sum();
+    diagnoses.retain(|found| matters(found, if is_cores(found) { recorded_s } else { recorded_s - for_cores_s }));
+    diagnoses.sort_by(|a, b| b.saving_s.total_cmp(&a.saving_s));
+    diagnoses
+}
+
+/// The mean of the ranks to compare this one with: the rest of its role, or else all that work, but for those that a
+/// finding names together with it.
+pub fn peers(profile: &Profile, rank: u32) -> Option<Breakdown> {
+    let run = Run::of(profile)?;
+    let role = run.workers.iter().chain(&run.servers).find(|member| member.rank.rank == rank)?.role;
+    let names = |finding: &crate::model::Finding, rank: u32| {
+        let after = finding.ranks.partition_point(|range| range.first <= rank);
+        finding.ranks[..after].last().is_some_and(|range| rank <= range.last)
+    };
+    let mut about_work = profile.analysis.findings.iter().filter(|finding| finding.kind != FindingKind::SharedCores);
+    let finding = about_work.find(|finding| names(finding, rank));
+    let is_named = |other: u32| other == rank || finding.is_some_and(|finding| names(finding, other));
+    let others = run.workers.iter().filter(|other| !is_named(other.rank.rank));
+    let has_role = others.clone().any(|other| other.role == role);
+    let mean = MeanCode::of(&run, others.filter(|other| other.role == role || !has_role)).into_breakdown();
+    Some(mean).filter(|mean| !mean.sites.is_empty())
+}
+
+fn greatest_by<T>(items: impl IntoIterator<Item = T>, of: impl Fn(&T) -> f64) -> Option<T> {
+    items.into_iter().reduce(|best, next| if of(&next) > of(&best) { next } else { best })
+}
+
+/// 0 for no values.
+fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let (count, sum) = values.into_iter().fold((0, 0.0), |(count, sum), value| (count + 1, sum + value));
+    sum / f64::from(count.max(1))
+}
+
+/// 0 for no values.
+fn greatest(values: impl IntoIterator<Item = f64>) -> f64 {
+    values.into_iter().fold(0.0, f64::max)
+}
+
+/// 0 for no values.
+fn least(values: impl IntoIterator<Item = f64>) -> f64 {
+    values.into_iter().reduce(f64::min).unwrap_or(0.0)
 }

@@ -1,7 +1,7 @@
 //! Splits one rank's time into states that exclude each other.
 
 use crate::analysis::share;
-use crate::model::{CoreUse, Kind, Part, Profile, Rank};
+use crate::model::{CallShare, CoreUse, Kind, Part, Profile, Rank};
 
 /// The most that one turn of a loop around a poll is taken to need. Beyond that it is computing.
 const POLL_LOOP_S: f64 = 200e-9;
@@ -20,6 +20,10 @@ pub struct States {
     /// In a job that did not finish: the call that never returned, and the time after this rank's end.
     pub unfinished_s: f64,
     pub paused_s: f64,
+    /// The part of `waiting_s` that lies between polls, and so outside MPI.
+    pub poll_loops_s: f64,
+    /// The part of the time outside MPI that followed the last call of a rank that did not finish.
+    pub after_last_call_s: f64,
     /// How long the rank was kept from a core, inside MPI or outside.
     pub all_queued_s: f64,
 }
@@ -35,7 +39,8 @@ impl States {
         let waiting_s = (in_calls_s * share(waiting_s(profile, rank), rank.mpi_s)).min(in_calls_s - file_io_s);
         let paused_s = rank.paused_s.min(rank.wall_s - in_mpi_s);
         let outside_s = rank.wall_s - in_mpi_s - paused_s;
-        let poll_loops_s = poll_loops_s(profile, rank).min(outside_s);
+        let poll_loops_s = all_poll_loops_s(profile, rank).min(outside_s);
+        let last_call = rank.unfinished.as_ref().and_then(|state| state.last_call.as_ref());
 
         let mut states = Self {
             computing_s: outside_s - poll_loops_s,
@@ -44,6 +49,8 @@ impl States {
             waiting_s: waiting_s + poll_loops_s,
             unfinished_s: unreturned_s,
             paused_s,
+            poll_loops_s,
+            after_last_call_s: last_call.filter(|_| rank.in_call.is_none()).map_or(0.0, |call| call.seconds),
             ..Self::default()
         };
         if profile.complete {
@@ -89,6 +96,12 @@ impl States {
         self.computing_s = (outside_s - self.queued_s - self.blocked_s).max(0.0);
     }
 
+    /// What the rank has to do outside MPI, and would take as long for with a core to itself. The time after the last
+    /// call of a rank that did not finish belongs to its hang.
+    pub fn own_s(&self) -> f64 {
+        (self.computing_s + self.blocked_s - self.after_last_call_s).max(0.0)
+    }
+
     /// In the budget's order.
     pub fn parts(&self) -> [(Part, f64); 7] {
         [
@@ -123,10 +136,14 @@ fn mpi_io_s(profile: &Profile, rank: &Rank) -> f64 {
     times.map(|time| if time.max_rank == rank.rank { time.max } else { (time.sum - time.max) / others }).sum()
 }
 
-/// The time between polls that found nothing, which is waiting although it lies outside MPI.
-fn poll_loops_s(profile: &Profile, rank: &Rank) -> f64 {
+/// The time between a site's polls that found nothing, which is waiting although it lies outside MPI.
+pub fn poll_loops_s(site: &CallShare) -> f64 {
+    (site.work_s - site.uneven_s).max(0.0).min(site.calls * POLL_LOOP_S)
+}
+
+fn all_poll_loops_s(profile: &Profile, rank: &Rank) -> f64 {
     let breakdown = profile.code.rank(rank.rank).or_else(|| Some(&profile.code.role(rank.role)?.mean));
     let polls = |site: u32| profile.routine_at(site).is_some_and(|routine| routine.successful.is_some());
     let sites = breakdown.into_iter().flat_map(|breakdown| &breakdown.sites).filter(|site| polls(site.index));
-    sites.map(|site| (site.work_s - site.uneven_s).max(0.0).min(site.calls * POLL_LOOP_S)).sum()
+    sites.map(poll_loops_s).sum()
 }

@@ -33,6 +33,8 @@ pub const MAX_ROLES: usize = 64;
 pub const MAX_BREAKDOWNS: u32 = 64;
 /// A larger job keeps this many of the ranks that were waited for most, and as many of those that waited least.
 const EXTREME_RANKS: usize = 24;
+/// It also keeps the rank with the most work before each of this many paths.
+const HEAVIEST_PATHS: usize = 8;
 /// The rows of each list in a rank's breakdown, in a role's, and in a role's while it is being merged.
 const RANK_ROWS: usize = 64;
 const ROLE_ROWS: usize = 256;
@@ -74,6 +76,7 @@ struct RankRow {
     role: u32,
     caused_wait_ns: u64,
     wait_ns: u64,
+    work_ns: u64,
     shares: Shares,
 }
 
@@ -123,7 +126,9 @@ impl CodeRows {
         let roles = [(role, RoleRow { ranks: 1, shares: shares.clone() })].into();
         shares.keep_longest(RANK_ROWS);
         let wait_ns = figures.iter().map(|site| site.sums.wait_ns).fold(0, u64::saturating_add);
-        let ranks = [(rank, RankRow { role, caused_wait_ns: ledger.header.caused_wait_ns.get(), wait_ns, shares })];
+        let work_ns = figures.iter().map(|site| site.sums.work_ns).fold(ledger.final_work_ns(), u64::saturating_add);
+        let caused_wait_ns = ledger.header.caused_wait_ns.get();
+        let ranks = [(rank, RankRow { role, caused_wait_ns, wait_ns, work_ns, shares })];
         let (omissions, moments) = (Omissions::of(rank, bits), MomentRows::of(ledger));
         Self { places, paths, functions, computing, roles, ranks: ranks.into(), omissions, moments }
     }
@@ -197,18 +202,23 @@ impl CodeRows {
         true
     }
 
-    /// Beside the extremes of the whole job, each role keeps its rank that waited least.
+    /// Beside the extremes of the whole job, each role keeps its busiest and its idlest rank, and each of the heaviest
+    /// paths the rank with the most work before it.
     fn keep_extreme_ranks(&mut self) {
         let mut order: Vec<_> = self.ranks.iter().collect();
         order.sort_by_key(|&(&rank, row)| (Reverse(row.caused_wait_ns), rank));
         let mut kept: BTreeSet<u32> = order.iter().take(EXTREME_RANKS).map(|(rank, _)| **rank).collect();
         order.sort_by_key(|&(&rank, row)| (row.wait_ns, rank));
-        let mut roles: BTreeSet<u32> = self.roles.keys().copied().collect();
-        for (place, (&rank, row)) in order.into_iter().enumerate() {
-            if roles.remove(&row.role) || place < EXTREME_RANKS {
-                kept.insert(rank);
-            }
+        kept.extend(order.iter().take(EXTREME_RANKS).map(|(rank, _)| **rank));
+
+        order.sort_by_key(|&(&rank, row)| (row.work_ns, rank));
+        for role in self.roles.keys() {
+            let mut members = order.iter().filter(|(_, row)| row.role == *role).map(|(rank, _)| **rank);
+            kept.extend(members.next().into_iter().chain(members.next_back()));
         }
+        let mut leaders: Vec<_> = self.paths.values().map(|path| path.work.counts()).collect();
+        leaders.sort_by_key(|work| (Reverse(work.max), work.max_rank));
+        kept.extend(leaders.iter().take(HEAVIEST_PATHS).map(|work| work.max_rank));
         self.ranks.retain(|rank, _| kept.contains(rank));
     }
 

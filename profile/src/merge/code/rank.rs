@@ -37,6 +37,7 @@ struct Found<'a> {
     record: &'a Path,
     site: Key,
     node: Key,
+    stretches: f64,
     unevenness: Option<Unevenness>,
 }
 
@@ -77,11 +78,13 @@ impl RankCode {
         let found: Vec<_> = ((1..).zip(&code.paths))
             .map(|(number, record)| {
                 let frame = frame(&mut rank.places, &record.module, &record.offset);
+                let groups = groups.remove(&number).unwrap_or_default();
                 Found {
                     record,
                     site: site_key(frame, &ledger.routine(&record.routine).name),
                     node: rank.places.add_node(caller_of(&nodes, &record.caller), frame),
-                    unevenness: groups.remove(&number).and_then(|groups| Unevenness::of(&groups)),
+                    stretches: groups.iter().map(|group| group.count).sum(),
+                    unevenness: Unevenness::of(&groups),
                 }
             })
             .collect();
@@ -149,6 +152,7 @@ impl RankCode {
                 blocked: blocked.into(),
                 uneven: path.unevenness.map_or(0, |uneven| uneven.extra_ns as u64).min(work).into(),
                 long_stretches: path.unevenness.map_or(0, |uneven| uneven.long_count.round() as u64),
+                stretches: path.stretches.round() as u64,
                 ..CallSums::default()
             };
             add(&mut self.shares.sites, path.site, parts);

@@ -33,8 +33,9 @@ pub struct CallSums {
     pub blocked: Nanoseconds,
     pub uneven: Nanoseconds,
     pub long_stretches: u64,
+    pub stretches: u64,
 }
-row!(CallSums { calls, time, wait, work, queued, blocked, uneven, long_stretches });
+row!(CallSums { calls, time, wait, work, queued, blocked, uneven, long_stretches, stretches });
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FunctionSums {
@@ -115,6 +116,7 @@ impl Shares {
             blocked_s: mean(sums.blocked),
             uneven_s: mean(sums.uneven),
             long_stretches: sums.long_stretches as f64 / ranks,
+            stretches: sums.stretches as f64 / ranks,
         };
         let function = |index, sums: &FunctionSums| FunctionShare {
             index,

@@ -1,0 +1,77 @@
+//! Ranks that work one after another, because each needs what the one before it computes.
+
+use super::rest;
+use crate::analysis::budget::books::Books;
+use crate::analysis::budget::code::MeanCode;
+use crate::analysis::budget::run::{Run, SiteRow};
+use crate::analysis::budget::{greatest_by, network};
+use crate::analysis::evidence::{Code, Diagnosis, Evidence};
+use crate::analysis::share;
+use crate::model::{FindingKind, Kind, Part};
+
+/// The ranks at the head of a chain wait at its end, in some other call. So this share of the waiting is enough to
+/// show one.
+const MIN_ONE_WAY_SHARE: f64 = 0.25;
+
+/// The sites at which a rank can wait for a partner without that partner also waiting for it.
+fn one_way_sites<'a>(run: &Run<'a>) -> Vec<SiteRow<'a>> {
+    let edges = &run.profile.edges;
+    let has_reply = |from, to| edges.binary_search_by_key(&(to, from), |edge| (edge.from, edge.to)).is_ok();
+    let is_exchange = edges.iter().all(|edge| has_reply(edge.from, edge.to));
+    // If all the computing fits into the run end to end, then no two ranks work at once, whatever their calls.
+    let is_all_serial = working_ranks(run) <= 1.05;
+    run.sites(|row| match row.routine.kind {
+        Kind::Completion => !is_exchange || is_all_serial,
+        Kind::SendReceive | Kind::Synchronizing | Kind::File | Kind::OneSided => false,
+        _ => true,
+    })
+}
+
+/// The mean rank's waiting at such sites, in waits that are too long for a message under way.
+pub fn one_way_waits_s(run: &Run) -> f64 {
+    run.long_waits_s(&one_way_sites(run), network::slowest_latency_s(run))
+}
+
+/// How many ranks are outside MPI at once, on average.
+fn working_ranks(run: &Run) -> f64 {
+    run.workers.iter().map(|worker| worker.states.own_s() + worker.states.queued_s).sum::<f64>() / run.wall_s
+}
+
+pub fn charge(run: &Run, books: &mut Books) {
+    let (left_s, own_s) = (books.left_s(Part::Waiting), run.mean(|worker| worker.states.own_s()));
+    // A rank can wait for all the computing of the others, and for no more.
+    let lost_s = left_s.min(own_s * (run.workers.len() - 1) as f64);
+    let one_way_s = one_way_waits_s(run);
+    let is_shown =
+        one_way_s >= MIN_ONE_WAY_SHARE * left_s && lost_s > left_s / 2.0 && lost_s > rest::most_jitter_s(run);
+    if !is_shown || !run.ranks_compare {
+        return;
+    }
+    books.charge(FindingKind::SerialChain, Part::Waiting, lost_s);
+
+    // Each link of the chain is some computing and a message, and only the mean sizes of both are known.
+    let sites = one_way_sites(run);
+    let messages = run.profile.mean(run.profile.edges.iter().map(|edge| edge.messages as f64).sum()).max(1.0);
+    let bytes = run.profile.mean(run.profile.edges.iter().map(|edge| edge.bytes as f64).sum());
+    let under_way_s = messages * network::slowest_latency_s(run) + network::slowest_transfer_s(run, bytes);
+    books.maybe_network_s += lost_s * share(under_way_s, own_s);
+
+    let evidence = Evidence::Chain { code: code_before_the_send(run), working_ranks: working_ranks(run) };
+    let diagnosis = Diagnosis::new(FindingKind::SerialChain, lost_s, evidence);
+    books.diagnoses.push(Diagnosis { call: run.chief_wait(&sites), ..diagnosis.at_most() });
+}
+
+/// What a rank computes before it lets the next one go on.
+fn code_before_the_send(run: &Run) -> Code {
+    let all = MeanCode::of_workers(run);
+    let sends = |row: u32| {
+        run.site_of_row(row)
+            .is_some_and(|site| matches!(site.routine.kind, Kind::Send | Kind::Rooted | Kind::Collective))
+    };
+    // Where a send waits for its receiver, the code to look at comes before the receive.
+    let weight = |&(&row, &own_s): &(&u32, &f64)| if sends(row) { own_s } else { own_s / 10.0 };
+    let Some((&row, _)) = greatest_by(&all.own_work_s, weight) else { return Code::default() };
+    let has_work_there = |index: usize| run.rows(run.breakdowns[index]).iter().any(|own| own.index == row);
+    MeanCode::of(run, run.workers.iter().filter(|worker| worker.breakdown.is_some_and(has_work_there)))
+        .code_before(run, row)
+}

@@ -1,0 +1,84 @@
+//! Ranks and threads that were ready to run and had no core.
+
+use crate::analysis::budget::books::Books;
+use crate::analysis::budget::run::{Member, Run};
+use crate::analysis::budget::{greatest, greatest_by};
+use crate::analysis::evidence::{CoreShortage, Cores, Diagnosis, Evidence};
+use crate::analysis::share;
+use crate::model::{CoreUse, FindingKind, Part};
+use std::collections::BTreeSet;
+
+/// A rank that has lost its core inside a call gets it back within about this time.
+const TIME_SLICE_S: f64 = 10e-3;
+/// No machine has more, and a damaged profile must not fill the memory.
+const MAX_CORES: usize = 1 << 16;
+
+pub fn charge(run: &Run, books: &mut Books) {
+    let most = |of: fn(&Member) -> f64| greatest(run.workers.iter().map(of));
+    let queued_s = books.charge(FindingKind::SharedCores, Part::Queued, f64::INFINITY);
+    // A rank waits for its partner's queueing too. Queueing inside MPI costs nothing while the rank would only spin,
+    // so it delays each call by a time slice at most.
+    let for_partners_s = 2.0 * most(|rank| rank.states.queued_s) - queued_s;
+    let blocking = run.sites(|row| row.site.wait_s.sum > 0.0);
+    let calls = blocking.iter().map(|row| row.routine.successful.map_or(row.site.calls.max, |found| found.max) as f64);
+    let in_calls_s =
+        (2.0 * most(|rank| rank.states.all_queued_s - rank.states.queued_s)).min(calls.sum::<f64>() * TIME_SLICE_S);
+    let waiting_s = books.charge(FindingKind::SharedCores, Part::Waiting, for_partners_s + in_calls_s);
+    let off_core = run.mean(|rank| share(rank.states.all_queued_s, rank.rank.wall_s));
+    let transfer_s = books.charge(FindingKind::SharedCores, Part::Transfer, off_core * books.left_s(Part::Transfer));
+    let lost_s = queued_s + waiting_s + transfer_s;
+
+    let is_outside_mpi = most(|rank| rank.states.queued_s) > lost_s / 2.0;
+    let severity = |rank: &&Member| if is_outside_mpi { rank.states.queued_s } else { rank.states.all_queued_s };
+    let Some(worst) = greatest_by(&run.workers, severity) else { return };
+    let Some(cores) = worst.rank.cores.as_deref().filter(|_| lost_s > 0.0) else { return };
+    let mut starved: Vec<&Member> =
+        run.workers.iter().filter(|rank| rank.states.all_queued_s >= worst.states.all_queued_s / 2.0).collect();
+    starved.sort_by(|a, b| severity(b).total_cmp(&severity(a)));
+
+    let on_node: Vec<&Member> =
+        run.workers.iter().chain(&run.servers).filter(|rank| rank.rank.host == worst.rank.host).collect();
+    let reason = reason(worst, cores, &on_node);
+    // However the ranks and threads are bound, the node's cores still have all their computing to do.
+    let computing_s =
+        |rank: &&Member| rank.states.computing_s + rank.rank.cores.as_ref().map_or(0.0, |cores| cores.others_running_s);
+    let shortest_run_s = on_node.iter().map(computing_s).sum::<f64>() / f64::from(cores.node_cores.max(1))
+        + books.left_s(Part::Transfer);
+    let evidence = Cores { reason, queued_s: worst.states.all_queued_s, queued_outside_s: worst.states.queued_s };
+    books.diagnoses.push(Diagnosis {
+        saving_s: lost_s.min(run.wall_s - shortest_run_s).max(0.0),
+        ranks: starved.iter().map(|rank| rank.rank.rank).collect(),
+        ..Diagnosis::new(FindingKind::SharedCores, lost_s, Evidence::Cores(evidence))
+    });
+}
+
+fn core_set(cores: &CoreUse) -> impl Iterator<Item = u32> {
+    cores.allowed_ranges().flatten().take(MAX_CORES)
+}
+
+fn reason(worst: &Member, cores: &CoreUse, on_node: &[&Member]) -> CoreShortage {
+    let accounts_for_it = |seconds: f64| seconds >= worst.states.all_queued_s / 2.0;
+    let own: BTreeSet<u32> = core_set(cores).collect();
+    let on_node: Vec<&CoreUse> = on_node.iter().filter_map(|other| other.rank.cores.as_deref()).collect();
+    let rivals: Vec<&CoreUse> =
+        on_node.iter().copied().filter(|other| core_set(other).any(|core| own.contains(&core))).collect();
+    let threads = |ranks: &[&CoreUse]| ranks.iter().map(|cores| u64::from(cores.busy_threads.max(1))).sum::<u64>();
+    let their_cores = rivals.iter().flat_map(|cores| core_set(cores)).collect::<BTreeSet<_>>().len() as u64;
+    let fits = threads(&on_node) <= u64::from(cores.node_cores);
+
+    if cores.throttled_s.is_some_and(accounts_for_it) {
+        CoreShortage::Quota
+    } else if accounts_for_it(cores.stolen_s) {
+        CoreShortage::Hypervisor
+    } else if cores.busy_threads > cores.allowed_count {
+        CoreShortage::ConfinedThreads { fits }
+    } else if threads(&rivals) <= their_cores && accounts_for_it(cores.launcher_running_s) {
+        CoreShortage::Launcher { running_s: cores.launcher_running_s }
+    } else if threads(&rivals) <= their_cores {
+        CoreShortage::OtherProcesses
+    } else if fits {
+        CoreShortage::OverlappingBindings { ranks: rivals.len() as u64, cores: their_cores }
+    } else {
+        CoreShortage::TooManyRanks { ranks: on_node.len() as u64, threads: threads(&on_node) }
+    }
+}

@@ -1,0 +1,68 @@
+//! Ranks that were held up once, and not in every step.
+
+use super::imbalance::Lead;
+use crate::analysis::budget::books::Books;
+use crate::analysis::budget::run::Run;
+use crate::analysis::evidence::{CallSite, Code, Diagnosis, Evidence};
+use crate::model::{FindingKind, Moment, Part};
+
+/// One interval or call must account for this share of the time lost, and be this many times as long as the next.
+const MIN_EXPLAINED: f64 = 0.6;
+const MIN_RATIO: f64 = 3.0;
+/// With fewer calls from a site, nothing says what is usual there.
+const MIN_CALLS: f64 = 5.0;
+/// What happens once within this share of the run from either end is its set-up or its output.
+const MARGIN: f64 = 0.05;
+
+/// The longest of some moments, unless the next is nearly as long.
+fn outlier<'a>(mut longest_first: impl Iterator<Item = &'a Moment>) -> Option<&'a Moment> {
+    let longest = longest_first.next()?;
+    longest_first.next().is_none_or(|next| longest.seconds >= MIN_RATIO * next.seconds).then_some(longest)
+}
+
+/// When the latest rank's lead began, if it comes from one compute interval. `is_exclusive` says that the other ranks
+/// do not run that code.
+pub fn start_of_the_only_long_interval(run: &Run, lead: &Lead, code: Code, is_exclusive: bool) -> Option<f64> {
+    let (rank, site) = (lead.late[0].rank.rank, code.interval?.before?.site);
+    let gap = outlier(run.profile.moments.gaps.iter().filter(|gap| gap.rank == rank && gap.site == Some(site)))?;
+    let own = run.breakdowns[lead.late[0].breakdown?];
+    // A call that is made only then, such as a barrier after a checkpoint, may interrupt a loop too.
+    let interrupts_a_loop = is_exclusive
+        && own.sites.iter().any(|site| site.calls >= MIN_CALLS)
+        && gap.start_s > MARGIN * run.wall_s
+        && gap.start_s + gap.seconds < (1.0 - MARGIN) * run.wall_s;
+    let is_in_a_loop = own.site(site)?.calls >= MIN_CALLS || interrupts_a_loop;
+    (is_in_a_loop && gap.seconds >= MIN_EXPLAINED * lead.lead_s).then_some(gap.start_s)
+}
+
+/// All ranks were inside one long call at the same time, so none of them was late with its work.
+pub fn charge(run: &Run, books: &mut Books) {
+    let calls = &run.profile.moments.calls;
+    let Some(first) = calls.first() else { return };
+    let Some(call) = outlier(calls.iter().filter(|call| call.rank == first.rank)) else { return };
+    let Some(site) = call.site.and_then(|site| run.site(site)) else { return };
+    let middle_s = call.start_s + call.seconds / 2.0;
+    let is_then = |other: &Moment| (other.start_s..other.start_s + other.seconds).contains(&middle_s);
+    let all_stood = calls.iter().all(|listed| calls.iter().any(|other| other.rank == listed.rank && is_then(other)));
+    let computed_then = run.profile.moments.gaps.iter().any(is_then);
+    let left_s = books.left_s(Part::Waiting) + books.left_s(Part::Transfer);
+    let is_in_a_loop = site.site.calls.max as f64 >= MIN_CALLS;
+    if !all_stood || computed_then || !is_in_a_loop || left_s < MIN_EXPLAINED * call.seconds || !run.profile.complete {
+        return;
+    }
+
+    let mut lost_s = books.charge(FindingKind::Stall, Part::Waiting, call.seconds.min(run.waiting_s(&[site])));
+    lost_s += books.charge(FindingKind::Stall, Part::Transfer, call.seconds - lost_s);
+    books.maybe_network_s += lost_s;
+    let stopped = run.workers.iter().filter(|worker| {
+        let blocked_s = worker.rank.cores.as_ref().map_or(0.0, |cores| cores.blocked_s);
+        blocked_s - worker.states.blocked_s > lost_s / 4.0
+    });
+    let stopped: Vec<u32> = stopped.map(|worker| worker.rank.rank).collect();
+    let evidence = Evidence::StalledCall { start_s: call.start_s, length_s: call.seconds };
+    books.diagnoses.push(Diagnosis {
+        ranks: if stopped.len() == 1 { stopped } else { Vec::new() },
+        call: Some(call.path.map_or(run.call_at(site), |path| CallSite { site: site.index, path: Some(path) })),
+        ..Diagnosis::new(FindingKind::Stall, lost_s, evidence)
+    });
+}

@@ -1,0 +1,204 @@
+//! The code in which some ranks differ from others: the greatest difference, and not the longest function.
+
+use super::greatest_by;
+use super::run::{Member, Run};
+use super::states::poll_loops_s;
+use crate::analysis::evidence::{CallSite, Code, Interval};
+use crate::analysis::share;
+use crate::model::{Breakdown, CallShare, FunctionShare};
+use crate::words;
+use std::collections::BTreeMap;
+
+/// Code is named if it accounts for this share of a difference.
+pub const MIN_EXPLAINED: f64 = 0.4;
+/// Counts of samples scatter by their square root. A difference must be this many times that.
+const MIN_DEVIATIONS: f64 = 2.5;
+
+/// The mean breakdown of some ranks.
+#[derive(Default)]
+pub struct MeanCode {
+    sites: BTreeMap<u32, CallShare>,
+    paths: BTreeMap<u32, CallShare>,
+    pub functions: BTreeMap<u32, FunctionShare>,
+    /// Of each function's time, from the scatter of its samples.
+    variances: BTreeMap<u32, f64>,
+    /// The time outside MPI before each of `Run::rows`, without queueing and the loops around polls.
+    pub own_work_s: BTreeMap<u32, f64>,
+    final_work_s: f64,
+}
+
+/// A row's time outside MPI, without queueing and the loop around a poll.
+pub fn own_work_s(run: &Run, breakdown: &Breakdown, row: &CallShare) -> f64 {
+    let poll = run.site_of_row(row.index).filter(|site| site.routine.successful.is_some());
+    let polling =
+        poll.and_then(|poll| breakdown.site(poll.index)).map_or(0.0, |site| share(poll_loops_s(site), site.work_s));
+    (row.work_s - row.queued_s).max(0.0) * (1.0 - polling)
+}
+
+impl MeanCode {
+    pub fn of<'a>(run: &Run, members: impl IntoIterator<Item = &'a Member<'a>>) -> Self {
+        let mut counts = BTreeMap::<usize, f64>::new();
+        for index in members.into_iter().filter_map(|member| member.breakdown) {
+            *counts.entry(index).or_default() += 1.0;
+        }
+        Self::weighted(run, counts.into_iter().map(|(index, count)| (run.breakdowns[index], count)).collect())
+    }
+
+    /// Of all workers. The means of the profile's groups cover every rank, also where few have their own breakdown.
+    pub fn of_workers(run: &Run) -> Self {
+        let code = &run.profile.code;
+        if code.ranks.len() == run.profile.ranks.len() {
+            return Self::of(run, &run.workers);
+        }
+        let mut counts = BTreeMap::<u32, f64>::new();
+        for worker in &run.workers {
+            *counts.entry(worker.rank.role).or_default() += 1.0;
+        }
+        Self::weighted(
+            run,
+            counts.into_iter().filter_map(|(role, count)| Some((&code.role(role)?.mean, count))).collect(),
+        )
+    }
+
+    /// Each breakdown stands for so many ranks.
+    fn weighted(run: &Run, breakdowns: Vec<(&Breakdown, f64)>) -> Self {
+        let ranks: f64 = breakdowns.iter().map(|(_, count)| count).sum();
+        let mut mean = Self::default();
+        for (breakdown, count) in breakdowns {
+            let weight = count / ranks;
+            add_calls(&mut mean.sites, &breakdown.sites, weight);
+            add_calls(&mut mean.paths, &breakdown.paths, weight);
+            for row in run.rows(breakdown) {
+                *mean.own_work_s.entry(row.index).or_default() += weight * own_work_s(run, breakdown, row);
+            }
+            // The mean of a group has the samples of all its ranks behind it.
+            let group = run.profile.code.roles.iter().find(|role| std::ptr::eq(&role.mean, breakdown));
+            let sampled_ranks = group.map_or(1.0, |role| f64::from(role.count));
+            for row in &breakdown.functions {
+                let empty = FunctionShare { index: row.index, before: row.before, ..FunctionShare::default() };
+                let sum = mean.functions.entry(row.index).or_insert(empty);
+                sum.time_s += weight * row.time_s;
+                sum.samples += weight * row.samples;
+                sum.uneven_s += weight * row.uneven_s;
+                if row.before == sum.before {
+                    sum.before_s += weight * row.before_s.min(row.time_s);
+                }
+                let variance = (weight * row.time_s).powi(2) / (row.samples * sampled_ranks).max(1.0);
+                *mean.variances.entry(row.index).or_default() += variance;
+            }
+            mean.final_work_s += weight * breakdown.final_work_s;
+        }
+        mean
+    }
+
+    pub fn into_breakdown(self) -> Breakdown {
+        Breakdown {
+            sites: self.sites.into_values().collect(),
+            paths: self.paths.into_values().collect(),
+            functions: self.functions.into_values().collect(),
+            final_work_s: self.final_work_s,
+        }
+    }
+
+    /// By call path if the profile has any, and otherwise by site.
+    pub fn rows(&self) -> &BTreeMap<u32, CallShare> {
+        if self.paths.is_empty() { &self.sites } else { &self.paths }
+    }
+
+    pub fn site(&self, index: u32) -> CallShare {
+        self.sites.get(&index).copied().unwrap_or_default()
+    }
+
+    pub fn function_s(&self, index: u32) -> f64 {
+        self.functions.get(&index).map_or(0.0, |row| row.time_s)
+    }
+
+    /// Whether a function's `excess_s` over `others` is more than sampling could make up, and the function is worth
+    /// naming: any Python code runs in the same few functions of the interpreter.
+    pub fn shows(&self, run: &Run, function: u32, excess_s: f64, others: &Self) -> bool {
+        let variance = |mean: &Self| mean.variances.get(&function).copied().unwrap_or(0.0);
+        let module = run.profile.code.functions.get(function as usize).and_then(|row| row.location.module.as_deref());
+        let is_interpreter = |name: &str| name.starts_with("python") || name.starts_with("libpython");
+        excess_s > MIN_DEVIATIONS * (variance(self) + variance(others)).sqrt()
+            && module.is_some_and(|module| !is_interpreter(words::file_name(module)))
+    }
+
+    /// The interval before a row, with the function that takes most of it.
+    pub fn code_before(&self, run: &Run, row: u32) -> Code {
+        let before = run.call_of_row(row).and_then(|call| call.path);
+        let there_s = |function: &&FunctionShare| match function.before {
+            Some(path) if Some(path) == before => function.before_s,
+            Some(_) => (function.time_s - function.before_s).min(function.before_s),
+            None => function.time_s,
+        };
+        let work_s = self.own_work_s.get(&row).copied().unwrap_or(0.0);
+        let chief = greatest_by(self.functions.values(), there_s).filter(|function| {
+            there_s(function) >= MIN_EXPLAINED * work_s
+                && self.shows(run, function.index, function.time_s, &Self::default())
+        });
+        Code { function: chief.map(|function| function.index), interval: interval_before(run, row) }
+    }
+}
+
+fn add_calls(sums: &mut BTreeMap<u32, CallShare>, rows: &[CallShare], weight: f64) {
+    for row in rows {
+        let sum = sums.entry(row.index).or_insert(CallShare { index: row.index, ..CallShare::default() });
+        sum.calls += weight * row.calls;
+        sum.time_s += weight * row.time_s;
+        sum.wait_s += weight * row.wait_s;
+        sum.work_s += weight * row.work_s;
+        sum.queued_s += weight * row.queued_s;
+        sum.blocked_s += weight * row.blocked_s;
+        sum.uneven_s += weight * row.uneven_s;
+        sum.long_stretches += weight * row.long_stretches;
+        sum.stretches += weight * row.stretches;
+    }
+}
+
+pub fn interval_before(run: &Run, row: u32) -> Option<Interval> {
+    let before = run.call_of_row(row)?;
+    let previous = before.path.and_then(|path| run.profile.code.paths[path as usize].previous);
+    Some(Interval { after: previous.and_then(|path| run.call_of_row(path)), before: Some(before) })
+}
+
+/// Where `late` takes `lead_s` longer than `others`. `is_searched` chooses among the rows; None is the last interval.
+pub fn difference(
+    run: &Run,
+    (late, others): (&MeanCode, &MeanCode),
+    lead_s: f64,
+    is_searched: impl Fn(Option<u32>) -> bool,
+) -> Code {
+    // Code that is far longer than the lead is work that the others do too, under another name.
+    let fit = |excess_s: f64| share(excess_s, lead_s).min(share(lead_s, excess_s));
+    let rows =
+        late.own_work_s.iter().map(|(&row, own_s)| (Some(row), own_s - others.own_work_s.get(&row).unwrap_or(&0.0)));
+    let intervals = rows.chain([(None, late.final_work_s - others.final_work_s)]);
+    let intervals = intervals.filter(|&(row, excess_s)| is_searched(row) && excess_s >= MIN_EXPLAINED * lead_s);
+    let interval = greatest_by(intervals, |&(_, excess_s)| fit(excess_s)).and_then(|(row, _)| match row {
+        Some(row) => interval_before(run, row),
+        None => Some(Interval { after: None, before: None }),
+    });
+
+    let path = interval.and_then(|interval| interval.before?.path);
+    let functions = late.functions.values().filter_map(|row| {
+        let excess_s = row.time_s - others.function_s(row.index);
+        let there_s = match row.before {
+            Some(before) if Some(before) == path => row.before_s,
+            Some(before) if !is_searched(Some(before)) => row.time_s - row.before_s,
+            _ => row.time_s,
+        };
+        Some((row.index, excess_s.min(there_s))).filter(|_| late.shows(run, row.index, excess_s, others))
+    });
+    let functions = functions.filter(|&(_, excess_s)| excess_s >= MIN_EXPLAINED * lead_s);
+    Code { function: greatest_by(functions, |&(_, excess_s)| fit(excess_s)).map(|(index, _)| index), interval }
+}
+
+/// The call in which `waiting` ranks spend most beyond what `late` ones do, if that is a tenth of `waited_s`.
+pub fn waiting_call(run: &Run, waiting: &MeanCode, late: &MeanCode, waited_s: f64) -> Option<CallSite> {
+    let more_s = |row: &&CallShare| row.time_s - late.rows().get(&row.index).map_or(0.0, |row| row.time_s);
+    match greatest_by(waiting.rows().values(), more_s) {
+        Some(row) if more_s(&row) >= waited_s / 10.0 => run.call_of_row(row.index),
+        Some(_) => None,
+        None => run.chief_wait(&run.sites(|row| run.per_rank_s(row.site.wait_s.sum) >= waited_s / 10.0)),
+    }
+}
