@@ -22,7 +22,7 @@ LAUNCH_OPTIONS = {
     "mpich": ["-launcher", "fork", "-hosts", "127.0.0.1", "-genv", "UCX_TLS", "self,sm"],
 }
 # Two cores cannot give these ranks or threads a core each.
-IRREMOVABLE = {"too many ranks"}
+IRREMOVABLE = {"too many ranks", "confined threads"}
 ATTEMPTS, MAX_FOREIGN_S, PAUSE_S = 5, 0.06, 2
 
 Profile = dict[str, Any]

@@ -186,7 +186,7 @@ def fitting_causes(job: Job) -> list[Plant]:
     return causes
 
 
-def follow_advice(job: Job, plant: Plant, rank: int, us: int) -> None:
+def follow_advice(job: Job, plant: Plant, us: int) -> None:
     """Does to a job without the cause what the advice on that cause asks for.
 
     Sleep, messages and other processes can be removed. Computing cannot, so it is shared out among the ranks.
@@ -198,9 +198,6 @@ def follow_advice(job: Job, plant: Plant, rank: int, us: int) -> None:
         all_us = us + WORK_US // 2 + WORK_US * len(job.workers)
         for orders in job.orders:
             orders.work_us = job.each_step(max(WORK_US, all_us // len(job.ranks))) // 2
-    elif plant is confined_threads:
-        plant(job, rank, us)
-        job.cores[rank] = BOTH_CORES
 
 
 def make(seed: int, mpis: list[str], mended: bool = False) -> Job:
@@ -234,7 +231,7 @@ def make(seed: int, mpis: list[str], mended: bool = False) -> Job:
     second = random.choice(lesser) if lesser and random.random() < 0.6 else None
     first_us = int(us * 1.5) if second or plant is large_transfers else us
     if mended:
-        follow_advice(job, plant, rank, first_us)
+        follow_advice(job, plant, first_us)
     else:
         job.truths.append(plant(job, rank, first_us))
     if second:

@@ -18,9 +18,10 @@ pub const WORLD: u32 = 1;
 
 const TICKS_PER_NS: u64 = 2;
 const ORIGIN_TICKS: u64 = 2_000_000_000;
-const START_TICKS: u64 = 2_400_000_000;
+/// The counter when `MPI_Init` returns.
+pub const START_TICKS: u64 = 2_400_000_000;
 
-pub(super) fn ticks(seconds: f64) -> u64 {
+pub fn ticks(seconds: f64) -> u64 {
     (seconds * 1e9).round() as u64 * TICKS_PER_NS
 }
 
@@ -401,6 +402,12 @@ impl Builder {
     pub fn outside_after(&mut self, calls: Calls, peer: u64, tag: u64, awaited: &[Awaited], since_s: f64) {
         let left = START_TICKS + self.wall_ticks - ticks(since_s);
         self.stop_at(calls, peer, tag, awaited).left_ticks.set(left);
+    }
+
+    /// Has the last call return so long before the rank's end.
+    pub fn last_call_returned(&mut self, before_the_end_s: f64) {
+        let left = START_TICKS + self.wall_ticks - ticks(before_the_end_s).min(self.wall_ticks);
+        self.thread(0).0.left_ticks.set(left);
     }
 
     pub fn bytes(mut self) -> Vec<u8> {

@@ -17,6 +17,10 @@ pub struct SampledPath<'a> {
     pub wait_s: f64,
     /// Groups of stretches before the calls: how many, and the seconds of each.
     pub stretches: &'a [(u64, f64)],
+    /// The part of them that was blocked.
+    pub blocked_s: f64,
+    /// The number of the path after which they began, or 0.
+    pub previous: u64,
 }
 
 /// The numbers that the records so far have taken.
@@ -57,6 +61,8 @@ impl Builder {
             record.time.seen.set(ticks(path.seen_s));
             record.time.sampled.set(ticks(path.sampled_s));
             record.wait_ticks.set(ticks(path.wait_s));
+            record.blocked_ticks.set(ticks(path.blocked_s));
+            record.previous.set(path.previous);
             record.work.seen.set(path.stretches.iter().map(|&(count, each_s)| count * ticks(each_s)).sum());
         });
         self.numbers.paths += 1;

@@ -15,6 +15,8 @@ mod placement;
 mod reader;
 mod report;
 mod samples;
+mod simulated;
+mod simulator;
 mod store;
 
 use fpmpi_profile::model::Profile;

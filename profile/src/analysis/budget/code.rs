@@ -20,6 +20,8 @@ pub struct MeanCode {
     sites: BTreeMap<u32, CallShare>,
     paths: BTreeMap<u32, CallShare>,
     pub functions: BTreeMap<u32, FunctionShare>,
+    /// By function and path: the time that the function is known to have run before that path.
+    before_s: BTreeMap<(u32, u32), f64>,
     /// Of each function's time, from the scatter of its samples.
     variances: BTreeMap<u32, f64>,
     /// The time outside MPI before each of `Run::rows`, without queueing and the loops around polls.
@@ -80,6 +82,9 @@ impl MeanCode {
                 sum.time_s += weight * row.time_s;
                 sum.samples += weight * row.samples;
                 sum.uneven_s += weight * row.uneven_s;
+                if let Some(path) = row.before {
+                    *mean.before_s.entry((row.index, path)).or_default() += weight * row.before_s.min(row.time_s);
+                }
                 if row.before == sum.before {
                     sum.before_s += weight * row.before_s.min(row.time_s);
                 }
@@ -125,19 +130,30 @@ impl MeanCode {
 
     /// The interval before a row, with the function that takes most of it.
     pub fn code_before(&self, run: &Run, row: u32) -> Code {
-        let before = run.call_of_row(row).and_then(|call| call.path);
-        let there_s = |function: &&FunctionShare| match function.before {
-            Some(path) if Some(path) == before => function.before_s,
-            Some(_) => (function.time_s - function.before_s).min(function.before_s),
-            None => function.time_s,
-        };
         let work_s = self.own_work_s.get(&row).copied().unwrap_or(0.0);
-        let chief = greatest_by(self.functions.values(), there_s).filter(|function| {
-            there_s(function) >= MIN_EXPLAINED * work_s
-                && self.shows(run, function.index, function.time_s, &Self::default())
+        let functions = self.functions.values().map(|function| (function, self.likely_before_s(function, row)));
+        let functions = functions.filter(|&(function, there_s)| {
+            there_s >= MIN_EXPLAINED * work_s && self.shows(run, function.index, function.time_s, &Self::default())
         });
-        Code { function: chief.map(|function| function.index), interval: interval_before(run, row) }
+        let is_known = |function: &FunctionShare| self.before_s.contains_key(&(function.index, row));
+        let chief = greatest_by(functions, |&(function, there_s)| fit(there_s, work_s) + f64::from(is_known(function)));
+        Code { function: chief.map(|(function, _)| function.index), interval: interval_before(run, row) }
     }
+
+    /// A function's time before a path. Only the path that most of it comes before is recorded, so of another path
+    /// it is the most that can lie there.
+    fn likely_before_s(&self, function: &FunctionShare, path: u32) -> f64 {
+        let known =
+            || self.before_s.range((function.index, 0)..=(function.index, u32::MAX)).map(|(_, &seconds)| seconds);
+        let elsewhere_s: f64 = known().sum();
+        let most_s = if elsewhere_s > 0.0 { (function.time_s - elsewhere_s).min(elsewhere_s) } else { function.time_s };
+        self.before_s.get(&(function.index, path)).copied().unwrap_or(most_s)
+    }
+}
+
+/// How nearly two times agree, from 0 to 1.
+pub fn fit(one_s: f64, other_s: f64) -> f64 {
+    share(one_s, other_s).min(share(other_s, one_s))
 }
 
 fn add_calls(sums: &mut BTreeMap<u32, CallShare>, rows: &[CallShare], weight: f64) {
@@ -169,7 +185,7 @@ pub fn difference(
     is_searched: impl Fn(Option<u32>) -> bool,
 ) -> Code {
     // Code that is far longer than the lead is work that the others do too, under another name.
-    let fit = |excess_s: f64| share(excess_s, lead_s).min(share(lead_s, excess_s));
+    let fit = |excess_s: f64| fit(excess_s, lead_s);
     let rows =
         late.own_work_s.iter().map(|(&row, own_s)| (Some(row), own_s - others.own_work_s.get(&row).unwrap_or(&0.0)));
     let intervals = rows.chain([(None, late.final_work_s - others.final_work_s)]);

@@ -7,7 +7,6 @@
 use super::code::own_work_s;
 use super::run::{Member, Run};
 use crate::analysis::share;
-use crate::model::Code;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A phase in which no rank spends this share of the run is part of [`Phase::Rest`].
@@ -30,12 +29,6 @@ pub struct Phases {
     pub of_last_interval: Phase,
     /// For each of `Run::breakdowns`, the share of the time outside MPI that lies in each phase.
     shares: Vec<BTreeMap<Phase, f64>>,
-}
-
-/// The nodes from a path's call outwards.
-fn callers(code: &Code, path: u32) -> impl Iterator<Item = u32> {
-    let caller = |&node: &u32| code.nodes.get(node as usize)?.caller.filter(|&caller| caller < node);
-    std::iter::successors(code.paths.get(path as usize).map(|path| path.node), caller)
 }
 
 impl Phases {
@@ -69,14 +62,13 @@ impl Phases {
     }
 
     fn align(run: &Run, owners: &BTreeMap<usize, &Member>) -> Self {
-        let code = &run.profile.code;
         let (mut users_of_rows, mut users_of_nodes) = (BTreeMap::<u32, usize>::new(), BTreeMap::<u32, usize>::new());
         let mut heavy = BTreeSet::new();
         for rows in owners.keys().map(|&index| run.rows(run.breakdowns[index])) {
             for row in rows {
                 *users_of_rows.entry(row.index).or_default() += 1;
             }
-            for node in rows.iter().flat_map(|row| callers(code, row.index)).collect::<BTreeSet<_>>() {
+            for node in rows.iter().flat_map(|row| run.callers(row.index)).collect::<BTreeSet<_>>() {
                 *users_of_nodes.entry(node).or_default() += 1;
             }
             heavy.extend(rows.iter().filter(|row| row.work_s >= MIN_SHARE * run.wall_s).map(|row| row.index));
@@ -88,14 +80,14 @@ impl Phases {
         }
         let mut joints = BTreeSet::new();
         for &row in heavy.iter().filter(|row| users_of_rows[row] < owners.len()) {
-            let joint = callers(code, row).find(|node| users_of_nodes[node] == owners.len());
+            let joint = run.callers(row).find(|node| users_of_nodes[node] == owners.len());
             // Under the program's outermost function, the last interval too may be some rank's part of this work.
-            match joint.filter(|&joint| heavy.iter().any(|&other| !callers(code, other).any(|node| node == joint))) {
+            match joint.filter(|&joint| heavy.iter().any(|&other| !run.callers(other).any(|node| node == joint))) {
                 Some(joint) => joints.insert(joint),
                 None => return one_phase,
             };
         }
-        let phase = |&row: &u32| match callers(code, row).filter(|node| joints.contains(node)).last() {
+        let phase = |&row: &u32| match run.callers(row).filter(|node| joints.contains(node)).last() {
             Some(joint) => Some((row, Phase::Under(joint))),
             None => heavy.get(&row).map(|&row| (row, Phase::Before(row))),
         };

@@ -96,6 +96,19 @@ impl<'a> Run<'a> {
         CallSite { site: site.index, path: greatest_by(paths, |(_, path)| path.time_s.sum).map(|(index, _)| index) }
     }
 
+    /// How many callers the paths of two calls have in common, from the outermost inwards.
+    pub fn shared_callers(&self, one: CallSite, other: CallSite) -> usize {
+        let callers = |call: CallSite| call.path.into_iter().flat_map(|path| self.callers(path).skip(1));
+        callers(one).filter(|&node| callers(other).any(|other| other == node)).count()
+    }
+
+    /// The indices into `code.nodes` from a path's call outwards.
+    pub fn callers(&self, path: u32) -> impl Iterator<Item = u32> + use<'a> {
+        let code = &self.profile.code;
+        let caller = |&node: &u32| code.nodes.get(node as usize)?.caller.filter(|&caller| caller < node);
+        std::iter::successors(code.paths.get(path as usize).map(|path| path.node), caller)
+    }
+
     pub fn site(&self, index: u32) -> Option<SiteRow<'a>> {
         let site = self.profile.sites.get(index as usize)?;
         Some(SiteRow { index, site, routine: self.profile.routines.get(&site.routine)? })

@@ -3,9 +3,9 @@
 use super::rest;
 use crate::analysis::budget::books::Books;
 use crate::analysis::budget::code::MeanCode;
+use crate::analysis::budget::network;
 use crate::analysis::budget::run::{Run, SiteRow};
-use crate::analysis::budget::{greatest_by, network};
-use crate::analysis::evidence::{Code, Diagnosis, Evidence};
+use crate::analysis::evidence::{CallSite, Code, Diagnosis, Evidence};
 use crate::analysis::share;
 use crate::model::{FindingKind, Kind, Part};
 
@@ -56,22 +56,22 @@ pub fn charge(run: &Run, books: &mut Books) {
     let under_way_s = messages * network::slowest_latency_s(run) + network::slowest_transfer_s(run, bytes);
     books.maybe_network_s += lost_s * share(under_way_s, own_s);
 
-    let evidence = Evidence::Chain { code: code_before_the_send(run), working_ranks: working_ranks(run) };
+    let call = run.chief_wait(&sites);
+    let evidence = Evidence::Chain { code: code_before_the_send(run, call, lost_s), working_ranks: working_ranks(run) };
     let diagnosis = Diagnosis::new(FindingKind::SerialChain, lost_s, evidence);
-    books.diagnoses.push(Diagnosis { call: run.chief_wait(&sites), ..diagnosis.at_most() });
+    books.diagnoses.push(Diagnosis { call, ..diagnosis.at_most() });
 }
 
-/// What a rank computes before it lets the next one go on.
-fn code_before_the_send(run: &Run) -> Code {
+/// What a rank computes before it lets the next one go on: the interval before a send, near the call that waits.
+fn code_before_the_send(run: &Run, waiting: Option<CallSite>, lost_s: f64) -> Code {
     let all = MeanCode::of_workers(run);
-    let sends = |row: u32| {
-        run.site_of_row(row)
-            .is_some_and(|site| matches!(site.routine.kind, Kind::Send | Kind::Rooted | Kind::Collective))
+    let is_long_enough = |&(_, own_s): &(&u32, &f64)| own_s * run.workers.len() as f64 >= lost_s / 2.0;
+    // Where a send waits for its receiver, no send has work before it.
+    let order = |&(&row, own_s): &(&u32, &f64)| {
+        let kind = run.site_of_row(row).map(|site| site.routine.kind);
+        let nearness = waiting.zip(run.call_of_row(row)).map(|(waiting, call)| run.shared_callers(waiting, call));
+        (nearness, matches!(kind, Some(Kind::Send | Kind::Rooted | Kind::Collective)), own_s.to_bits())
     };
-    // Where a send waits for its receiver, the code to look at comes before the receive.
-    let weight = |&(&row, &own_s): &(&u32, &f64)| if sends(row) { own_s } else { own_s / 10.0 };
-    let Some((&row, _)) = greatest_by(&all.own_work_s, weight) else { return Code::default() };
-    let has_work_there = |index: usize| run.rows(run.breakdowns[index]).iter().any(|own| own.index == row);
-    MeanCode::of(run, run.workers.iter().filter(|worker| worker.breakdown.is_some_and(has_work_there)))
-        .code_before(run, row)
+    let chief = all.own_work_s.iter().filter(is_long_enough).max_by_key(order);
+    chief.map_or_else(Code::default, |(&row, _)| all.code_before(run, row))
 }

@@ -44,9 +44,12 @@ pub fn charge(run: &Run, books: &mut Books) {
         |rank: &&Member| rank.states.computing_s + rank.rank.cores.as_ref().map_or(0.0, |cores| cores.others_running_s);
     let shortest_run_s = on_node.iter().map(computing_s).sum::<f64>() / f64::from(cores.node_cores.max(1))
         + books.left_s(Part::Transfer);
+    // Threads that are set free would only meet the other ranks, which spin while they wait.
+    let has_room = reason != CoreShortage::ConfinedThreads { fits: false };
+    let saving_s = if has_room { lost_s.min(run.wall_s - shortest_run_s).max(0.0) } else { 0.0 };
     let evidence = Cores { reason, queued_s: worst.states.all_queued_s, queued_outside_s: worst.states.queued_s };
     books.diagnoses.push(Diagnosis {
-        saving_s: lost_s.min(run.wall_s - shortest_run_s).max(0.0),
+        saving_s,
         ranks: starved.iter().map(|rank| rank.rank.rank).collect(),
         ..Diagnosis::new(FindingKind::SharedCores, lost_s, Evidence::Cores(evidence))
     });

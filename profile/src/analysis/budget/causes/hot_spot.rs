@@ -12,7 +12,7 @@ use crate::analysis::budget::run::Run;
 use crate::analysis::budget::{greatest, greatest_by};
 use crate::analysis::evidence::{Code, Diagnosis, Evidence};
 use crate::analysis::share;
-use crate::model::{Breakdown, CallShare, FindingKind, Kind, Part};
+use crate::model::{Breakdown, CallShare, FindingKind, Part};
 
 /// Long intervals that exceed the usual ones by less than this factor are jitter.
 const MIN_RATIO: f64 = 1.5;
@@ -58,42 +58,56 @@ impl LongIntervals {
 /// What the variation before one row can have cost.
 struct Variation {
     row: u32,
-    /// On the rank that has most, and on the mean rank.
+    /// On the rank that has most.
     worst: LongIntervals,
-    mean: LongIntervals,
+    /// The mean rank's extra time in the row's phase, since other ranks may end the same work with another call.
+    extra_s: f64,
     /// The most that the worst rank can have waited for the others' long intervals.
     waiting_s: f64,
 }
 
-fn variation(run: &Run, all: &MeanCode, row: &CallShare, may_be_all_or_nothing: bool) -> Option<Variation> {
-    let site = run.site_of_row(row.index).filter(|site| site.routine.successful.is_none())?.index;
-    let of_rank = |breakdown: &&Breakdown| {
-        let own = run.rows(breakdown).iter().find(|own| own.index == row.index)?;
-        Some(LongIntervals::of(own, breakdown.site(site)?, may_be_all_or_nothing))
+fn variations(run: &Run, phases: &Phases, all: &MeanCode, may_be_all_or_nothing: bool) -> Vec<Variation> {
+    let worst_and_mean = |row: &CallShare| {
+        let site = run.site_of_row(row.index).filter(|site| site.routine.successful.is_none())?.index;
+        let of_rank = |breakdown: &&Breakdown| {
+            let own = run.rows(breakdown).iter().find(|own| own.index == row.index)?;
+            Some(LongIntervals::of(own, breakdown.site(site)?, may_be_all_or_nothing))
+        };
+        let worst = greatest_by(run.breakdowns.iter().filter_map(of_rank), |long| long.extra_s)?;
+        Some((row.index, worst, LongIntervals::of(row, &all.site(site), worst.is_all_or_nothing)))
     };
-    let worst = greatest_by(run.breakdowns.iter().filter_map(of_rank), |long| long.extra_s)?;
-    let mean = LongIntervals::of(row, &all.site(site), worst.is_all_or_nothing);
-    let of_others_s = mean.extra_s * run.workers.len() as f64 - worst.extra_s;
-    let waiting_s = (worst.extra_each_s() * worst.usual_count).min(of_others_s).max(0.0);
-    Some(Variation { row: row.index, worst, mean, waiting_s })
+    let rows: Vec<_> =
+        all.rows().values().filter_map(worst_and_mean).filter(|(_, worst, _)| worst.extra_s > 0.0).collect();
+    let variation = |&(row, worst, _): &(u32, LongIntervals, LongIntervals)| {
+        let alike = rows.iter().filter(|(other, its_worst, _)| {
+            phases.of_row(*other) == phases.of_row(row) && its_worst.stand_out() == worst.stand_out()
+        });
+        let extra_s: f64 = alike.map(|(_, _, mean)| mean.extra_s).sum();
+        let of_others_s = extra_s * run.workers.len() as f64 - worst.extra_s;
+        Variation {
+            row,
+            worst,
+            extra_s,
+            waiting_s: (worst.extra_each_s() * worst.usual_count).min(of_others_s).max(0.0),
+        }
+    };
+    rows.iter().map(variation).collect()
 }
 
 /// The most that a rank can have waited because the intervals of the others vary, by however little.
 pub fn most_waiting_for_variation_s(run: &Run) -> f64 {
-    let all = MeanCode::of_workers(run);
-    all.rows().values().filter_map(|row| variation(run, &all, row, false)).map(|found| found.waiting_s).sum()
+    variations(run, &Phases::of(run), &MeanCode::of_workers(run), false).iter().map(|found| found.waiting_s).sum()
 }
 
 /// Whether the late ranks of a lead are just those that the moving work has reached most often.
 pub fn moves_on(run: &Run, phases: &Phases, lead: &Lead) -> bool {
-    if run.least_waiting_s() < lead.loss_s / 2.0 {
-        return false;
-    }
-    let all = MeanCode::of_workers(run);
-    let rows = all.rows().values().filter(|row| lead.phases.contains(&phases.of_row(row.index)));
-    rows.filter_map(|row| variation(run, &all, row, false)).any(|found| {
-        found.worst.stand_out() && found.worst.extra_s.min(2.0 * found.waiting_s) >= (1.0 - MIN_EXPLAINED) * lead.lead_s
-    })
+    let explains_it = |found: &Variation| {
+        lead.phases.contains(&phases.of_row(found.row))
+            && found.worst.stand_out()
+            && found.worst.extra_s.min(2.0 * found.waiting_s) >= (1.0 - MIN_EXPLAINED) * lead.lead_s
+    };
+    run.least_waiting_s() >= lead.loss_s / 2.0
+        && variations(run, phases, &MeanCode::of_workers(run), false).iter().any(explains_it)
 }
 
 pub fn charge(run: &Run, books: &mut Books) {
@@ -106,17 +120,15 @@ pub fn charge(run: &Run, books: &mut Books) {
     let charged_s = books.charged_s(Part::Waiting, |cause| cause != FindingKind::Unfinished);
     let long_waits_s =
         |found: &Variation| run.long_waits_s(&sites, found.worst.extra_each_s() / 4.0) + at_the_end_s - charged_s;
-    // In a chain, the second of two sends in a row has nothing before it either.
+    // In a chain too, some calls of a site come after computing and others do not.
     let may_be_a_chain = chain::one_way_waits_s(run) >= left_s / 4.0;
-    let sends = |row: &CallShare| run.site_of_row(row.index).is_some_and(|site| site.routine.kind == Kind::Send);
-    let variations = all.rows().values().filter_map(|row| variation(run, &all, row, !(may_be_a_chain && sends(row))));
-    let variations: Vec<Variation> =
-        variations.filter(|found| found.worst.stand_out() && found.waiting_s > 0.0).collect();
+    let mut variations = variations(run, &Phases::of(run), &all, !may_be_a_chain);
+    variations.retain(|found| found.worst.stand_out() && found.waiting_s > 0.0);
     let Some(chief) = greatest_by(&variations, |found| found.waiting_s.min(long_waits_s(found))) else { return };
 
     // Ranks that lack cores are late in turn anyway, so then only a large variation counts.
     let queued_s = greatest(run.workers.iter().map(|worker| worker.states.all_queued_s));
-    let is_drowned = queued_s > left_s / 2.0 && chief.mean.extra_s < run.mean(|worker| worker.states.own_s()) / 3.0;
+    let is_drowned = queued_s > left_s / 2.0 && chief.extra_s < run.mean(|worker| worker.states.own_s()) / 3.0;
     // The other ranks also wait for the surplus of the rank that had most turns.
     let surplus_s = (run.mean(|worker| worker.states.waiting_s) - run.least_waiting_s() - charged_s).max(0.0);
     let explained_s =
@@ -127,12 +139,18 @@ pub fn charge(run: &Run, books: &mut Books) {
 
     // The extra time lies in the state whose whole time is nearer to it.
     let row = all.rows()[&chief.row];
-    let fit = |state_s: f64| share(state_s, chief.mean.extra_s).powi(4) * share(chief.mean.extra_s, state_s);
+    let extra_s = LongIntervals::of(
+        &row,
+        &all.site(run.call_of_row(chief.row).map_or(0, |call| call.site)),
+        chief.worst.is_all_or_nothing,
+    )
+    .extra_s;
+    let fit = |state_s: f64| if state_s >= (1.0 - MIN_EXPLAINED) * extra_s { code::fit(state_s, extra_s) } else { 0.0 };
     let is_blocked = fit(row.blocked_s) > fit(row.work_s - row.queued_s - row.blocked_s);
     let Some(code) = code_that_varies(run, &all, chief, is_blocked) else { return };
     let kind = if is_blocked { FindingKind::Blocked } else { FindingKind::LoadImbalance };
     let lost_s = books.charge(kind, Part::Waiting, explained_s);
-    let dropped_s = if is_blocked { chief.mean.extra_s * share(lost_s, chief.waiting_s) } else { 0.0 };
+    let dropped_s = if is_blocked { chief.extra_s * share(lost_s, chief.waiting_s) } else { 0.0 };
     let (usual_s, long_s) = (chief.worst.usual_s, chief.worst.usual_s + chief.worst.extra_each_s());
     books.diagnoses.push(Diagnosis {
         saving_s: lost_s + dropped_s,
@@ -161,7 +179,7 @@ fn code_that_varies(run: &Run, all: &MeanCode, chief: &Variation, is_blocked: bo
         return None;
     }
     Some(Code {
-        function: Some(function.index).filter(|_| function.uneven_s >= MIN_EXPLAINED * chief.mean.extra_s),
+        function: Some(function.index).filter(|_| function.uneven_s >= MIN_EXPLAINED * chief.extra_s),
         ..interval
     })
 }

@@ -5,7 +5,6 @@ use crate::analysis::budget::greatest_by;
 use crate::analysis::budget::run::{Run, SiteRow};
 use crate::analysis::evidence::{CallSite, Diagnosis, Evidence};
 use crate::model::{FindingKind, Kind, Part};
-use std::collections::BTreeSet;
 
 /// Fewer failed polls on any rank are no busy loop.
 const MIN_FAILED_POLLS: u64 = 100;
@@ -30,11 +29,6 @@ pub fn charge(run: &Run, books: &mut Books) {
 
 /// The send that shares most callers with a poll, and of those the most frequent.
 fn nearest_send(run: &Run, poll: CallSite) -> Option<CallSite> {
-    let code = &run.profile.code;
-    let frames =
-        |call: CallSite| call.path.into_iter().flat_map(|path| code.frames_from(code.paths[path as usize].node));
-    let callers: BTreeSet<u32> = frames(poll).collect();
-    let nearness =
-        |row: &SiteRow| (frames(run.call_at(*row)).filter(|frame| callers.contains(frame)).count(), row.site.calls.sum);
+    let nearness = |row: &SiteRow| (run.shared_callers(poll, run.call_at(*row)), row.site.calls.sum);
     run.sites(|row| row.routine.kind == Kind::Send).into_iter().max_by_key(nearness).map(|row| run.call_at(row))
 }
