@@ -156,6 +156,82 @@ static void serial_root(void)
     }
 }
 
+/* The work that the ranks share is in one function, and they pass its result on in different calls. */
+static void send_after_unequal_work(void)
+{
+    for (int step = 0, got; step < STEPS; step++) {
+        refine(rank_in(WORLD) == 0 ? 60 : 20);
+        if (rank_in(WORLD) == 0)
+            MPI_Ssend(&step, 1, MPI_INT, 1, 0, WORLD);
+        else
+            MPI_Recv(&got, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE); /* line: unequal */
+    }
+}
+
+static void rising_sleep(void)
+{
+    sleep_ms(50 + 150 * rank_in(WORLD));
+}
+
+__attribute__((noinline)) static void assemble(long ms)
+{
+    for (double end = processor_ms() + ms; processor_ms() < end;)
+        for (volatile long turn = 0; turn < 90000; turn++) {
+        }
+}
+
+/* Both ranks have as much to do, but rank 1 starts only when rank 0 has finished. */
+static void late_sender(void)
+{
+    int part = 0;
+    if (rank_in(WORLD) == 0) {
+        assemble(250);
+        MPI_Send(&part, 1, MPI_INT, 1, 0, WORLD);
+    } else {
+        MPI_Recv(&part, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE); /* line: chain */
+        refine(250);
+    }
+    MPI_Barrier(WORLD);
+}
+
+/* All the work of a step falls to one rank, and to the other in the next. */
+static void moving_hot_spot(void)
+{
+    for (int step = 0, got; step < 8; step++) {
+        MPI_Request requests[2];
+        MPI_Status statuses[2];
+        if (step % 2 == rank_in(WORLD))
+            refine(50);
+        MPI_Irecv(&got, 1, MPI_INT, 1 - rank_in(WORLD), 0, WORLD, &requests[0]);
+        MPI_Isend(&step, 1, MPI_INT, 1 - rank_in(WORLD), 0, WORLD, &requests[1]);
+        MPI_Waitall(2, requests, statuses); /* line: moving */
+    }
+}
+
+/* Rank 0 cannot get rid of its buffered message until rank 1 has finished its work. */
+static void late_receiver_of_a_buffer(void)
+{
+    enum { SIZE = 1 << 20 };
+    char *message = allocate(SIZE, 1), *buffer = allocate(2 * SIZE, 1);
+    if (rank_in(WORLD) == 0) {
+        int size;
+        MPI_Buffer_attach(buffer, 2 * SIZE);
+        MPI_Bsend(message, SIZE, MPI_CHAR, 1, 0, WORLD);
+        MPI_Buffer_detach(&buffer, &size); /* line: detach */
+    } else {
+        sleep_ms(300);
+        MPI_Recv(message, SIZE, MPI_CHAR, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    }
+    free(message);
+    free(buffer);
+}
+
+static void slow_rank_on_a_shared_core(void)
+{
+    bind_to_one_core();
+    slow_rank();
+}
+
 static void heavy_polling(void)
 {
     int value = 0, arrived = 0;
@@ -231,7 +307,9 @@ int main(int argc, char **argv)
         SCENARIO(threads_on_one_core), SCENARIO(blocked_in_a_halo),   SCENARIO(two_roles),
         SCENARIO(idle_master),         SCENARIO(serial_root),         SCENARIO(heavy_polling),
         SCENARIO(tiny_messages),       SCENARIO(large_transfers),     SCENARIO(many_communicators),
-        SCENARIO(file_io),
+        SCENARIO(file_io),             SCENARIO(rising_sleep),        SCENARIO(late_sender),
+        SCENARIO(moving_hot_spot),     SCENARIO(send_after_unequal_work),
+        SCENARIO(late_receiver_of_a_buffer), SCENARIO(slow_rank_on_a_shared_core),
     };
     return run_scenario(argc, argv, scenarios, COUNT_OF(scenarios));
 }

@@ -18,10 +18,17 @@ fn resolved(job: &Job) -> Profile {
     Job::command(command()).args(["report", "--format", "json", "-o", "resolved.json"]).in_scratch(&run.scratch).run();
     let profile = read_profile(run.path("resolved.json"));
     let wall_s = profile.ranks.iter().map(|rank| rank.wall_s).fold(0.0, f64::max);
+    let budget_s: f64 = profile.analysis.budget.iter().map(|entry| entry.seconds).sum();
+    assert!((budget_s - wall_s).abs() < 1e-6, "{:#?} is no budget of {wall_s} s", profile.analysis.budget);
     for finding in &profile.analysis.findings {
-        let percent: f64 = finding.summary.split_once("% of the run ").unwrap().0.parse().unwrap();
-        assert!((percent - 100.0 * finding.seconds / wall_s).abs() <= 0.5, "two figures in {finding:#?}");
-        let names = |rank| finding.summary.contains(&format!("rank {rank}"));
+        assert!(finding.summary.chars().count() <= 200, "{finding:#?}");
+        if let Some((before, _)) = finding.summary.split_once("% of the run") {
+            let percent: f64 = before.rsplit([' ', '<']).next().unwrap().parse().unwrap();
+            let most_s = finding.bounds.map_or(finding.seconds, |bounds| bounds.most_s);
+            let agrees = |seconds: f64| (percent - 100.0 * seconds / wall_s).abs() <= 0.5;
+            assert!(agrees(finding.seconds) || agrees(most_s), "two figures in {finding:#?}");
+        }
+        let names = |rank| finding.summary.to_lowercase().contains(&format!("rank {rank}"));
         assert!(finding.rank.is_none_or(|rank| names(rank) || is_about_several(finding)), "{finding:#?}");
     }
     profile
@@ -41,14 +48,16 @@ fn line_of(mark: &str) -> u32 {
     source.lines().position(|line| line.ends_with(&format!("/* line: {mark} */"))).unwrap() as u32 + 1
 }
 
-/// Gives the first finding, after checking its kind and rank, and that its site and its sentence name the marked line.
+/// Gives the first finding, after checking its kind and rank, and that its site and its sentences name the marked line.
 #[track_caller]
 fn first_of(profile: &Profile, kind: FindingKind, rank: Option<u32>, mark: &str) -> Finding {
     let Profile { analysis, sites, .. } = profile;
     let first = *beside_cores(profile).first().unwrap_or_else(|| panic!("no finding: {analysis:#?}"));
     let line = first.site.and_then(|site| sites[site as usize].location.line);
     assert_eq!((first.kind, first.rank, line), (kind, rank, Some(line_of(mark))), "{analysis:#?}");
-    assert!(first.summary.contains(&format!(" at planted.c:{}", line_of(mark))), "{first:#?}");
+    let place = format!("planted.c:{}", line_of(mark));
+    let is_named = first.summary.contains(&place) || first.evidence.contains(&place);
+    assert!(is_named || first.evidence.contains("MPI_Finalize"), "{first:#?}");
     first.clone()
 }
 
@@ -65,6 +74,18 @@ fn lack_of_cores(job: &Job) -> String {
     findings[0].summary.clone()
 }
 
+/// Samples name the function, where the kernel allows them.
+#[track_caller]
+fn assert_names(profile: &Profile, finding: &Finding, function: &str) {
+    let is_sampled = profile.code.omission(OmissionKind::SamplingRefused).is_none();
+    assert_eq!(finding.summary.contains(&format!(" in {function}")), is_sampled, "{finding:#?}");
+}
+
+#[track_caller]
+fn assert_saves(finding: &Finding, seconds: f64) {
+    assert!((finding.seconds / seconds - 1.0).abs() <= 0.2, "it saves {seconds} s: {finding:#?}");
+}
+
 each_mpi! {
     fn a_balanced_job_has_no_finding(mpi) {
         assert_eq!(beside_cores(&resolved(&planted(mpi, "balanced", 4))), [] as [&Finding; 0]);
@@ -76,7 +97,7 @@ each_mpi! {
 
     fn balanced_ranks_on_one_core_lack_cores(mpi) {
         let summary = lack_of_cores(&planted(mpi, "ranks_on_one_core", 4));
-        assert!(summary.contains("ranks 0-3 have to queue") && summary.contains("4 ranks"), "{summary}");
+        assert!(summary.contains("Ranks 0-3 have to queue") && summary.contains("4 ranks"), "{summary}");
     }
 
     fn threads_on_one_core_are_blamed_on_their_binding(mpi) {
@@ -92,8 +113,45 @@ each_mpi! {
     fn more_work_on_rank_0_is_not_serial_work(mpi) {
         let profile = resolved(&planted(mpi, "slow_rank", 2));
         let finding = first_of(&profile, FindingKind::SlowRank, Some(0), "sum");
+        assert_names(&profile, &finding, "refine");
+        assert_saves(&finding, 0.135);
+    }
+
+    fn a_sender_and_a_receiver_that_run_one_function_have_one_role(mpi) {
+        let profile = resolved(&planted(mpi, "send_after_unequal_work", 2));
+        let finding = first_of(&profile, FindingKind::SlowRank, Some(0), "unequal");
+        assert_saves(&finding, 0.12);
         let is_sampled = profile.code.omission(OmissionKind::SamplingRefused).is_none();
-        assert_eq!(finding.summary.contains(" in refine"), is_sampled, "{finding:#?}");
+        assert_eq!(finding.advice.contains("roles"), !is_sampled, "{finding:#?}");
+    }
+
+    fn sleep_that_rises_from_rank_to_rank_can_only_be_evened_out(mpi) {
+        let profile = resolved(&planted(mpi, "rising_sleep", 4));
+        assert_eq!(beside_cores(&profile)[0].kind, FindingKind::Blocked);
+        assert_saves(beside_cores(&profile)[0], 0.225);
+    }
+
+    fn a_late_sender_that_feeds_a_busy_receiver_is_a_chain(mpi) {
+        let profile = resolved(&planted(mpi, "late_sender", 2));
+        assert_names(&profile, &first_of(&profile, FindingKind::SerialChain, None, "chain"), "assemble");
+    }
+
+    fn a_hot_spot_that_moves_between_ranks_is_named(mpi) {
+        let profile = resolved(&planted(mpi, "moving_hot_spot", 2));
+        let finding = first_of(&profile, FindingKind::LoadImbalance, None, "moving");
+        assert_names(&profile, &finding, "refine");
+        assert_saves(&finding, 0.2);
+    }
+
+    fn detaching_a_buffer_waits_for_the_receiver(mpi) {
+        let profile = resolved(&planted(mpi, "late_receiver_of_a_buffer", 2));
+        first_of(&profile, FindingKind::Blocked, Some(1), "detach");
+        assert!(profile.routines["MPI_Buffer_detach"].wait_s.sum > 0.2, "{:#?}", profile.routines);
+    }
+
+    fn a_lack_of_cores_does_not_hide_a_slow_rank(mpi) {
+        let profile = resolved(&planted(mpi, "slow_rank_on_a_shared_core", 2));
+        first_of(&profile, FindingKind::SlowRank, Some(0), "sum");
     }
 
     fn without_sampling_the_stretch_is_named(mpi) {
@@ -121,7 +179,7 @@ each_mpi! {
 
     fn one_role_waits_for_another(mpi) {
         let finding = first_finding(&planted(mpi, "two_roles", 2), FindingKind::SlowRank, Some(1), "receive");
-        assert!(finding.summary.contains("has another role"), "{finding:#?}");
+        assert!(finding.summary.starts_with("Rank 1 computes "), "{finding:#?}");
     }
 
     fn slow_node(mpi) {
@@ -132,15 +190,15 @@ each_mpi! {
         let busiest = beside_cores(&profile)[0].rank.filter(|rank| [2, 3].contains(rank));
         let finding = first_of(&profile, FindingKind::SlowNode, busiest.or(Some(2)), "sum");
         assert_eq!(finding.host.as_deref(), Some("c4"));
-        assert!(finding.summary.contains("ranks 2-3 on node c4, "), "{finding:#?}");
+        assert!(finding.summary.starts_with("Ranks 2-3 on node c4 "), "{finding:#?}");
     }
 
     fn serial_root(mpi) {
         first_finding(&planted(mpi, "serial_root", 2), FindingKind::SerialRoot, Some(1), "broadcast");
     }
 
-    fn heavy_polling(mpi) {
-        first_finding(&planted(mpi, "heavy_polling", 2), FindingKind::HeavyPolling, Some(1), "poll");
+    fn polls_wait_for_the_rank_that_is_late(mpi) {
+        first_finding(&planted(mpi, "heavy_polling", 2), FindingKind::Blocked, Some(0), "poll");
     }
 
     fn tiny_messages(mpi) {
@@ -149,7 +207,7 @@ each_mpi! {
 
     fn large_transfers(mpi) {
         let finding = first_finding(&planted(mpi, "large_transfers", 1), FindingKind::LargeTransfers, None, "large");
-        assert!(finding.summary.contains("iB/s") && finding.evidence.contains("4.00 MiB"), "{finding:#?}");
+        assert!(finding.evidence.contains("iB/s") && finding.evidence.contains("4.00 MiB"), "{finding:#?}");
     }
 
     fn many_communicators(mpi) {

@@ -179,8 +179,8 @@ fn refining() -> Profile {
 fn the_function_that_differs_is_named_and_not_the_longest() {
     assert_eq!(
         sentence(&refining()),
-        "30% of the run is lost waiting for rank 2, which spends 3.00 s more than the others in refine_patches \
-         (solver.f90:2000); the others wait in MPI_Allreduce at solver.f90:9, called from advance (solver.f90:50)."
+        "Rank 2 computes 3.00 s longer than the others in refine_patches (solver.f90:2000). Sharing that work evenly would \
+         save 22% of the run."
     );
     assert_eq!(refining().analysis.findings[0].code.as_ref().unwrap().line, Some(2000));
     let others = peers(&refining(), 2).unwrap();
@@ -190,9 +190,14 @@ fn the_function_that_differs_is_named_and_not_the_longest() {
 #[test]
 fn without_sampling_the_stretch_between_two_calls_is_named() {
     let profile = without_sampling(refining());
+    assert!(
+        sentence(&profile).contains(" before MPI_Allreduce under advance (solver.f90:50)."),
+        "{}",
+        sentence(&profile)
+    );
     let stretch =
-        "between MPI_Allreduce under advance (solver.f90:40) and MPI_Allreduce under advance (solver.f90:50);";
-    assert!(sentence(&profile).contains(stretch), "{}", sentence(&profile));
+        "between MPI_Allreduce under advance (solver.f90:40) and MPI_Allreduce under advance (solver.f90:50).";
+    assert!(profile.analysis.findings[0].evidence.contains(stretch), "{:#?}", profile.analysis.findings);
     assert_eq!(profile.analysis.findings[0].code.as_ref().unwrap().line, Some(50));
 }
 
@@ -242,10 +247,14 @@ fn what_a_lack_of_cores_explains_is_not_imbalance() {
     });
     assert_eq!(
         sentence(&too_many),
-        "50% of the run is lost because ranks 0-3 have to queue for cores: node0 runs 4 ranks on 2 cores."
+        "Ranks 0-3 have to queue for cores: node0 runs 4 ranks on 2 cores. Fewer ranks would save next to nothing, and more \
+         cores 50%."
     );
     let overlapping = with_cores(uneven(), |_, cores| allow(cores, "0-1", 2));
-    assert!(sentence(&overlapping).ends_with(": 4 ranks are bound to 2 of the 64 cores of node0."));
+    assert!(
+        sentence(&overlapping)
+            .contains(": 4 ranks are bound to 2 of the 64 cores of node0. Spreading them out would save 50% ")
+    );
     assert!(overlapping.analysis.findings[0].advice.contains("-bind-to core"));
 }
 
@@ -253,7 +262,13 @@ fn what_a_lack_of_cores_explains_is_not_imbalance() {
 fn a_rank_that_queues_for_a_core_of_its_own_has_an_intruder_or_a_quota() {
     let intruder = queueing([0.0, 0.0, 0.0, 5.0]);
     assert_eq!(found(&intruder), [(SharedCores, Some(3), 0)]);
-    assert!(sentence(&intruder).contains("core 3 free for rank 3, so other processes"));
+    assert!(sentence(&intruder).contains("other processes must be using core 3"));
+    assert!(!intruder.analysis.findings[0].advice.contains("bind"), "it is bound already");
+    let printing = with_cores(queueing([0.0, 0.0, 0.0, 5.0]), |_, cores| cores.launcher_running_s = 4.0);
+    assert!(
+        sentence(&printing).contains("the job's own output")
+            && !printing.analysis.findings[0].advice.contains("exclusive")
+    );
     let throttled =
         with_cores(queueing([5.0; 4]), |_, cores| (cores.quota_cores, cores.throttled_s) = (Some(2.0), Some(20.0)));
     assert!(sentence(&throttled).contains("limited to 2.0 cores' worth of time"));
@@ -267,10 +282,10 @@ fn threads_on_one_core_are_found_in_a_job_that_never_waits() {
     let profile = with_cores(profile, |_, cores| {
         (cores.busy_threads, cores.others_running_s, cores.others_queued_s) = (4, 7.5, 12.0)
     });
-    assert!(
-        sentence(&profile).starts_with("75% ")
-            && sentence(&profile).ends_with("4 busy threads of rank 0 are bound to core 0.")
-    );
+    assert!(sentence(&profile).contains("4 busy threads of rank "), "{}", sentence(&profile));
+    assert_near(profile.analysis.findings[0].seconds, 7.5);
+    let on_a_full_node = with_cores(profile, |_, cores| cores.node_cores = 2);
+    assert_eq!(on_a_full_node.analysis.findings[0].seconds, 0.0);
 }
 
 #[test]
@@ -307,9 +322,8 @@ fn one_role_waits_for_another() {
         _ => vec![Phase { to: Some((rank + 1) % 3), ..phase("MPI_Sendrecv", 60, [9.9, 0.0, 0.0], 0.1, 0) }],
     });
     assert_eq!(found(&profile), [(LoadImbalance, Some(0), 70)]);
-    let start =
-        "20% of the run is lost waiting for ranks 0-2, which have another role and each spend 7.90 s more than rank 3 ";
-    assert!(sentence(&profile).starts_with(start), "{}", sentence(&profile));
+    assert_near(profile.analysis.findings[0].seconds, 7.9 / 4.0);
+    assert!(profile.analysis.findings[0].advice.contains("between the roles"));
 }
 
 #[test]
@@ -318,7 +332,7 @@ fn the_function_named_for_a_role_lies_in_the_stretch_of_its_lead() {
         0 => vec![phase("MPI_Recv", 70, [0.0, 0.0, 2.7], 4.6, 1), phase("MPI_Recv", 71, [0.0, 0.0, 2.7], 0.0, 1)],
         _ => vec![phase("MPI_Send", 60, [2.8, 4.6, 0.0], 0.0, 0), phase("MPI_Send", 61, [2.6, 0.0, 0.0], 0.0, 0)],
     });
-    assert!(sentence(&profile).contains("4.60 s more than rank 0 in refine_patches"), "{}", sentence(&profile));
+    assert!(sentence(&profile).contains("4.60 s longer than rank 0 in refine_patches"), "{}", sentence(&profile));
 }
 
 #[test]
@@ -357,10 +371,8 @@ fn an_idle_master_is_no_fault_and_a_busy_one_is_serial() {
 fn ranks_that_take_turns_are_compared_with_their_other_steps() {
     let profile = job(4, |rank| vec![Phase { long_steps: 25.0, ..sum_after([6.0, 1.0, 0.0], (rank + 1) % 4) }]);
     assert_eq!(found(&profile), [(LoadImbalance, None, 212)]);
-    assert!(
-        sentence(&profile).starts_with("40% ")
-            && sentence(&profile).contains("take turns at spending longer in refine_patches")
-    );
+    assert!(sentence(&profile).contains("take turns at computing longer in refine_patches"));
+    assert_near(profile.analysis.findings[0].seconds, 3.0);
 }
 
 #[test]
@@ -372,14 +384,15 @@ fn waiting_that_no_work_explains_has_no_known_cause() {
 #[test]
 fn two_ranks_that_are_late_in_different_phases_are_both_found_in_full() {
     let profile = job(2, |rank| {
-        let [refining_s, blocked_s] = if rank == 0 { [4.0, 0.0] } else { [0.0, 2.0] };
+        let [refining_s, blocked_s] = if rank == 0 { [5.0, 0.0] } else { [0.0, 2.0] };
         vec![
-            phase("MPI_Allreduce", 40, [2.0, refining_s, 0.0], 4.0 - refining_s, 0),
+            phase("MPI_Allreduce", 40, [1.0, refining_s, 0.0], 5.0 - refining_s, 0),
             Phase { blocked_s, ..phase("MPI_Allreduce", 50, [2.0, 0.0, 0.0], 2.0 - blocked_s, 1) },
         ]
     });
     assert_eq!(found(&profile), [(SlowRank, Some(0), 40), (Blocked, Some(1), 50)]);
-    assert_eq!(profile.analysis.findings.iter().map(|finding| finding.seconds.round()).collect::<Vec<_>>(), [4.0, 2.0]);
+    assert_near(profile.analysis.findings[0].seconds, 2.5);
+    assert_near(profile.analysis.findings[1].seconds, 2.0);
 }
 
 #[test]
@@ -395,7 +408,7 @@ fn two_of_many_ranks_that_are_late_for_different_reasons_are_not_named_together(
             ]
         });
         assert_eq!(found(&profile), [(SlowRank, Some(3), 40), (kind, Some(4), 50)]);
-        assert_near(profile.analysis.findings[0].seconds, 4.0);
+        assert_near(profile.analysis.findings[0].seconds, 4.0 * 5.0 / 6.0);
     }
 }
 
@@ -412,8 +425,8 @@ fn time_that_a_hypervisor_took_is_a_lack_of_cores_and_not_blocking() {
     assert_eq!(found(&taken(0.0)), [(Blocked, Some(1), 212)]);
     assert_eq!(
         sentence(&taken(4.0)),
-        "40% of the run is lost because rank 1 has to queue for cores: node0 is a virtual machine, whose host took \
-         about 4.00 s from rank 1."
+        "Rank 1 has to queue for cores: node0 is a virtual machine, whose host took about 4.00 s. Cores of its own would \
+         save 40% of the run."
     );
 }
 
@@ -440,7 +453,7 @@ fn one_long_gap_is_a_stall_at_its_moment_and_several_are_not() {
     assert_eq!(found(&with_gaps([1.9, 1.1])), [(SlowRank, Some(2), 9)]);
     let once = with_gaps([3.07, 0.08]);
     assert_eq!(found(&once), [(Stall, Some(2), 9)]);
-    assert!(sentence(&once).starts_with("30% of the run is lost in one stall, 4.50 s into the run, in which rank 2 "));
+    assert!(sentence(&once).starts_with("Once, 4.50 s into the run, rank 2 computes for 3.00 s in refine_patches"));
 }
 
 #[test]

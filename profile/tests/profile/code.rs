@@ -78,7 +78,7 @@ fn a_large_job_keeps_its_roles_and_the_ranks_that_stand_out() {
     assert_eq!(roles, [(199, only(0, 198)), (1, only(199, 199))], "a single call does not make a role");
     assert_eq!(profile.code.role(profile.ranks[7].role).unwrap().mean.sites[0].work_s, 4.0);
     let kept: Vec<_> = profile.code.ranks.iter().map(|row| row.rank).collect();
-    assert_eq!(kept, (0..23).chain([150, 170, 199]).collect::<Vec<_>>());
+    assert_eq!(kept, (0..23).chain([150, 170, 198, 199]).collect::<Vec<_>>());
 }
 
 #[test]

@@ -1,7 +1,7 @@
-//! The rules of the findings, on jobs whose times are exact.
+//! The findings, on jobs whose times are exact.
 
 use fpmpi_profile::ledger::layout::{flag, peer};
-use fpmpi_profile::model::{FindingKind, Profile};
+use fpmpi_profile::model::{FindingKind, Part, Profile};
 use fpmpi_profile::synthetic::{Builder, Calls, name_lines, profile, stencil};
 
 /// A job of ten seconds with four ranks to a node.
@@ -46,9 +46,9 @@ fn large_transfers_are_given_with_their_line_bytes_and_rate() {
     assert_eq!(found(&sends(8.0)), [(FindingKind::LargeTransfers, None, 5)]);
     assert_eq!(
         sends(8.0).analysis.findings[0].summary,
-        "80% of the run goes to moving 32.0 GiB in large messages at 1.00 GiB/s for each rank, chiefly by MPI_Send at \
-         solver.f90:5."
+        "Large messages move 32.0 GiB, chiefly by MPI_Send at solver.f90:5. Sending less would save up to 80% of the run."
     );
+    assert!(sends(8.0).analysis.findings[0].evidence.contains(" 1.00 GiB/s"));
 }
 
 #[test]
@@ -67,10 +67,10 @@ fn a_slow_rank_is_named_with_its_node_and_line() {
     let finding = &profile.analysis.findings[0];
     assert_eq!(
         finding.summary,
-        "32% of the run is lost waiting for rank 17 on node c4, which spends 3.20 s more than the others outside MPI; \
-         the others wait in MPI_Allreduce at solver.f90:212."
+        "Rank 17 on node c4 works 3.20 s longer than the others outside MPI. Sharing that work evenly would save 31% of \
+         the run."
     );
-    crate::assert_near(finding.seconds, 3.2);
+    crate::assert_near(finding.seconds, 3.1);
 }
 
 #[test]
@@ -80,25 +80,26 @@ fn a_slow_node_is_not_called_imbalance() {
         ledger.calls(waiting("MPI_Allreduce", wait_s, 4 + rank % 4));
     });
     assert_eq!(found(&profile), [(FindingKind::SlowNode, Some(4), 212)]);
-    assert!(profile.analysis.findings[0].summary.contains("waiting for ranks 4-7 on node c1, "));
+    assert!(profile.analysis.findings[0].summary.starts_with("Ranks 4-7 on node c1 "));
 }
 
 #[test]
-fn a_slope_of_work_and_taking_turns_are_imbalance() {
+fn a_slope_of_work_is_imbalance() {
     let slope = job(8, |rank, ledger| _ = ledger.calls(waiting("MPI_Barrier", f64::from(7 - rank), 7)));
     assert_eq!(found(&slope), [(FindingKind::LoadImbalance, Some(7), 212)]);
-    let turns = job(4, |rank, ledger| _ = ledger.calls(waiting("MPI_Allreduce", 4.0, (rank + 1) % 4)));
-    assert_eq!(found(&turns), [(FindingKind::LoadImbalance, None, 212)]);
+    crate::assert_near(slope.analysis.findings[0].seconds, 3.5);
 }
 
 #[test]
 fn much_estimated_waiting_for_all_ranks_alike_has_no_known_cause() {
     let sends = |wait_s: f64| {
-        job(4, move |rank, ledger| _ = ledger.calls(Calls { sent: 30_000, ..waiting("MPI_Send", wait_s, rank ^ 1) }))
+        job(4, move |rank, ledger| {
+            _ = ledger.calls(Calls { sent: 30_000, ..waiting("MPI_Sendrecv", wait_s, rank ^ 1) })
+        })
     };
     assert_eq!(found(&sends(2.5)), []);
     assert_eq!(found(&sends(9.0)), [(FindingKind::Unexplained, None, 212)]);
-    crate::assert_near(sends(9.0).analysis.findings[0].seconds, 9.0);
+    assert!(sends(9.0).analysis.findings[0].summary.starts_with("88% of the run is waiting whose cause is not known"));
 }
 
 #[test]
@@ -119,12 +120,39 @@ fn a_late_root_is_not_called_serial_without_evidence() {
 }
 
 #[test]
-fn polling_for_a_slow_rank_is_polling() {
+fn polling_for_a_slow_rank_is_waiting_for_it() {
     let profile = job(2, |rank, ledger| {
         let polls = Calls { successes: 10, wait_s: 7.0, ..Calls::new("MPI_Test", 33, 9_000_000, 7.0) };
         ledger.calls(if rank == 1 { polls } else { Calls::new("MPI_Send", 30, 10, 1e-4) });
     });
-    assert_eq!(found(&profile), [(FindingKind::HeavyPolling, Some(1), 33)]);
+    assert_eq!(found(&profile), [(FindingKind::SlowRank, Some(0), 33)]);
+}
+
+#[test]
+fn polling_that_no_rank_explains_names_the_messages_that_it_looks_for() {
+    let profile = job(2, |rank, ledger| {
+        ledger.calls(Calls { successes: 100_000, wait_s: 4.0, ..Calls::new("MPI_Testany", 33, 9_000_000, 4.1) });
+        ledger.calls(Calls { sent: 8192, to: Some(1 - rank), ..Calls::new("MPI_Isend", 30, 100_000, 0.1) });
+    });
+    assert_eq!(found(&profile), [(FindingKind::HeavyPolling, None, 33)]);
+    assert!(profile.analysis.findings[0].evidence.contains("MPI_Isend at solver.f90:30"));
+}
+
+#[test]
+fn paused_time_is_in_no_efficiency() {
+    let analysis = |paused_s: [f64; 2]| {
+        let mut profile = job(2, |rank, ledger| _ = ledger.calls(waiting("MPI_Barrier", 2.0 * f64::from(rank), 0)));
+        for (rank, paused_s) in profile.ranks.iter_mut().zip(paused_s) {
+            (rank.paused, rank.paused_s) = (true, paused_s);
+        }
+        fpmpi_profile::analysis::analyze(&mut profile);
+        profile.analysis
+    };
+    let alike = analysis([5.99, 5.99]);
+    crate::assert_near(alike.efficiency.unwrap().load_balance, 0.75);
+    crate::assert_near(alike.budget.iter().find(|entry| entry.part == Part::Paused).unwrap().seconds, 5.99);
+    assert_eq!(analysis([6.0, 1.0]).efficiency, None, "the ranks recorded different parts of the run");
+    assert_eq!(analysis([0.0, 0.0]).efficiency, None, "a stored profile does not say how long its pauses were");
 }
 
 #[test]

@@ -195,13 +195,18 @@ pub fn difference(
         None => Some(Interval { after: None, before: None }),
     });
 
-    let path = interval.and_then(|interval| interval.before?.path);
     let functions = late.functions.values().filter_map(|row| {
         let excess_s = row.time_s - others.function_s(row.index);
-        let there_s = match row.before {
-            Some(before) if Some(before) == path => row.before_s,
-            Some(before) if !is_searched(Some(before)) => row.time_s - row.before_s,
-            _ => row.time_s,
+        // A function that the others do not run may be their work under another name, spread over the whole step.
+        let known = late.before_s.range((row.index, 0)..=(row.index, u32::MAX));
+        let (inside, outside): (Vec<_>, Vec<_>) = known.partition(|((_, path), _)| is_searched(Some(*path)));
+        let sum = |parts: &[(_, &f64)]| parts.iter().map(|(_, seconds)| **seconds).sum::<f64>();
+        let there_s = if excess_s < 0.9 * row.time_s {
+            excess_s
+        } else if inside.is_empty() {
+            row.time_s - sum(&outside)
+        } else {
+            sum(&inside)
         };
         Some((row.index, excess_s.min(there_s))).filter(|_| late.shows(run, row.index, excess_s, others))
     });

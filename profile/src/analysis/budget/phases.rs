@@ -7,6 +7,7 @@
 use super::code::own_work_s;
 use super::run::{Member, Run};
 use crate::analysis::share;
+use crate::model::{CallShare, Kind};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A phase in which no rank spends this share of the run is part of [`Phase::Rest`].
@@ -45,8 +46,12 @@ impl Phases {
         for (&index, owner) in &owners {
             let breakdown = run.breakdowns[index];
             let mut times = BTreeMap::<Phase, f64>::new();
+            // The rank's total of queueing is better known than that of its rows.
+            let not_queued =
+                1.0 - share(owner.states.queued_s, run.rows(breakdown).iter().map(|row| row.queued_s).sum());
             for row in run.rows(breakdown) {
-                *times.entry(phases.of_row(row.index)).or_default() += own_work_s(run, breakdown, row);
+                let own_s = own_work_s(run, breakdown, row) + not_queued * row.queued_s;
+                *times.entry(phases.of_row(row.index)).or_default() += own_s;
             }
             if owner.rank.unfinished.is_none() {
                 let with_a_core = share(owner.states.own_s(), owner.states.own_s() + owner.states.queued_s);
@@ -76,6 +81,15 @@ impl Phases {
 
         let one_phase = Self { of_rows: BTreeMap::new(), of_last_interval: Phase::Rest, shares: Vec::new() };
         if run.workers.iter().any(|worker| worker.breakdown.is_none()) {
+            return one_phase;
+        }
+        // The last rank of a chain sends nothing, so its work runs on into the next phase.
+        let waits_in_a_chain = |row: &CallShare| {
+            let receives = run.site_of_row(row.index).is_some_and(|site| site.routine.kind == Kind::Receive);
+            receives && users_of_rows[&row.index] < owners.len() && row.wait_s >= MIN_SHARE * run.wall_s
+        };
+        let has_a_chain = owners.keys().flat_map(|&index| run.rows(run.breakdowns[index])).any(waits_in_a_chain);
+        if has_a_chain && run.least_waiting_s() > run.mean(|worker| worker.states.waiting_s) / 2.0 {
             return one_phase;
         }
         let mut joints = BTreeSet::new();

@@ -59,13 +59,13 @@ impl States {
             states.unfinished_s += wall_s - rank.wall_s;
         }
         if let Some(cores) = &rank.cores {
-            states.split_off_time_without_a_core(cores, rank.wall_s);
+            states.split_off_time_without_a_core(cores, rank.wall_s, sampled_s(profile, rank));
         }
         states
     }
 
     /// Moves the time that was queued or blocked out of `computing_s`.
-    fn split_off_time_without_a_core(&mut self, cores: &CoreUse, wall_s: f64) {
+    fn split_off_time_without_a_core(&mut self, cores: &CoreUse, wall_s: f64, sampled_s: f64) {
         let outside_s = self.computing_s;
         let elsewhere_s = wall_s - outside_s;
         // The kernel counts as blocked what a hypervisor took, and on some systems what a cgroup's quota held back.
@@ -74,9 +74,11 @@ impl States {
         let held_back_s = (throttled_s - cores.queued_s).max(0.0);
         self.all_queued_s = cores.queued_s + held_back_s + cores.stolen_s;
 
-        let awake_s = (outside_s - cores.work_blocked_s - cores.work_queued_s).max(0.0);
+        // Between short calls, the queueing outside MPI is an estimate. Samples show what the rank surely ran there.
+        let seen_queued_s = cores.work_queued_s.min(outside_s - sampled_s).max(0.0);
+        let awake_s = (outside_s - cores.work_blocked_s - seen_queued_s).max(0.0);
         let stolen_s = awake_s * share(cores.stolen_s, cores.stolen_s + cores.running_s);
-        self.queued_s = (cores.work_queued_s + stolen_s).max(self.all_queued_s - elsewhere_s).min(outside_s);
+        self.queued_s = (seen_queued_s + stolen_s).max(self.all_queued_s - elsewhere_s).min(outside_s);
 
         let is_all_outside = self.paused_s == 0.0 && cores.work_blocked_s >= MIN_SEEN_BLOCKED * all_blocked_s;
         let seen_s = if is_all_outside { all_blocked_s } else { cores.work_blocked_s };
@@ -114,6 +116,12 @@ impl States {
             (Part::Paused, self.paused_s),
         ]
     }
+}
+
+/// The time in sampled functions, if it is known to be that of one thread.
+fn sampled_s(profile: &Profile, rank: &Rank) -> f64 {
+    let breakdown = profile.code.rank(rank.rank).filter(|_| rank.threads <= 1);
+    breakdown.into_iter().flat_map(|breakdown| &breakdown.functions).map(|function| function.time_s).sum()
 }
 
 /// A profile with only the format's fixed fields has waiting by routine and none by rank, so each rank gets its share.

@@ -12,7 +12,11 @@ pub fn shortage(writer: Writer, evidence: &Cores) -> Sentences {
     let cores = worst.cores.as_deref().unwrap_or(&unknown.1);
     let (reason, remedy, advice) = reason(writer, evidence.reason, worst, cores);
     let (lost_s, saving_s) = (writer.diagnosis.lost_s, writer.diagnosis.saving_s);
-    let saving = if saving_s < lost_s / 20.0 { "next to nothing".into() } else { writer.saving() };
+    let saving = if writer.diagnosis.bounds.map_or(saving_s, |bounds| bounds.most_s) < lost_s / 20.0 {
+        "next to nothing".into()
+    } else {
+        writer.saving()
+    };
     let with_more_cores =
         if saving_s < 0.8 * lost_s { format!(", and more cores {}", writer.percent(lost_s)) } else { String::new() };
     Sentences {

@@ -11,8 +11,12 @@ const WHEN_BLOCKED: &str = "Look there for reading or writing files, sleeping, a
 pub fn late_ranks(writer: Writer, late: &LateRanks) -> Sentences {
     let (ranks, code, lead, saving) = (writer.ranks(), writer.code(late.code), seconds(late.lead_s), writer.saving());
     let others = late.only_other.map_or("the others".into(), |rank| format!("rank {rank}"));
-    let does =
-        if late.is_blocked { writer.verb("is blocked", "are blocked") } else { writer.verb("computes", "compute") };
+    let knows_cores = writer.profile.ranks.iter().all(|rank| rank.cores.is_some());
+    let does = match (late.is_blocked, knows_cores) {
+        (true, _) => writer.verb("is blocked", "are blocked"),
+        (false, true) => writer.verb("computes", "compute"),
+        (false, false) => writer.verb("works", "work"),
+    };
     let up_to = writer.verb("", "up to ");
     let longer = format!("{} {does} {up_to}{lead} longer than {others} {code}", capital(&ranks));
     let evening_out = if late.is_blocked { "Evening that out" } else { "Sharing that work evenly" };

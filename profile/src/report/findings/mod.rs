@@ -9,7 +9,7 @@ mod late;
 use crate::analysis::evidence::{CallSite, Code, Diagnosis, Evidence, Interval};
 use crate::analysis::share;
 use crate::model::{Finding, FindingKind, Location, Profile};
-use crate::names::{Names, Place};
+use crate::names::{Names, Origin, Place};
 use crate::words::{self, safe};
 
 /// The most characters of a summary.
@@ -166,7 +166,9 @@ impl<'a> Writer<'a> {
     }
 
     fn function(self, code: Code) -> Option<Place<'a>> {
-        Some(self.names.of_location(&self.profile.code.functions.get(code.function? as usize)?.location))
+        let place = self.names.of_location(&self.profile.code.functions.get(code.function? as usize)?.location);
+        // The user's own line tells more than a library's function without a name.
+        Some(place).filter(|place| place.own.is_named() || place.own.origin == Origin::Own || code.interval.is_none())
     }
 
     /// `in refine (amr.f90:212)`, `before MPI_Allreduce at cg.c:88` or `outside MPI`.
@@ -191,7 +193,7 @@ impl<'a> Writer<'a> {
         let calls = match (after.map(|call| self.call_briefly(call)), before.map(|call| self.call_briefly(call))) {
             (Some(after), Some(before)) if after == before => format!("between one {before} and the next"),
             (Some(after), Some(before)) => format!("between {after} and {before}"),
-            _ if code.function.is_none() => return String::new(),
+            _ if self.function(code).is_none() => return String::new(),
             (_, Some(before)) => format!("just before {before}"),
             (_, None) => "after the last call of MPI".into(),
         };

@@ -19,7 +19,7 @@ fn one_way_sites<'a>(run: &Run<'a>) -> Vec<SiteRow<'a>> {
     let has_reply = |from, to| edges.binary_search_by_key(&(to, from), |edge| (edge.from, edge.to)).is_ok();
     let is_exchange = edges.iter().all(|edge| has_reply(edge.from, edge.to));
     // If all the computing fits into the run end to end, then no two ranks work at once, whatever their calls.
-    let is_all_serial = working_ranks(run) <= 1.05;
+    let is_all_serial = (0.85..=1.05).contains(&working_ranks(run));
     run.sites(|row| match row.routine.kind {
         Kind::Completion => !is_exchange || is_all_serial,
         Kind::SendReceive | Kind::Synchronizing | Kind::File | Kind::OneSided => false,
@@ -29,7 +29,15 @@ fn one_way_sites<'a>(run: &Run<'a>) -> Vec<SiteRow<'a>> {
 
 /// The mean rank's waiting at such sites, in waits that are too long for a message under way.
 pub fn one_way_waits_s(run: &Run) -> f64 {
-    run.long_waits_s(&one_way_sites(run), network::slowest_latency_s(run))
+    run.long_waits_s(&one_way_sites(run), slowest_message_s(run))
+}
+
+/// The longest that the network can take for the job's mean message.
+fn slowest_message_s(run: &Run) -> f64 {
+    let sites = run.sites(|row| row.routine.sized && row.routine.kind != Kind::File);
+    let calls: f64 = sites.iter().map(|row| row.site.calls.sum as f64).sum();
+    let bytes: f64 = sites.iter().map(|&row| row.site.calls.sum as f64 * network::bytes_per_call(row) as f64).sum();
+    network::slowest_latency_s(run) + network::slowest_transfer_s(run, bytes / calls.max(1.0))
 }
 
 /// How many ranks are outside MPI at once, on average.
@@ -38,7 +46,11 @@ fn working_ranks(run: &Run) -> f64 {
 }
 
 pub fn charge(run: &Run, books: &mut Books) {
-    let (left_s, own_s) = (books.left_s(Part::Waiting), run.mean(|worker| worker.states.own_s()));
+    let sites = one_way_sites(run);
+    let other_polls =
+        run.sites(|row| row.routine.successful.is_some() && sites.iter().all(|site| site.index != row.index));
+    let left_s = books.left_s(Part::Waiting) - run.waiting_s(&other_polls);
+    let own_s = run.mean(|worker| worker.states.own_s());
     // A rank can wait for all the computing of the others, and for no more.
     let lost_s = left_s.min(own_s * (run.workers.len() - 1) as f64);
     let one_way_s = one_way_waits_s(run);
@@ -49,22 +61,21 @@ pub fn charge(run: &Run, books: &mut Books) {
     }
     books.charge(FindingKind::SerialChain, Part::Waiting, lost_s);
 
-    // Each link of the chain is some computing and a message, and only the mean sizes of both are known.
-    let sites = one_way_sites(run);
-    let messages = run.profile.mean(run.profile.edges.iter().map(|edge| edge.messages as f64).sum()).max(1.0);
-    let bytes = run.profile.mean(run.profile.edges.iter().map(|edge| edge.bytes as f64).sum());
-    let under_way_s = messages * network::slowest_latency_s(run) + network::slowest_transfer_s(run, bytes);
-    books.maybe_network_s += lost_s * share(under_way_s, own_s);
+    let (all, call) = (MeanCode::of_workers(run), run.chief_wait(&sites));
+    let link = interval_before_the_send(run, &all, call, lost_s);
+    // Each link of the chain is such an interval and a message.
+    let links = call.and_then(|call| run.site(call.site)).map_or(0, |row| row.site.calls.max) as f64;
+    let link_s = link.map_or(own_s, |row| all.own_work_s[&row]);
+    books.maybe_network_s += lost_s * share(links * slowest_message_s(run), link_s);
 
-    let call = run.chief_wait(&sites);
-    let evidence = Evidence::Chain { code: code_before_the_send(run, call, lost_s), working_ranks: working_ranks(run) };
+    let code = link.map_or_else(Code::default, |row| all.code_before(run, row));
+    let evidence = Evidence::Chain { code, working_ranks: working_ranks(run) };
     let diagnosis = Diagnosis::new(FindingKind::SerialChain, lost_s, evidence);
     books.diagnoses.push(Diagnosis { call, ..diagnosis.at_most() });
 }
 
-/// What a rank computes before it lets the next one go on: the interval before a send, near the call that waits.
-fn code_before_the_send(run: &Run, waiting: Option<CallSite>, lost_s: f64) -> Code {
-    let all = MeanCode::of_workers(run);
+/// What a rank computes before it lets the next one go on: the row of a send near the call that waits.
+fn interval_before_the_send(run: &Run, all: &MeanCode, waiting: Option<CallSite>, lost_s: f64) -> Option<u32> {
     let is_long_enough = |&(_, own_s): &(&u32, &f64)| own_s * run.workers.len() as f64 >= lost_s / 2.0;
     // Where a send waits for its receiver, no send has work before it.
     let order = |&(&row, own_s): &(&u32, &f64)| {
@@ -72,6 +83,5 @@ fn code_before_the_send(run: &Run, waiting: Option<CallSite>, lost_s: f64) -> Co
         let nearness = waiting.zip(run.call_of_row(row)).map(|(waiting, call)| run.shared_callers(waiting, call));
         (nearness, matches!(kind, Some(Kind::Send | Kind::Rooted | Kind::Collective)), own_s.to_bits())
     };
-    let chief = all.own_work_s.iter().filter(is_long_enough).max_by_key(order);
-    chief.map_or_else(Code::default, |(&row, _)| all.code_before(run, row))
+    all.own_work_s.iter().filter(is_long_enough).max_by_key(order).map(|(&row, _)| row)
 }

@@ -5,7 +5,7 @@ use crate::analysis::budget::run::{Member, Run};
 use crate::analysis::budget::{greatest, greatest_by};
 use crate::analysis::evidence::{CoreShortage, Cores, Diagnosis, Evidence};
 use crate::analysis::share;
-use crate::model::{CoreUse, FindingKind, Part};
+use crate::model::{Bounds, CoreUse, FindingKind, Part};
 use std::collections::BTreeSet;
 
 /// A rank that has lost its core inside a call gets it back within about this time.
@@ -40,16 +40,29 @@ pub fn charge(run: &Run, books: &mut Books) {
         run.workers.iter().chain(&run.servers).filter(|rank| rank.rank.host == worst.rank.host).collect();
     let reason = reason(worst, cores, &on_node);
     // However the ranks and threads are bound, the node's cores still have all their computing to do.
-    let computing_s =
-        |rank: &&Member| rank.states.computing_s + rank.rank.cores.as_ref().map_or(0.0, |cores| cores.others_running_s);
-    let shortest_run_s = on_node.iter().map(computing_s).sum::<f64>() / f64::from(cores.node_cores.max(1))
-        + books.left_s(Part::Transfer);
-    // Threads that are set free would only meet the other ranks, which spin while they wait.
-    let has_room = reason != CoreShortage::ConfinedThreads { fits: false };
-    let saving_s = if has_room { lost_s.min(run.wall_s - shortest_run_s).max(0.0) } else { 0.0 };
+    let saving_with = |computing_s: fn(&Member, &CoreUse) -> f64| {
+        let ranks = on_node.iter().filter_map(|rank| Some((rank, rank.rank.cores.as_deref()?)));
+        let all_s: f64 = ranks.map(|(rank, cores)| computing_s(rank, cores) + cores.others_running_s).sum();
+        let shortest_run_s = all_s / f64::from(cores.node_cores.max(1)) + books.left_s(Part::Transfer);
+        lost_s.min(run.wall_s - shortest_run_s).max(0.0)
+    };
+    let most_s = saving_with(|rank, _| rank.states.computing_s);
+    let (saving_s, bounds) = match reason {
+        // Threads that are set free would only meet the other ranks, which spin while they wait.
+        CoreShortage::ConfinedThreads { fits: false } => (0.0, None),
+        // Ranks that hand their cores to each other in every call may have computed in what was sampled as queueing.
+        CoreShortage::TooManyRanks { .. } => {
+            let least_s =
+                saving_with(|rank, cores| (rank.states.computing_s + rank.states.queued_s).min(cores.running_s));
+            (least_s.min(most_s), Some(Bounds { least_s: least_s.min(most_s), most_s }))
+        }
+        // A rank's own queueing is measured, and its waiting for that of its partners is inferred.
+        _ => (most_s, Some(Bounds { least_s: most(|rank| rank.states.all_queued_s).min(most_s), most_s })),
+    };
     let evidence = Cores { reason, queued_s: worst.states.all_queued_s, queued_outside_s: worst.states.queued_s };
     books.diagnoses.push(Diagnosis {
         saving_s,
+        bounds,
         ranks: starved.iter().map(|rank| rank.rank.rank).collect(),
         ..Diagnosis::new(FindingKind::SharedCores, lost_s, Evidence::Cores(evidence))
     });

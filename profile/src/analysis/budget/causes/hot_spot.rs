@@ -3,8 +3,8 @@
 //! Each rank then has some long compute intervals among its usual ones. So has a program in which all ranks do more in
 //! the same steps, and that costs nothing. What tells them apart is waits that are as long as the extra work.
 
-use super::chain;
 use super::imbalance::Lead;
+use super::{chain, stall};
 use crate::analysis::budget::books::Books;
 use crate::analysis::budget::code::{self, MIN_EXPLAINED, MeanCode};
 use crate::analysis::budget::phases::Phases;
@@ -30,12 +30,20 @@ struct LongIntervals {
 }
 
 impl LongIntervals {
-    /// `site` is the row's site, in the same breakdown.
-    fn of(row: &CallShare, site: &CallShare, may_be_all_or_nothing: bool) -> Self {
-        if may_be_all_or_nothing && row.stretches > 0.0 && site.calls >= MIN_RATIO * site.stretches {
-            let usual_count = row.stretches * (site.calls / site.stretches - 1.0);
-            let extra_s = row.work_s - row.queued_s;
-            return Self { extra_s, count: row.stretches, usual_count, usual_s: 0.0, is_all_or_nothing: true };
+    /// Of a row in whose loop the ranks wait `steps` times, if many of those steps have no interval before it.
+    fn all_or_nothing(row: &CallShare, site: &CallShare, steps: f64) -> Option<Self> {
+        let steps = steps.min(site.calls);
+        if row.stretches == 0.0 || steps < MIN_RATIO * site.stretches {
+            return None;
+        }
+        let (extra_s, usual_count) = (row.work_s - row.queued_s, row.stretches * (steps / site.stretches - 1.0));
+        Some(Self { extra_s, count: row.stretches, usual_count, usual_s: 0.0, is_all_or_nothing: true })
+    }
+
+    /// `site` is the row's site, in the same breakdown. `steps` is 0 if only recorded intervals are to count.
+    fn of(row: &CallShare, site: &CallShare, steps: f64) -> Self {
+        if let Some(long) = Self::all_or_nothing(row, site, steps) {
+            return long;
         }
         // An earlier version did not count the intervals of a path.
         let all_count = if row.stretches > 0.0 { row.stretches } else { site.calls * share(row.work_s, site.work_s) };
@@ -58,27 +66,32 @@ impl LongIntervals {
 /// What the variation before one row can have cost.
 struct Variation {
     row: u32,
-    /// On the rank that has most.
+    /// On the rank that has most, and on the mean rank.
     worst: LongIntervals,
+    mean: LongIntervals,
     /// The mean rank's extra time in the row's phase, since other ranks may end the same work with another call.
     extra_s: f64,
     /// The most that the worst rank can have waited for the others' long intervals.
     waiting_s: f64,
 }
 
-fn variations(run: &Run, phases: &Phases, all: &MeanCode, may_be_all_or_nothing: bool) -> Vec<Variation> {
+fn variations(run: &Run, phases: &Phases, all: &MeanCode, steps: f64) -> Vec<Variation> {
     let worst_and_mean = |row: &CallShare| {
         let site = run.site_of_row(row.index).filter(|site| site.routine.successful.is_none())?.index;
         let of_rank = |breakdown: &&Breakdown| {
             let own = run.rows(breakdown).iter().find(|own| own.index == row.index)?;
-            Some(LongIntervals::of(own, breakdown.site(site)?, may_be_all_or_nothing))
+            Some(LongIntervals::of(own, breakdown.site(site)?, steps))
         };
         let worst = greatest_by(run.breakdowns.iter().filter_map(of_rank), |long| long.extra_s)?;
-        Some((row.index, worst, LongIntervals::of(row, &all.site(site), worst.is_all_or_nothing)))
+        Some((
+            row.index,
+            worst,
+            LongIntervals::of(row, &all.site(site), if worst.is_all_or_nothing { steps } else { 0.0 }),
+        ))
     };
     let rows: Vec<_> =
         all.rows().values().filter_map(worst_and_mean).filter(|(_, worst, _)| worst.extra_s > 0.0).collect();
-    let variation = |&(row, worst, _): &(u32, LongIntervals, LongIntervals)| {
+    let variation = |&(row, worst, mean): &(u32, LongIntervals, LongIntervals)| {
         let alike = rows.iter().filter(|(other, its_worst, _)| {
             phases.of_row(*other) == phases.of_row(row) && its_worst.stand_out() == worst.stand_out()
         });
@@ -87,6 +100,7 @@ fn variations(run: &Run, phases: &Phases, all: &MeanCode, may_be_all_or_nothing:
         Variation {
             row,
             worst,
+            mean,
             extra_s,
             waiting_s: (worst.extra_each_s() * worst.usual_count).min(of_others_s).max(0.0),
         }
@@ -96,7 +110,7 @@ fn variations(run: &Run, phases: &Phases, all: &MeanCode, may_be_all_or_nothing:
 
 /// The most that a rank can have waited because the intervals of the others vary, by however little.
 pub fn most_waiting_for_variation_s(run: &Run) -> f64 {
-    variations(run, &Phases::of(run), &MeanCode::of_workers(run), false).iter().map(|found| found.waiting_s).sum()
+    variations(run, &Phases::of(run), &MeanCode::of_workers(run), 0.0).iter().map(|found| found.waiting_s).sum()
 }
 
 /// Whether the late ranks of a lead are just those that the moving work has reached most often.
@@ -107,7 +121,8 @@ pub fn moves_on(run: &Run, phases: &Phases, lead: &Lead) -> bool {
             && found.worst.extra_s.min(2.0 * found.waiting_s) >= (1.0 - MIN_EXPLAINED) * lead.lead_s
     };
     run.least_waiting_s() >= lead.loss_s / 2.0
-        && variations(run, phases, &MeanCode::of_workers(run), false).iter().any(explains_it)
+        && !stall::holds_all_late_ranks_at_once(run, lead)
+        && variations(run, phases, &MeanCode::of_workers(run), 0.0).iter().any(explains_it)
 }
 
 pub fn charge(run: &Run, books: &mut Books) {
@@ -122,7 +137,9 @@ pub fn charge(run: &Run, books: &mut Books) {
         |found: &Variation| run.long_waits_s(&sites, found.worst.extra_each_s() / 4.0) + at_the_end_s - charged_s;
     // In a chain too, some calls of a site come after computing and others do not.
     let may_be_a_chain = chain::one_way_waits_s(run) >= left_s / 4.0;
-    let mut variations = variations(run, &Phases::of(run), &all, !may_be_a_chain);
+    let waiting_site = run.chief_wait(&sites).and_then(|call| run.site(call.site)).filter(|_| !may_be_a_chain);
+    let steps = waiting_site.map_or(0, |row| row.routine.successful.unwrap_or(row.site.calls).max);
+    let mut variations = variations(run, &Phases::of(run), &all, steps as f64);
     variations.retain(|found| found.worst.stand_out() && found.waiting_s > 0.0);
     let Some(chief) = greatest_by(&variations, |found| found.waiting_s.min(long_waits_s(found))) else { return };
 
@@ -139,12 +156,7 @@ pub fn charge(run: &Run, books: &mut Books) {
 
     // The extra time lies in the state whose whole time is nearer to it.
     let row = all.rows()[&chief.row];
-    let extra_s = LongIntervals::of(
-        &row,
-        &all.site(run.call_of_row(chief.row).map_or(0, |call| call.site)),
-        chief.worst.is_all_or_nothing,
-    )
-    .extra_s;
+    let extra_s = chief.mean.extra_s;
     let fit = |state_s: f64| if state_s >= (1.0 - MIN_EXPLAINED) * extra_s { code::fit(state_s, extra_s) } else { 0.0 };
     let is_blocked = fit(row.blocked_s) > fit(row.work_s - row.queued_s - row.blocked_s);
     let Some(code) = code_that_varies(run, &all, chief, is_blocked) else { return };

@@ -11,8 +11,7 @@ use crate::analysis::budget::{greatest, mean};
 use crate::analysis::share;
 use crate::model::{FindingKind, Part};
 
-/// A lead is real if it is this share of the late rank's time there, queueing included. Equal work on two cores
-/// differs by less.
+/// A lead is real if it is this share of the late rank's time there. Equal work on two cores differs by less.
 const MIN_LEAD: f64 = 0.1;
 /// Ranks stand apart if the gap below them is this share of their lead. Otherwise the time rises from rank to rank.
 const MIN_GAP: f64 = 0.6;
@@ -47,12 +46,19 @@ impl<'a> Lead<'a> {
         let (mut late, others): (Vec<_>, Vec<_>) =
             times.into_iter().partition(|&(_, seconds)| seconds > (longest_s + early_s) / 2.0);
         late.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let (&(latest, _), others_s) = (late.first()?, mean_of(&others));
-        let (lead_s, states) = (longest_s - others_s, latest.states);
-        if others.is_empty() || lead_s * share(states.own_s(), states.own_s() + states.queued_s) < MIN_LEAD * longest_s
+        let (latest, others_s) = (late.first()?, mean_of(&others));
+        // Not all queueing is placed exactly, so a lead must show both without it and with it.
+        let with_queueing = |&(rank, seconds): &(&Member, f64)| {
+            seconds * (1.0 + rank.states.queued_s / rank.states.own_s().max(f64::MIN_POSITIVE))
+        };
+        let is_clear = |latest_s: f64, others_s: f64| latest_s - others_s >= MIN_LEAD * latest_s;
+        if others.is_empty()
+            || !is_clear(longest_s, others_s)
+            || !is_clear(with_queueing(latest), mean(others.iter().map(with_queueing)))
         {
             return None;
         }
+        let lead_s = longest_s - others_s;
         let next_s = greatest(others.iter().map(|&(_, seconds)| seconds));
         let stands_apart = late[late.len() - 1].1 - next_s >= MIN_GAP * (mean_of(&late) - others_s);
 

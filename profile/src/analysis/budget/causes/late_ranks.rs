@@ -109,6 +109,7 @@ fn is_one_node(run: &Run, lead: &Lead) -> bool {
     }
     let host = &lead.late[0].rank.host;
     lead.late.len() > 1
+        && lead.stands_apart
         && ranks_by_host.len() > 1
         && lead.late.iter().all(|late| late.rank.host == *host)
         && 4 * lead.late.len() >= 3 * ranks_by_host[host.as_str()]

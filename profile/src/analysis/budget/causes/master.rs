@@ -2,8 +2,8 @@
 
 use crate::analysis::budget::books::Books;
 use crate::analysis::budget::code::{self, MeanCode};
-use crate::analysis::budget::mean;
 use crate::analysis::budget::run::Run;
+use crate::analysis::budget::{mean, network};
 use crate::analysis::evidence::{Diagnosis, Evidence, LateRanks};
 use crate::analysis::share;
 use crate::model::{FindingKind, Part};
@@ -14,6 +14,9 @@ pub fn charge(run: &Run, books: &mut Books) {
     }
     let master_s = mean(run.servers.iter().map(|server| server.states.own_s()));
     let lost_s = books.charge(FindingKind::SerialRoot, Part::Waiting, master_s);
+
+    let long_waits_s = run.long_waits_s(&run.sites(|_| true), network::slowest_latency_s(run));
+    books.maybe_network_s += (lost_s - long_waits_s).max(0.0);
 
     let (masters, workers) = (MeanCode::of(run, &run.servers), MeanCode::of(run, &run.workers));
     let blocked_share = share(mean(run.servers.iter().map(|server| server.states.blocked_s)), master_s);

@@ -13,11 +13,26 @@ const MIN_RATIO: f64 = 3.0;
 const MIN_CALLS: f64 = 5.0;
 /// What happens once within this share of the run from either end is its set-up or its output.
 const MARGIN: f64 = 0.05;
+/// The profile keeps the longest intervals of no more ranks.
+const MOST_RANKS_CHECKED: usize = 256;
 
 /// The longest of some moments, unless the next is nearly as long.
 fn outlier<'a>(mut longest_first: impl Iterator<Item = &'a Moment>) -> Option<&'a Moment> {
     let longest = longest_first.next()?;
     longest_first.next().is_none_or(|next| longest.seconds >= MIN_RATIO * next.seconds).then_some(longest)
+}
+
+/// Whether each late rank has one interval that stands out, and those overlap.
+pub fn holds_all_late_ranks_at_once(run: &Run, lead: &Lead) -> bool {
+    let gaps_of = |rank: u32| run.profile.moments.gaps.iter().filter(move |gap| gap.rank == rank);
+    let Some(first) = outlier(gaps_of(lead.late[0].rank.rank)) else { return false };
+    let listed = lead.late.iter().take(MOST_RANKS_CHECKED).filter(|late| gaps_of(late.rank.rank).next().is_some());
+    listed.map(|late| outlier(gaps_of(late.rank.rank))).all(|gap| gap.is_some_and(|gap| is_during(first, gap)))
+}
+
+/// Whether the middle of one moment lies within another.
+fn is_during(moment: &Moment, other: &Moment) -> bool {
+    (other.start_s..other.start_s + other.seconds).contains(&(moment.start_s + moment.seconds / 2.0))
 }
 
 /// When the latest rank's lead began, if it comes from one compute interval. `is_exclusive` says that the other ranks
@@ -41,8 +56,7 @@ pub fn charge(run: &Run, books: &mut Books) {
     let Some(first) = calls.first() else { return };
     let Some(call) = outlier(calls.iter().filter(|call| call.rank == first.rank)) else { return };
     let Some(site) = call.site.and_then(|site| run.site(site)) else { return };
-    let middle_s = call.start_s + call.seconds / 2.0;
-    let is_then = |other: &Moment| (other.start_s..other.start_s + other.seconds).contains(&middle_s);
+    let is_then = |other: &Moment| is_during(call, other);
     let all_stood = calls.iter().all(|listed| calls.iter().any(|other| other.rank == listed.rank && is_then(other)));
     let computed_then = run.profile.moments.gaps.iter().any(is_then);
     let left_s = books.left_s(Part::Waiting) + books.left_s(Part::Transfer);
