@@ -232,6 +232,17 @@ static void slow_rank_on_a_shared_core(void)
     slow_rank();
 }
 
+/* The launcher forwards every line, and has to take a core from a rank to do so. */
+static void chatter(void)
+{
+    for (int line = 0; line < 40000; line++) {
+        printf("rank %d has reached line %d\n", rank_in(WORLD), line);
+        fflush(stdout);
+    }
+    /* It has forwarded all of them by the end of this. */
+    sleep_ms(200);
+}
+
 static void heavy_polling(void)
 {
     int value = 0, arrived = 0;
@@ -309,7 +320,7 @@ int main(int argc, char **argv)
         SCENARIO(tiny_messages),       SCENARIO(large_transfers),     SCENARIO(many_communicators),
         SCENARIO(file_io),             SCENARIO(rising_sleep),        SCENARIO(late_sender),
         SCENARIO(moving_hot_spot),     SCENARIO(send_after_unequal_work),
-        SCENARIO(late_receiver_of_a_buffer), SCENARIO(slow_rank_on_a_shared_core),
+        SCENARIO(late_receiver_of_a_buffer), SCENARIO(slow_rank_on_a_shared_core), SCENARIO(chatter),
     };
     return run_scenario(argc, argv, scenarios, COUNT_OF(scenarios));
 }

@@ -292,7 +292,7 @@ fn name_sites(profile: &mut Profile) {
 
 /// `since` is when the merge began, which all ranks wait for.
 fn write(job: &Job, merged: Partial, since: Instant) -> Option<Profile> {
-    let (plan, mut profile) = (&job.plan, merged.finish());
+    let (plan, mut profile) = (&job.plan, merged.figures());
     let merging_s = since.elapsed().as_secs_f64();
     profile.ranks.iter_mut().for_each(|rank| rank.profiler_s += merging_s);
     name_sites(&mut profile);

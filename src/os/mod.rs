@@ -11,6 +11,7 @@ pub mod fork;
 pub mod futex;
 pub mod heap;
 pub mod hypervisor;
+pub mod launcher;
 pub mod loader;
 pub mod lock;
 pub mod mapping;

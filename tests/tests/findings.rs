@@ -149,6 +149,12 @@ each_mpi! {
         assert!(profile.routines["MPI_Buffer_detach"].wait_s.sum > 0.2, "{:#?}", profile.routines);
     }
 
+    fn the_launchers_time_for_the_jobs_own_output_is_recorded(mpi) {
+        let launcher_s = |scenario| resolved(&planted(mpi, scenario, 2)).ranks[0].cores.as_ref().unwrap().launcher_running_s;
+        let (printing_s, silent_s) = (launcher_s("chatter"), launcher_s("rising_sleep"));
+        assert!(printing_s > silent_s, "{printing_s} s for 80,000 lines, and {silent_s} s for none");
+    }
+
     fn a_lack_of_cores_does_not_hide_a_slow_rank(mpi) {
         let profile = resolved(&planted(mpi, "slow_rank_on_a_shared_core", 2));
         first_of(&profile, FindingKind::SlowRank, Some(0), "sum");

@@ -6,8 +6,6 @@ mod efficiency;
 pub mod evidence;
 mod hang;
 
-pub use budget::peers;
-
 use crate::model::{Analysis, Profile, Rank};
 use budget::Accounts;
 

@@ -194,6 +194,13 @@ impl Partial {
 
     /// The profile of these ranks, with its analysis.
     pub fn finish(self) -> Profile {
+        let mut profile = self.figures();
+        analyze(&mut profile);
+        profile
+    }
+
+    /// The profile without its analysis, for a caller that names its places first.
+    pub fn figures(self) -> Profile {
         let mut profile = Profile { format: FORMAT, job: self.job, ranks: self.ranks, ..Profile::default() };
         profile.missing_ranks = missing_ranks(&profile);
         profile.complete = profile.missing_ranks.is_empty() && profile.ranks.iter().all(|row| row.unfinished.is_none());
@@ -205,7 +212,6 @@ impl Partial {
         self.regions.finish(&mut profile);
         self.timelines.finish(&mut profile);
         self.last_sends.finish(&mut profile);
-        analyze(&mut profile);
         profile
     }
 }

@@ -191,7 +191,8 @@ model! {
         /// Sums over the process's other threads, without fpmpi's own.
         pub others_running_s: f64,
         pub others_queued_s: f64,
-        /// The processor time that the launcher's processes above this rank used meanwhile.
+        /// The processor time that the launcher's processes above this rank used meanwhile; 0 for a rank that
+        /// was killed.
         #[serde(default)]
         pub launcher_running_s: f64,
         /// The threads that were seen, and those of them that ran or were queued for a tenth of the time.

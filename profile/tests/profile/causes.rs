@@ -2,7 +2,7 @@
 
 use crate::assert_near;
 use crate::findings::found;
-use fpmpi_profile::analysis::{analyze, peers};
+use fpmpi_profile::analysis::analyze;
 use fpmpi_profile::model::FindingKind::*;
 use fpmpi_profile::model::{
     Breakdown, CallPath, CallShare, CallerNode, CoreUse, Function, FunctionShare, Location, Moment, Profile,
@@ -183,8 +183,6 @@ fn the_function_that_differs_is_named_and_not_the_longest() {
          save 22% of the run."
     );
     assert_eq!(refining().analysis.findings[0].code.as_ref().unwrap().line, Some(2000));
-    let others = peers(&refining(), 2).unwrap();
-    assert_eq!(others.functions.iter().map(|row| (row.index, row.time_s.round())).collect::<Vec<_>>(), [(0, 7.0)]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use super::{BEATS_PER_HEARTBEAT, Collector, Collectors};
 use crate::os::cgroup::Quota;
 use crate::os::clock::monotonic_ns;
 use crate::os::hypervisor::Steal;
+use crate::os::launcher;
 use crate::os::scheduler::{self, ThreadTimes};
 use fpmpi_profile::ledger::code_layout::{CORE_WORDS, Cores, omission};
 use off_cpu::OffCpu;
@@ -57,6 +58,8 @@ struct Scheduler {
     /// With the time throttled when the profile began.
     quota: Option<(Quota, u64)>,
     steal: Option<StealWatch>,
+    /// The launcher's time on cores when the profile began.
+    launcher_start_ns: u64,
 }
 
 pub(super) fn collector(collectors: &'static Collectors) -> Option<Box<dyn Collector>> {
@@ -85,6 +88,7 @@ pub(super) fn collector(collectors: &'static Collectors) -> Option<Box<dyn Colle
         own_running_ns: 0,
         quota: quota.map(|quota| (quota, 0)),
         steal: None,
+        launcher_start_ns: 0,
     }))
 }
 
@@ -104,6 +108,7 @@ impl Collector for Scheduler {
         if let Some((quota, first_ns)) = &mut self.quota {
             *first_ns = quota.throttled_ns().unwrap_or(0);
         }
+        self.launcher_start_ns = launcher::running_ns();
         let mut cores = [0; CORE_WORDS];
         scheduler::add_allowed_cores(first_thread, &mut cores);
         self.steal = Steal::of(&cores).map(|first| StealWatch { cores, first, read_ns: monotonic_ns() });
@@ -191,8 +196,11 @@ impl Scheduler {
         }
     }
 
-    /// What a hypervisor and a cgroup have taken.
+    /// What the launcher, a hypervisor and a cgroup have taken.
     fn write_limits(&mut self, first: ThreadTimes) {
+        if self.collectors.has_ended() {
+            self.record.launcher_running_ns.set(launcher::running_ns().saturating_sub(self.launcher_start_ns));
+        }
         if let Some(watch) = &mut self.steal
             && (self.collectors.has_ended() || monotonic_ns() - watch.read_ns >= STEAL_INTERVAL_NS)
             && let Some(steal) = Steal::of(&watch.cores)

@@ -96,15 +96,6 @@ impl MeanCode {
         mean
     }
 
-    pub fn into_breakdown(self) -> Breakdown {
-        Breakdown {
-            sites: self.sites.into_values().collect(),
-            paths: self.paths.into_values().collect(),
-            functions: self.functions.into_values().collect(),
-            final_work_s: self.final_work_s,
-        }
-    }
-
     /// By call path if the profile has any, and otherwise by site.
     pub fn rows(&self) -> &BTreeMap<u32, CallShare> {
         if self.paths.is_empty() { &self.sites } else { &self.paths }

@@ -14,9 +14,9 @@ mod run;
 mod states;
 
 use super::evidence::Diagnosis;
-use crate::model::{Bounds, Breakdown, BudgetEntry, FindingKind, Profile};
+use crate::model::{Bounds, BudgetEntry, FindingKind, Profile};
 use books::Books;
-use code::MeanCode;
+
 use run::Run;
 
 /// A shorter run is mostly start-up, and has no findings.
@@ -60,24 +60,6 @@ fn worth_reporting(run: &Run, mut diagnoses: Vec<Diagnosis>) -> Vec<Diagnosis> {
     diagnoses.retain(|found| matters(found, if is_cores(found) { recorded_s } else { recorded_s - for_cores_s }));
     diagnoses.sort_by(|a, b| b.saving_s.total_cmp(&a.saving_s));
     diagnoses
-}
-
-/// The mean of the ranks to compare this one with: the rest of its role, or else all that work, but for those that a
-/// finding names together with it.
-pub fn peers(profile: &Profile, rank: u32) -> Option<Breakdown> {
-    let run = Run::of(profile)?;
-    let role = run.workers.iter().chain(&run.servers).find(|member| member.rank.rank == rank)?.role;
-    let names = |finding: &crate::model::Finding, rank: u32| {
-        let after = finding.ranks.partition_point(|range| range.first <= rank);
-        finding.ranks[..after].last().is_some_and(|range| rank <= range.last)
-    };
-    let mut about_work = profile.analysis.findings.iter().filter(|finding| finding.kind != FindingKind::SharedCores);
-    let finding = about_work.find(|finding| names(finding, rank));
-    let is_named = |other: u32| other == rank || finding.is_some_and(|finding| names(finding, other));
-    let others = run.workers.iter().filter(|other| !is_named(other.rank.rank));
-    let has_role = others.clone().any(|other| other.role == role);
-    let mean = MeanCode::of(&run, others.filter(|other| other.role == role || !has_role)).into_breakdown();
-    Some(mean).filter(|mean| !mean.sites.is_empty())
 }
 
 fn greatest_by<T>(items: impl IntoIterator<Item = T>, of: impl Fn(&T) -> f64) -> Option<T> {

@@ -166,9 +166,34 @@ impl<'a> Writer<'a> {
     }
 
     fn function(self, code: Code) -> Option<Place<'a>> {
-        let place = self.names.of_location(&self.profile.code.functions.get(code.function? as usize)?.location);
-        // The user's own line tells more than a library's function without a name.
-        Some(place).filter(|place| place.own.is_named() || place.own.origin == Origin::Own || code.interval.is_none())
+        let function = &self.profile.code.functions.get(code.function? as usize)?.location;
+        let place = self.names.of_location(function);
+        if place.own.origin == Origin::Own && place.own.is_named() {
+            return Some(place);
+        }
+        // A library's function is named with the user's own code that calls it. Without its callers and its name, the
+        // call that ends the interval tells more.
+        let is_telling = |place: &Place| place.own.is_named() || place.own.origin == Origin::Own;
+        let with_callers = self.chief_callers(function).and_then(|node| self.names.of_sample(node)).filter(is_telling);
+        with_callers.or(Some(place).filter(|place| is_telling(place) || code.interval.is_none()))
+    }
+
+    /// The node of the chain of callers through which a function ran longest, on the worst rank if there is one.
+    fn chief_callers(self, function: &Location) -> Option<u32> {
+        let code = &self.profile.code;
+        let worst = self.diagnosis.ranks.first().and_then(|&rank| code.rank(rank));
+        let times: Vec<(usize, f64)> = match worst {
+            Some(breakdown) => breakdown.computing.iter().map(|row| (row.index as usize, row.time_s)).collect(),
+            None => code.computing.iter().map(|row| row.time_s.sum).enumerate().collect(),
+        };
+        let is_the_function = |node: u32| {
+            let frame = code.frames_from(node).next().and_then(|frame| code.frames.get(frame as usize));
+            frame.is_some_and(|frame| {
+                frame.location.module == function.module && frame.location.offset == function.offset
+            })
+        };
+        let nodes = times.into_iter().filter_map(|(index, seconds)| Some((code.computing.get(index)?.node, seconds)));
+        nodes.filter(|&(node, _)| is_the_function(node)).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(node, _)| node)
     }
 
     /// `in refine (amr.f90:212)`, `before MPI_Allreduce at cg.c:88` or `outside MPI`.

@@ -161,7 +161,7 @@ impl Watcher {
     }
 
     fn hang(&mut self, ledgers: &[Ledger]) -> Option<Hang> {
-        let mut profile = Partial::merge_all(ledgers.iter().map(Partial::from_ledger)).0?.finish();
+        let mut profile = Partial::merge_all(ledgers.iter().map(Partial::from_ledger)).0?.figures();
         let start_unix_s = profile.job.start_unix_s;
         profile.locations_mut().for_each(|location| _ = self.resolver.name(location, start_unix_s));
         analysis::analyze(&mut profile);
