@@ -222,7 +222,7 @@ fn check_verdict(job: &Job, profile: &Profile, views: &Views) -> bool {
 #[test]
 fn all_views_agree() {
     let mut blamed = 0;
-    for seed in 0..60 {
+    for seed in 0..120 {
         // Shown only if the test fails.
         println!("seed {seed}");
         let job = Job::random(&mut Rng::with_seed(seed));

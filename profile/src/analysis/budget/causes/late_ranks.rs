@@ -8,7 +8,7 @@ use crate::analysis::budget::run::{Member, Run};
 use crate::analysis::budget::{least, mean};
 use crate::analysis::evidence::{CallSite, Code, Diagnosis, Evidence, LateRanks};
 use crate::analysis::share;
-use crate::model::{Bounds, FindingKind, Kind};
+use crate::model::{Bounds, FindingKind, Kind, LateRank};
 use std::collections::BTreeMap;
 
 /// The others as good as never run some code if they spend less than this share of the lead in it.
@@ -90,14 +90,17 @@ pub fn diagnose(run: &Run, phases: &Phases, lead: &Lead, lost_s: f64) -> Diagnos
     }
 }
 
-/// Whether the one late rank is the root of the broadcast or scatter in which the others wait, or rank 0 at a barrier.
+/// Whether the late ranks are the roots of the broadcast or scatter in which the others wait, or rank 0 at a barrier.
 fn is_root(run: &Run, lead: &Lead, call: CallSite) -> bool {
-    let (Some(waiting), [late]) = (run.site(call.site), &lead.late[..]) else { return false };
+    let Some(waiting) = run.site(call.site) else { return false };
     // Away from the root, the wait in a broadcast or scatter is put down to the root.
-    let blamed = waiting.site.late_ranks.first().filter(|blamed| blamed.wait_s > waiting.site.wait_s.sum / 2.0);
+    let is_blamed = |blamed: &LateRank| {
+        let is_late = lead.late.iter().any(|late| late.rank.rank == blamed.rank);
+        is_late && blamed.wait_s * lead.late.len() as f64 > waiting.site.wait_s.sum / 2.0
+    };
     match waiting.routine.kind {
-        Kind::Rooted => blamed.is_some_and(|blamed| blamed.rank == late.rank.rank),
-        _ => late.rank.rank == 0 && waiting.site.routine == "MPI_Barrier",
+        Kind::Rooted => lead.late.len() <= lead.others.len() && waiting.site.late_ranks.first().is_some_and(is_blamed),
+        _ => matches!(lead.late[..], [late] if late.rank.rank == 0) && waiting.site.routine == "MPI_Barrier",
     }
 }
 
