@@ -1,10 +1,11 @@
 //! Ranks that work one after another, because each needs what the one before it computes.
 
+use super::cores::TIME_SLICE_S;
 use super::rest;
 use crate::analysis::budget::books::Books;
 use crate::analysis::budget::code::MeanCode;
-use crate::analysis::budget::network;
 use crate::analysis::budget::run::{Run, SiteRow};
+use crate::analysis::budget::{greatest, network};
 use crate::analysis::evidence::{CallSite, Code, Diagnosis, Evidence};
 use crate::analysis::share;
 use crate::model::{FindingKind, Kind, Part};
@@ -13,23 +14,31 @@ use crate::model::{FindingKind, Kind, Part};
 /// show one.
 const MIN_ONE_WAY_SHARE: f64 = 0.25;
 
-/// The sites at which a rank can wait for a partner without that partner also waiting for it.
-fn one_way_sites<'a>(run: &Run<'a>) -> Vec<SiteRow<'a>> {
+/// The sites at which a rank can wait for a partner without that partner also waiting for it. A Wait call is one if
+/// some messages get no reply, or if `is_all_serial`.
+fn one_way_sites<'a>(run: &Run<'a>, is_all_serial: bool) -> Vec<SiteRow<'a>> {
     let edges = &run.profile.edges;
     let has_reply = |from, to| edges.binary_search_by_key(&(to, from), |edge| (edge.from, edge.to)).is_ok();
     let is_exchange = edges.iter().all(|edge| has_reply(edge.from, edge.to));
-    // If all the computing fits into the run end to end, then no two ranks work at once, whatever their calls.
-    let is_all_serial = (0.85..=1.05).contains(&working_ranks(run));
+    let moves_data = |row: SiteRow| {
+        row.site.time_s.sum <= network::slowest_transfer_s(run, row.site.bytes_sent.max(row.site.bytes_received) as f64)
+    };
     run.sites(|row| match row.routine.kind {
         Kind::Completion => !is_exchange || is_all_serial,
         Kind::SendReceive | Kind::Synchronizing | Kind::File | Kind::OneSided => false,
-        _ => true,
+        _ => !moves_data(row),
     })
 }
 
 /// The mean rank's waiting at such sites, in waits that are too long for a message under way.
 pub fn one_way_waits_s(run: &Run) -> f64 {
-    run.long_waits_s(&one_way_sites(run), slowest_message_s(run))
+    run.long_waits_s(&one_way_sites(run, false), shortest_link_s(run))
+}
+
+/// A shorter wait may be for a message under way, or for a partner that has lost its core.
+fn shortest_link_s(run: &Run) -> f64 {
+    let lacks_cores = run.workers.iter().any(|worker| worker.states.all_queued_s > run.least_waiting_s() / 4.0);
+    slowest_message_s(run).max(if lacks_cores { 3.0 * TIME_SLICE_S } else { 0.0 })
 }
 
 /// The longest that the network can take for the job's mean message.
@@ -46,17 +55,22 @@ fn working_ranks(run: &Run) -> f64 {
 }
 
 pub fn charge(run: &Run, books: &mut Books) {
-    let sites = one_way_sites(run);
+    // If all the computing just fits into the run end to end, then no two ranks work at once, whatever their calls.
+    let sites = one_way_sites(run, (0.85..=1.05).contains(&working_ranks(run)));
     let other_polls =
         run.sites(|row| row.routine.successful.is_some() && sites.iter().all(|site| site.index != row.index));
-    let left_s = books.left_s(Part::Waiting) - run.waiting_s(&other_polls);
-    let own_s = run.mean(|worker| worker.states.own_s());
+    let blocking = run.sites(|row| row.routine.successful.is_none());
+    let short_waits_s = run.waiting_s(&blocking) - run.long_waits_s(&blocking, shortest_link_s(run));
+    // Whatever a partner queues for a core, it is waited for too.
+    let queued_s = run.mean(|worker| worker.states.queued_s);
+    let for_cores_s = queued_s.max(greatest(run.workers.iter().map(|worker| worker.states.queued_s)) - queued_s);
+    let left_s = books.left_s(Part::Waiting) - run.waiting_s(&other_polls) - short_waits_s - for_cores_s;
     // A rank can wait for all the computing of the others, and for no more.
+    let own_s = run.mean(|worker| worker.states.own_s());
     let lost_s = left_s.min(own_s * (run.workers.len() - 1) as f64);
-    let one_way_s = one_way_waits_s(run);
-    let is_shown =
-        one_way_s >= MIN_ONE_WAY_SHARE * left_s && lost_s > left_s / 2.0 && lost_s > rest::most_jitter_s(run);
-    if !is_shown || !run.ranks_compare {
+    let one_way_s = run.long_waits_s(&sites, shortest_link_s(run));
+    let is_shown = one_way_s >= MIN_ONE_WAY_SHARE * books.left_s(Part::Waiting) && lost_s > left_s / 2.0;
+    if !is_shown || lost_s <= rest::most_jitter_s(run) || !run.ranks_compare {
         return;
     }
     books.charge(FindingKind::SerialChain, Part::Waiting, lost_s);

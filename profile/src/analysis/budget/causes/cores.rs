@@ -9,7 +9,7 @@ use crate::model::{Bounds, CoreUse, FindingKind, Part};
 use std::collections::BTreeSet;
 
 /// A rank that has lost its core inside a call gets it back within about this time.
-const TIME_SLICE_S: f64 = 10e-3;
+pub const TIME_SLICE_S: f64 = 10e-3;
 /// No machine has more, and a damaged profile must not fill the memory.
 const MAX_CORES: usize = 1 << 16;
 

@@ -46,7 +46,11 @@ impl LongIntervals {
             return long;
         }
         // An earlier version did not count the intervals of a path.
-        let all_count = if row.stretches > 0.0 { row.stretches } else { site.calls * share(row.work_s, site.work_s) };
+        let all_count = if row.stretches > 0.0 {
+            row.stretches * (steps.min(site.calls) / site.stretches).max(1.0)
+        } else {
+            site.calls * share(row.work_s, site.work_s)
+        };
         // An interval that was long for want of a core says nothing about the program.
         let extra_s = (row.uneven_s - row.queued_s).max(0.0);
         let usual_s = (row.work_s - row.uneven_s).max(0.0) / all_count.max(1.0);

@@ -47,7 +47,7 @@ pub fn diagnose(run: &Run, phases: &Phases, lead: &Lead, lost_s: f64) -> Diagnos
         FindingKind::SerialRoot
     } else if is_blocked {
         FindingKind::Blocked
-    } else if !is_role && !(is_exclusive && code.function.is_some()) && is_one_node(run, lead) {
+    } else if !is_role && is_one_node(run, lead) {
         FindingKind::SlowNode
     } else if lead.late.len() == 1 && lead.stands_apart {
         FindingKind::SlowRank

@@ -27,11 +27,11 @@ pub const IN_ORDER: &[fn(&Run, &mut Books)] = &[
     master::charge,
     stall::charge,
     hot_spot::charge,
+    chain::charge,
     cores::charge,
     messages::charge_communicators,
     messages::charge_tiny,
     messages::charge_large,
-    chain::charge,
     polling::charge,
     rest::charge,
 ];
