@@ -175,13 +175,17 @@ impl Sampler {
         let Ok(mut state) = self.state.try_borrow_mut() else { return (now, 0) };
         let state = &mut *state;
         let mut ticks = collectors.ledger.header.unpaused_ticks_since_call(self.thread, now);
+        let mut scheduled = None;
         if !state.is_attached {
             on_own_stack(|| self.attach(collectors, state));
-            if this_thread() != collectors.first_thread {
+            if this_thread() == collectors.first_thread {
+                // The schedule begins at this call, so it would pass over the interval since MPI_Init.
+                scheduled = Some(Weight::Seen(ticks));
+            } else {
                 ticks = 0;
             }
         }
-        let scheduled = state.schedule.weigh(ticks, now);
+        let scheduled = scheduled.or(state.schedule.weigh(ticks, now));
         let weight = state.weight(collectors, ticks, scheduled);
         if weight.is_none() && !self.has_samples() {
             self.set_due(state);
