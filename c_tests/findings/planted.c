@@ -197,11 +197,11 @@ static void late_sender(void)
 /* All the work of a step falls to one rank, and to the other in the next. */
 static void moving_hot_spot(void)
 {
-    for (int step = 0, got; step < 8; step++) {
+    for (int step = 0, got; step < 16; step++) {
         MPI_Request requests[2];
         MPI_Status statuses[2];
         if (step % 2 == rank_in(WORLD))
-            refine(50);
+            refine(25);
         MPI_Irecv(&got, 1, MPI_INT, 1 - rank_in(WORLD), 0, WORLD, &requests[0]);
         MPI_Isend(&step, 1, MPI_INT, 1 - rank_in(WORLD), 0, WORLD, &requests[1]);
         MPI_Waitall(2, requests, statuses); /* line: moving */
