@@ -36,7 +36,7 @@ enum Action {
     Report(render::ReportArgs),
     /// Show what changed between two profiles
     Diff(compare::DiffArgs),
-    /// Compare profiles of different rank counts
+    /// Say how many ranks to use, from profiles of several counts
     Scaling(compare::ScalingArgs),
     /// Find an order of ranks that keeps more traffic inside nodes
     Place(place::PlaceArgs),

@@ -11,6 +11,7 @@ use crate::model::{
 use crate::names::{Line, Names};
 use crate::report::figures::{self, Split, mostly_estimated};
 use crate::words;
+use std::collections::BTreeMap;
 
 /// Time outside MPI is named after the call that ends it only from this share of the run.
 const LEAST_NAMED: f64 = 0.001;
@@ -177,9 +178,7 @@ impl<'a> Builder<'a> {
         let unlisted_s = mean(&|rank| rank.mpi_s) - calls.iter().map(|calls| calls.figures.time_s).sum::<f64>();
         let unlisted_wait_s = mean(&|rank| rank.wait_s) - calls.iter().map(|calls| calls.figures.wait_s).sum::<f64>();
         self.insert(vec![Step::remark("other MPI calls")], in_mpi(unlisted_s, unlisted_wait_s));
-        for rank in ranks {
-            self.add_unreturned(rank, ranks.len());
-        }
+        self.add_unreturned(ranks);
         let outside = Outside {
             all_s: mean(&|rank| Split::of_rank(rank).outside - rank.paused_s),
             blocked_s: mean(&|rank| beyond_mpi_s(rank, |cores| cores.blocked_s - cores.stolen_s)),
@@ -221,14 +220,23 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn add_unreturned(&mut self, rank: &'a Rank, ranks: usize) {
-        let Some(call) = &rank.in_call else { return };
-        let steps = match (rank.unfinished.as_ref().and_then(|state| state.stack), &call.location) {
-            (Some(node), _) => steps::of_call(&self.names.stack(node), &call.routine),
-            (None, Some(site)) => self.steps_at(site, |stack| steps::of_call(stack, &call.routine)),
-            (None, None) => steps::of_call(&[], &call.routine),
-        };
-        self.insert(steps, Times { unreturned_s: call.seconds / ranks as f64, ..Times::default() });
+    fn add_unreturned(&mut self, ranks: &'a [Rank]) {
+        // Most ranks of a large job are stuck at the same few places.
+        let mut places = BTreeMap::new();
+        for rank in ranks {
+            let Some(call) = &rank.in_call else { continue };
+            let stack = rank.unfinished.as_ref().and_then(|state| state.stack);
+            let site = call.location.as_ref().map(|site| (&site.module, site.offset));
+            places.entry((stack, site, &call.routine)).or_insert((call, 0.0)).1 += call.seconds / ranks.len() as f64;
+        }
+        for ((stack, ..), (call, unreturned_s)) in places {
+            let steps = match (stack, &call.location) {
+                (Some(node), _) => steps::of_call(&self.names.stack(node), &call.routine),
+                (None, Some(site)) => self.steps_at(site, |stack| steps::of_call(stack, &call.routine)),
+                (None, None) => steps::of_call(&[], &call.routine),
+            };
+            self.insert(steps, Times { unreturned_s, ..Times::default() });
+        }
     }
 
     /// Under `heading`, adds a part of the time before each call, and gives the sum.
