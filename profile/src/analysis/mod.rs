@@ -6,6 +6,8 @@ mod efficiency;
 pub mod evidence;
 mod hang;
 
+pub use budget::MIN_RUN_S;
+
 use crate::model::{Analysis, Profile, Rank};
 use budget::Accounts;
 

@@ -12,6 +12,9 @@ const LEAST_PART: f64 = 0.005;
 const LEAST_CAUSE: f64 = 0.01;
 const LEAST_IN_HEADLINE: f64 = 0.05;
 
+/// From this share of the run, a sentence gives the causes of waiting.
+const MUCH_WAITING: f64 = 0.1;
+
 /// The headline names this many parts, and a sentence this many causes.
 const NAMED: usize = 3;
 
@@ -66,7 +69,7 @@ pub fn slices(profile: &Profile) -> Vec<Slice> {
             if cause.cause == FindingKind::Unfinished {
                 unfinished_s += cause.seconds;
                 part.seconds -= cause.seconds;
-            } else if cause.seconds >= LEAST_CAUSE * wall_s {
+            } else if cause.seconds >= LEAST_CAUSE * wall_s && !only_repeats(entry.part, cause.cause) {
                 part.causes.push((budget_words::cause(cause.cause), cause.seconds));
             }
         }
@@ -81,6 +84,15 @@ pub fn slices(profile: &Profile) -> Vec<Slice> {
     slices.push(slice(None, unfinished, unfinished_s));
     slices.retain(|slice| slice.share >= LEAST_PART);
     slices
+}
+
+fn only_repeats(part: Part, cause: FindingKind) -> bool {
+    matches!(
+        (part, cause),
+        (Part::Queued, FindingKind::SharedCores)
+            | (Part::FileIo, FindingKind::FileIo)
+            | (Part::Blocked, FindingKind::Blocked)
+    )
 }
 
 /// Without the scheduler's figures, computing cannot be told from sleep or I/O.
@@ -140,7 +152,7 @@ pub fn causes_of_waiting(profile: &Profile) -> Option<String> {
         format!("{name} ({}{})", percent(share(seconds, wall_s)), if index == 0 { " of the run" } else { "" })
     };
     let clauses: Vec<_> = waiting.causes.iter().take(NAMED).enumerate().map(clause).collect();
-    if waiting.share >= LEAST_IN_HEADLINE && !clauses.is_empty() {
+    if waiting.share >= MUCH_WAITING && !clauses.is_empty() {
         Some(format!("Waiting is due to {}.", words::list(&clauses)))
     } else {
         None

@@ -3,6 +3,7 @@
 //! All text from here is [`safe`].
 
 use super::{Cell, Table, figures, hot_spots};
+use crate::analysis::MIN_RUN_S;
 use crate::model::{Finding, Hang, Part, Profile, Rank, RankRange};
 use crate::names::{Names, Origin, Place};
 use crate::words::{self, percent, safe, seconds};
@@ -136,6 +137,7 @@ pub fn without_findings(profile: &Profile) -> Option<String> {
     }
     let in_mpi = profile.analysis.budget.iter().filter(|entry| matches!(entry.part, Part::Transfer | Part::Waiting));
     let verdict = match in_mpi.map(|entry| entry.seconds).sum::<f64>() < LITTLE_MPI * figures::wall_s(profile) {
+        _ if figures::wall_s(profile) < MIN_RUN_S => "The run is too short for findings.",
         true if profile.analysis.warnings.is_empty() => "Nothing in MPI is worth changing.",
         true => "MPI takes little of the time.",
         false => "No single cause of lost time is large enough to report.",

@@ -8,7 +8,7 @@ use std::path::Path;
 fn named_text(run: &Outcome) -> String {
     fpmpi(run, &["report", "--output", "named.json"]);
     let text = fpmpi(run, &["report", "named.json", "--format", "text"]);
-    let story = &text[text.find("\nWhich code\n").unwrap()..];
+    let story = &text[text.find("\nWhere the time went\n").unwrap()..];
     assert_eq!(story.lines().find(|line| line.chars().count() > 120), None);
     story.split_whitespace().collect::<Vec<_>>().join(" ")
 }

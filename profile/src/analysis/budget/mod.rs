@@ -20,7 +20,7 @@ use books::Books;
 use run::Run;
 
 /// A shorter run is mostly start-up, and has no findings.
-const MIN_RUN_S: f64 = 0.1;
+pub const MIN_RUN_S: f64 = 0.1;
 /// A finding saves at least this share of the run, and this time.
 const MIN_SHARE: f64 = 0.1;
 const MIN_SAVING_S: f64 = 0.03;

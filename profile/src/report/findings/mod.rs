@@ -215,9 +215,18 @@ impl<'a> Writer<'a> {
     /// A sentence, after a space, with the calls on both sides of the code. It is empty if it would tell nothing new.
     fn between(self, code: Code) -> String {
         let Some(Interval { after, before }) = code.interval else { return String::new() };
+        // One line of the user's may make several calls, as mpi4py's `allreduce` or a solver does.
+        let line = |call: Option<CallSite>| {
+            let place = self.place(call?)?;
+            place.caller.unwrap_or(place.own).source()
+        };
+        let one_line = line(after).filter(|own| line(before).as_ref() == Some(own));
         let calls = match (after.map(|call| self.call_briefly(call)), before.map(|call| self.call_briefly(call))) {
             (Some(after), Some(before)) if after == before => format!("between one {before} and the next"),
-            (Some(after), Some(before)) => format!("between {after} and {before}"),
+            (Some(after), Some(before)) => match one_line {
+                Some(line) => format!("between calls of MPI that all come from {line}"),
+                None => format!("between {after} and {before}"),
+            },
             _ if self.function(code).is_none() => return String::new(),
             (_, Some(before)) => format!("just before {before}"),
             (_, None) => "after the last call of MPI".into(),

@@ -200,6 +200,17 @@ fn every_tree_adds_up_to_the_wall_time() {
 }
 
 #[test]
+fn several_calls_from_one_line_of_python_are_one_place() {
+    let mut profile = in_python();
+    let code = &mut profile.code;
+    code.frames.iter_mut().find(|frame| frame.location.offset == 92).unwrap().location.line = Some(30);
+    code.paths[0].previous = Some(2);
+    fpmpi_profile::analysis::analyze(&mut profile);
+    let evidence = &profile.analysis.findings[0].evidence;
+    assert!(evidence.contains("between calls of MPI that all come from run.py:30."), "{evidence}");
+}
+
+#[test]
 fn the_tree_says_what_was_capped() {
     let mut profile = wrapped();
     let capped = |profile: &Profile| tree_table(profile).about.concat().contains("the limit");
