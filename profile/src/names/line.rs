@@ -44,8 +44,10 @@ impl<'a> Line<'a> {
                 Some(name) => Some(words::function(name)),
                 None => None,
             };
-            let function = short.map(|name| words::safe(&name).into_owned());
             let origin = Origin::of(location.module.as_deref(), full_name, file, python, installed_is_own);
+            // The C library's own names for its functions, such as `__sqrt`, begin with underscores.
+            let prefix = if origin == Origin::Runtime { "__" } else { "" };
+            let function = short.map(|name| words::safe(name.strip_prefix(prefix).unwrap_or(&name)).into_owned());
             lines.push(Self { location, frame, python, function, full_name, file, line, origin });
         }
         lines

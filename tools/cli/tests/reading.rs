@@ -128,6 +128,8 @@ fn the_exit_status_tells_a_regression_from_an_error() {
         ("diff . absent.json --fail-over 10%", 1, "cannot read absent.json"),
         ("diff . slower.json --fail-over much", 2, "expected a percentage"),
         ("diff . slower.json -o changes.svg", 1, "makes no svg; its formats are table, html and json"),
+        ("report --computing", 0, ""),
+        ("report --computing -o a.html", 1, "--computing applies only to --format folded"),
         ("scaling . slower.json", 1, "two or more rank counts"),
         ("scaling two.json hung.json", 1, "hung.json is incomplete"),
     ] {

@@ -138,14 +138,17 @@ fn verdict(changes: &Changes) -> String {
     // Waiting follows from computing elsewhere, so the code outside MPI comes first.
     let (calls, functions): (Vec<_>, Vec<_>) =
         changes.code.iter().filter(|row| is_notable(&row.seconds)).partition(|row| row.in_mpi);
-    let computing_changed = parts.iter().take(NAMED).any(|row| row.part == Part::Computing);
-    let code = if computing_changed && !functions.is_empty() { functions } else { calls };
+    let largest_s = parts.first().map_or(0.0, |row| row.seconds.change().abs());
+    let is_chief =
+        |row: &&causes::PartChange| row.part == Part::Computing && row.seconds.change().abs() >= largest_s / 4.0;
+    let (side, code) =
+        if parts.iter().any(is_chief) && !functions.is_empty() { ("Outside", functions) } else { ("Inside", calls) };
     let code: Vec<_> =
         code.iter().take(NAMED).map(|row| format!("{} ({})", row.name, time_change(row.seconds).text)).collect();
     if code.is_empty() {
         verdict + "."
     } else {
-        format!("{verdict}. The code that changed most is {}.", words::list(&code))
+        format!("{verdict}. {side} MPI, the change is greatest in {}.", words::list(&code))
     }
 }
 

@@ -117,7 +117,7 @@ fn diff_blames_slower_computing_on_its_function_and_not_on_the_call_after_it() {
     let table = plain(&diff_tables(&relaxing(2.0), &relaxing(6.0)));
     let verdict = table.split("\n\n").next().unwrap().replace('\n', " ");
     let expected = "The run is slower, 6.80 s in place of 2.40 s (+183%), with 4.00 s more computing and 400 ms more transfer \
-                    in MPI. The code that changed most is relax (+4.00 s).";
+                    in MPI. Outside MPI, the change is greatest in relax (+4.00 s).";
     assert!(verdict.starts_with(expected), "{verdict}");
     let noise = Changes::between(Pair { before: &relaxing(2.0), after: &relaxing(2.02) }).code;
     assert!(noise.iter().all(|row| row.in_mpi), "a difference of a few samples is none: {noise:?}");

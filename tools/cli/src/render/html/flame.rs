@@ -101,8 +101,7 @@ fn graph(tree: &CallTree, branches: &[Branch], root: String, times: &dyn Fn(Mean
                 button.routine[frame.step.kind == StepKind::Routine].remark[frame.step.kind == StepKind::Remark]
                     type="button" data-tip=(tip(frame, tree.wall_s))
                     data-box=(format!("{},{left:.6},{width:.6}", frame.depth)) style=(style(frame, left, width)) {
-                    @if !frame.skipped.is_empty() { "… " }
-                    (frame.step.label())
+                    span { @if !frame.skipped.is_empty() { "… " } (frame.step.label()) }
                 }
             }
         }
