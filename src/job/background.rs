@@ -165,6 +165,7 @@ impl Background {
 fn heartbeat(recorder: &'static Recorder, stalls: Option<&mut Stalls>, may_open_files: bool) {
     // A library may have been closed by a call of `dlclose` that did not come through us.
     recorder.forget_unloaded_sites();
+    recorder.time_next_polls();
     if may_open_files {
         recorder.take_pulse();
     }

@@ -43,16 +43,23 @@ impl EpochSeen {
 
 pub struct Epochs([Epoch; 1 << COUNTER_BITS]);
 
-pub static EPOCHS: Epochs = Epochs([const { Epoch(AtomicU64::new(0)) }; 1 << COUNTER_BITS]);
+/// Of communicators, windows and files, and so of the entries of call caches.
+pub static EPOCHS: Epochs = Epochs::new();
+/// Apart from those, since a program may free a datatype after every call, and its size is cheap to ask for again.
+pub static DATATYPE_EPOCHS: Epochs = Epochs::new();
 
 impl Epochs {
+    const fn new() -> Self {
+        Self([const { Epoch(AtomicU64::new(0)) }; 1 << COUNTER_BITS])
+    }
+
     /// Only the lower half of a handle counts, since the MPICH family leaves the upper half of the word undefined.
     #[inline(always)]
     pub fn of(&self, handle: Handle) -> &Epoch {
         &self.0[((handle as u32).wrapping_mul(0x9e37_79b1) >> (32 - COUNTER_BITS)) as usize]
     }
 
-    /// Empties every thread's call cache. This takes no lock.
+    /// Makes all that threads have cached stale. This takes no lock.
     pub fn advance_all(&self) {
         for epoch in &self.0 {
             epoch.advance();

@@ -10,7 +10,7 @@ pub mod requests;
 
 pub use comm::Comm;
 pub use communicators::{COMMUNICATORS, Origin};
-pub use epochs::{EPOCHS, EpochSeen};
+pub use epochs::{DATATYPE_EPOCHS, EPOCHS, EpochSeen};
 pub use messages::{Match, Matched};
 pub use neighbours::PERSISTENT_BLOCKS;
 pub use requests::REQUESTS;

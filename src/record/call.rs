@@ -9,7 +9,7 @@ use crate::abi::arguments::Datatype;
 use crate::abi::status::Statuses;
 use crate::abi::{Handle, Mpi};
 use crate::objects::requests::Pending;
-use crate::objects::{Comm, EPOCHS};
+use crate::objects::{Comm, DATATYPE_EPOCHS};
 use crate::os::stack::on_own_stack;
 use crate::routines::RoutineId;
 use fpmpi_profile::bins::{BINS, bin_of};
@@ -167,7 +167,7 @@ impl<'a> Call<'a> {
         {
             seldom();
             memo.datatype.set(datatype);
-            memo.datatype_epoch.set(EPOCHS.of(datatype.0).seen());
+            memo.datatype_epoch.set(DATATYPE_EPOCHS.of(datatype.0).seen());
             memo.type_bytes.set(UNKNOWN_SIZE);
         }
         if let Some(rank) = rank

@@ -17,8 +17,10 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-/// The cache has 2 to this power sets, of two entries each.
-const SET_BITS: u32 = 8;
+/// A key's hash picks one of 2 to this power slots.
+const SLOT_BITS: u32 = 10;
+/// Its entry is in that slot or in one of the next, up to this many in all.
+const WAYS: usize = 8;
 
 /// What an entry is found by.
 #[derive(Clone, Copy, Default)]
@@ -54,9 +56,9 @@ impl Key {
     }
 
     #[inline(always)]
-    fn set_index(self) -> usize {
+    fn first_slot(self) -> usize {
         let mixed = (self.caller as u32).wrapping_add(self.handle as u32).wrapping_add(self.context);
-        (mixed.wrapping_mul(0x9e37_79b1) >> (32 - SET_BITS)) as usize
+        (mixed.wrapping_mul(0x9e37_79b1) >> (32 - SLOT_BITS)) as usize
     }
 }
 
@@ -199,38 +201,38 @@ impl Resolved {
     }
 }
 
-/// A two-way cache. An entry takes memory from its first use, so a thread pays for the sites that it has.
-pub struct CallCache([[Cell<Option<&'static CacheEntry>>; 1 << SET_BITS]; 2]);
+type Slot = Cell<Option<&'static CacheEntry>>;
+
+/// An entry takes memory from its first use, so a thread pays for the sites that it has.
+pub struct CallCache([Slot; (1 << SLOT_BITS) + WAYS]);
 
 impl CallCache {
     pub fn new() -> Self {
-        Self([const { [const { Cell::new(None) }; 1 << SET_BITS] }; 2])
+        Self([const { Cell::new(None) }; (1 << SLOT_BITS) + WAYS])
     }
 
     #[inline(always)]
-    fn ways(&self, key: Key) -> [&Cell<Option<&'static CacheEntry>>; 2] {
-        [&self.0[0][key.set_index()], &self.0[1][key.set_index()]]
+    fn ways(&self, key: Key) -> &[Slot] {
+        &self.0[key.first_slot()..][..WAYS]
     }
 
     /// `has_handle` is false for a routine without one, and saves a comparison.
     #[inline(always)]
     pub fn find(&self, key: Key, has_handle: bool) -> Option<&'static CacheEntry> {
-        let [first, second] = self.ways(key);
-        if let Some(first) = first.get()
-            && first.serves(key, has_handle)
-        {
+        let ways = self.ways(key);
+        let first = ways[0].get()?;
+        if first.serves(key, has_handle) {
             return Some(first);
         }
         seldom();
-        second.get().filter(|second| second.serves(key, has_handle))
+        ways[1..].iter().map_while(Cell::get).find(|entry| entry.serves(key, has_handle))
     }
 
-    /// Puts `new` in the place of a stale entry of its set, or else of the one that `coin` picks.
-    pub fn insert(&self, new: CacheEntry, coin: bool) -> &'static CacheEntry {
+    /// Puts `new` in the place of a stale entry, or else of the one that the number `random` picks.
+    pub fn insert(&self, new: CacheEntry, random: usize) -> &'static CacheEntry {
         let ways = self.ways(new.resolved.get().key);
-        let is_free =
-            |way: &&Cell<Option<&CacheEntry>>| way.get().is_none_or(|old| !old.resolved.get().epoch.is_current());
-        let way = ways.into_iter().find(is_free).unwrap_or(ways[usize::from(coin)]);
+        let is_free = |way: &&Slot| way.get().is_none_or(|old| !old.resolved.get().epoch.is_current());
+        let way = ways.iter().find(is_free).unwrap_or(&ways[random % WAYS]);
         let Some(entry) = way.get() else {
             let entry = &*Box::leak(Box::new(new));
             way.set(Some(entry));

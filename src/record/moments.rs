@@ -39,10 +39,6 @@ impl Call<'_> {
 impl Recorder {
     /// For the background thread's beat: notes how busy the process has been since the one before.
     pub fn take_pulse(&self) {
-        // A loop that has slowed down would otherwise leave its thread's record without a reading for long.
-        for thread in self.threads.lock().iter() {
-            thread.untimed_polls_left.set(0);
-        }
         let pulse: &Pulse = self.pulse.get_or_init(|| self.ledger.append(|_| {}));
         let (usage, before) = (process::usage(), pulse.to_ticks.get());
         let total_ns = usage.user_ns + usage.system_ns;

@@ -5,7 +5,7 @@
 //! the mean duration of the timed ones, and the rest is computing. [`PollHistory`] guards against long polls.
 
 use super::poll_history::{MeanTicks, PollHistory};
-use super::{Call, ThreadState};
+use super::{Call, Recorder, ThreadState};
 use crate::objects::REQUESTS;
 use crate::os::clock::Rate;
 use fpmpi_profile::polling::LONGEST_GAP_S;
@@ -100,6 +100,15 @@ impl PollRun {
         };
         self.timed_polls_left.set(left);
         left == 0
+    }
+}
+
+impl Recorder {
+    /// For the heartbeat. A loop that has slowed down would otherwise leave its thread's record old for many polls.
+    pub fn time_next_polls(&self) {
+        for thread in self.threads.lock().iter() {
+            thread.untimed_polls_left.set(0);
+        }
     }
 }
 

@@ -158,8 +158,8 @@ fn resolve<'a>(
     // An unknown window or file may yet be opened.
     let epoch = if scope == Scope::None || comm.is_some() { epoch } else { EpochSeen::STALE };
     let resolved = with_settings(Resolved { epoch, thread: state.thread, site, ..resolved });
-    let coin = state.thread.left_ticks.get().count_ones() % 2 == 1;
-    Call(state.call_cache.insert(CacheEntry::new(resolved, peers), coin))
+    let random = state.thread.left_ticks.get().count_ones() as usize;
+    Call(state.call_cache.insert(CacheEntry::new(resolved, peers), random))
 }
 
 /// Adds what holds whether or not the call is recorded.
@@ -273,10 +273,10 @@ mod tests {
         assert_eq!(cached_site(send, 0x1000), Some(1), "a pause keeps the entries");
 
         // Far more callers than the cache holds: each is evicted or right, and keeps its site.
-        let callers = || (3..2000).map(|site| (site, 0x2000 + 5 * site as usize));
+        let callers = || (3..4000).map(|site| (site, 0x2000 + 5 * site as usize));
         assert!(callers().all(|(site, caller)| site_of(send, caller) == site));
         let hits = Vec::from_iter(callers().filter_map(|(site, caller)| Some(cached_site(send, caller)? == site)));
-        assert!(hits.len() > 400 && !hits.contains(&false));
+        assert!(hits.len() > 900 && !hits.contains(&false));
         assert!(callers().all(|(site, caller)| site_of(send, caller) == site));
     }
 }

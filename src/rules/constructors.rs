@@ -177,7 +177,7 @@ impl Rule for Free<'_> {
 pub mod watch {
     use super::{Handles, Scope, ThreadState, on_own_stack};
     use crate::guard::catch_panic;
-    use crate::objects::EPOCHS;
+    use crate::objects::DATATYPE_EPOCHS;
     use crate::record::{Recorder, recorder};
     use std::ffi::c_int;
 
@@ -186,7 +186,7 @@ pub mod watch {
     #[inline(always)]
     pub fn datatype(handle: Handles<'_>, forward: &dyn Fn(usize) -> c_int) -> c_int {
         let Some(recorder) = recorder() else { return forward(0) };
-        let epoch = EPOCHS.of(handle.get(recorder.mpi, 0));
+        let epoch = DATATYPE_EPOCHS.of(handle.get(recorder.mpi, 0));
         epoch.advance();
         let code = forward(0);
         epoch.advance();
