@@ -13,6 +13,7 @@ MELT = Path("/usr/share/lammps/examples/melt/in.melt")
 HPCC_INPUT = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
 STEPS = 2000
 PAIRS_PER_RUN = 4
+THREADS = 33
 
 
 def lammps(bench: Bench, steps: int) -> list[str]:
@@ -45,13 +46,17 @@ def slowdowns(bench: Bench, name: str, command: Sequence[str]) -> None:
     pairs = bench.runs * PAIRS_PER_RUN
     for tool, library in bench.tools.items():
         times: dict[Path | None, list[float]] = {None: [], library: []}
+        stated = []
         for pair in range(pairs):
             for preload in [None, library] if pair % 2 else [library, None]:
                 times[preload].append(seconds(bench, command, preload))
+            if library == bench.library:
+                stated.append(bench.stated_cost_s() / times[None][-1])
         changes = [profiled / bare - 1 for bare, profiled in zip(times[None], times[library])]
         low, high = median_interval(changes)
         rows.append([tool, f"{median(times[None]):.2f}", f"{median(changes):+.1%}", f"{low:+.1%} to {high:+.1%}"])
-    print_table(f"{bench.mpi}: {name} on 2 ranks, {pairs} pairs of jobs", ["", "bare s", "slower by", "95% interval"], rows)
+        rows[-1].append(f"{median(stated):.1%}" if stated else "")
+    print_table(f"{bench.mpi}: {name} on 2 ranks, {pairs} pairs of jobs", ["", "bare s", "slower by", "95% interval", "stated"], rows)
 
 
 def melt(bench: Bench) -> None:
@@ -83,3 +88,13 @@ def memory(bench: Bench) -> None:
         bare, *profiled = (median(peak_mib(bench, command, library) for _ in range(bench.runs)) for library in libraries)
         rows.append([name, f"{bare:.1f}", *(f"{mib - bare:+.1f}" for mib in profiled)])
     print_table("openmpi: peak resident MiB of a rank", ["", "bare", *bench.tools], rows)
+
+    program = bench.build("threads.c", "-pthread")
+
+    def added_kib(threads: int) -> float:
+        runs = ([int(bench.launch([program, str(threads)], of, ranks=1)) for of in [bench.library, None]] for _ in range(bench.runs))
+        return median(profiled - bare for profiled, bare in runs)
+
+    one, many = added_kib(1), added_kib(THREADS)
+    rows = [["a rank", f"{one:.0f}"], ["each further thread in MPI", f"{(many - one) / (THREADS - 1):.0f}"]]
+    print_table("openmpi: private KiB that fpmpi adds", ["", "KiB"], rows)

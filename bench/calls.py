@@ -66,6 +66,20 @@ def variants(bench: Bench) -> None:
     compare(bench, tools, CASES)
 
 
+def stated(bench: Bench) -> None:
+    """The report's figure for its own cost, less that of a job without the loop, over the loop's measured cost."""
+    program = bench.build("overhead.c")
+    ratios: Samples = defaultdict(list)
+    for _ in range(bench.runs):
+        bench.launch([program, "long"], bench.library)
+        without_loop_s = bench.stated_cost_s()
+        for case in CASES:
+            added_ns = float(bench.launch([program, "long", case], bench.library).split()[-1])
+            calls_per_rank = sum(row["calls"]["max"] for row in bench.profile()["routines"].values())
+            ratios[case].append((bench.stated_cost_s() - without_loop_s) * 1e9 / (added_ns * calls_per_rank))
+    print_table(f"{bench.mpi}: the stated cost over the measured one", CASES, [[f"{median(of):.2f}" for of in ratios.values()]])
+
+
 def requests(bench: Bench) -> None:
     program = bench.build("waitall.c")
     bare: Samples = defaultdict(list)

@@ -1,10 +1,12 @@
 """Builds and launches the benchmark programs, and prints tables."""
 
+import json
 import os
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 SOURCES = Path(__file__).resolve().parent
 TIMEOUT_S = 600
@@ -58,6 +60,14 @@ class Bench:
         variables = [f"LD_PRELOAD={preload or ''}", "FPMPI_FILENAME=profile.txt", *settings]
         launcher = [f"mpirun.{self.mpi}", *LAUNCH_OPTIONS[self.mpi], "-n", str(ranks)]
         return self.call([*launcher, *prefix, "env", *variables, *command])
+
+    def profile(self) -> Any:
+        """That of the latest job under fpmpi."""
+        return json.loads((self.directory / "profile.json").read_text())
+
+    def stated_cost_s(self) -> float:
+        """What that profile says that it cost rank 0."""
+        return float(self.profile()["ranks"][0]["profiler_s"])
 
 
 def print_table(title: str, heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -20,6 +20,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "calls": calls.calls,
     "changes": calls.changes,
     "variants": calls.variants,
+    "stated": calls.stated,
     "polls": polls.polls,
     "paths": paths.shares,
     "requests": calls.requests,

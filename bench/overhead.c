@@ -4,9 +4,9 @@
  * and prints the median difference, so drift on a shared machine cancels.
  * The case "clock_pair" is the floor for any tool that times every call: two cycle-counter reads.
  *
- *   mpicc -O2 overhead.c -o overhead && mpirun -n 2 env LD_PRELOAD=LIBRARY ./overhead [multiple] CASE...
+ *   mpicc -O2 overhead.c -o overhead && mpirun -n 2 env LD_PRELOAD=LIBRARY ./overhead [multiple] [long] CASE...
  *
- * With "multiple" it asks for MPI_THREAD_MULTIPLE.
+ * With "multiple" it asks for MPI_THREAD_MULTIPLE, and with "long" its blocks are 20 times as long.
  * Output, one case a line: name, bare ns per call, added ns per call.
  */
 #include <mpi.h>
@@ -15,9 +15,9 @@
 
 #include "timing.h"
 
-enum { BLOCKS = 21, ITERATIONS = 2000, NEVER_SENT = 99, TYPES = 4096 };
+enum { BLOCKS = 21, NEVER_SENT = 99, TYPES = 4096 };
 
-static int rank, peer;
+static int rank, peer, iterations;
 static double in, out;
 static MPI_Request pending;
 static MPI_Comm reversed;
@@ -85,8 +85,8 @@ static void clock_pair(void) {
 static double block_ns(void (*step)(void)) {
     PMPI_Barrier(MPI_COMM_WORLD);
     double start = now_ns();
-    for (int i = 0; i < ITERATIONS; i++) step();
-    return (now_ns() - start) / ITERATIONS;
+    for (int i = 0; i < iterations; i++) step();
+    return (now_ns() - start) / iterations;
 }
 
 static void measure(const char *name, int calls, void (*bare)(void), void (*profiled)(void)) {
@@ -117,6 +117,7 @@ int main(int argc, char **argv) {
         MPI_Abort(MPI_COMM_WORLD, 2);
     }
     peer = 1 - rank;
+    iterations = is_named("long", argv) ? 40000 : 2000;
     /* In the reversed communicator this process has rank `peer`, so send_recv talks to itself:
        no waiting hides the cost, and the destination needs translating to a world rank. */
     MPI_Comm_split(MPI_COMM_WORLD, 0, peer, &reversed);

@@ -3,7 +3,7 @@
  *   polls REQUESTS STEPS_OF_WORK
  *
  * Blocks through PMPI_Testany and MPI_Testany alternate. It prints the median nanoseconds for a round of each, and the
- * seconds that the profiled blocks took beyond the bare ones, and in all.
+ * seconds that the profiled blocks took.
  */
 #include <mpi.h>
 #include <stdio.h>
@@ -39,14 +39,13 @@ int main(int argc, char **argv) {
     requests = calloc(count, sizeof *requests);
     for (int i = 0; i < count; i++) MPI_Irecv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, &requests[i]);
 
-    double bare[BLOCKS], profiled[BLOCKS], added_s = 0, profiled_s = 0;
+    double bare[BLOCKS], profiled[BLOCKS], profiled_s = 0;
     for (int block = 0; block < BLOCKS; block++) {
         bare[block] = round_ns(PMPI_Testany);
         profiled[block] = round_ns(MPI_Testany);
-        added_s += (profiled[block] - bare[block]) * ROUNDS / 1e9;
         profiled_s += profiled[block] * ROUNDS / 1e9;
     }
-    printf("%f %f %f %f\n", median(bare, BLOCKS), median(profiled, BLOCKS), added_s, profiled_s);
+    printf("%f %f %f\n", median(bare, BLOCKS), median(profiled, BLOCKS), profiled_s);
     for (int i = 0; i < count; i++) {
         MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF);
         MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
