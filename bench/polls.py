@@ -17,14 +17,15 @@ LOOPS: list[tuple[str, int, int]] = [
 class Run:
     times_bare: float
     share_waiting: float
-    poll_ns: float
+    # In rounds of the bare loop, so that a change in the host's speed cancels.
+    poll_time: float
 
 
 def run(bench: Bench, command: list[str], *settings: str) -> Run:
     bare_ns, profiled_ns, loop_s = map(float, bench.launch(command, bench.library, *settings, ranks=1).split())
     polls = bench.profile()["routines"]["MPI_Testany"]
     poll_ns = polls["time_s"]["sum"] / polls["calls"]["sum"] * 1e9
-    return Run(profiled_ns / bare_ns, polls["wait_s"]["sum"] / loop_s, poll_ns)
+    return Run(profiled_ns / bare_ns, polls["wait_s"]["sum"] / loop_s, poll_ns / bare_ns)
 
 
 def polls(bench: Bench) -> None:
@@ -38,7 +39,7 @@ def polls(bench: Bench) -> None:
                 name,
                 f"{median(usual.times_bare for usual, _ in pairs):.2f}",
                 "{:.0%}, {:.0%}".format(*(median(of.share_waiting for of in runs) for runs in zip(*pairs))),
-                f"{median(usual.poll_ns / exact.poll_ns for usual, exact in pairs) - 1:+.1%}",
+                f"{median(usual.poll_time / exact.poll_time for usual, exact in pairs) - 1:+.1%}",
             ]
         )
     heading = ["", "over the bare loop", "waiting; if exact", "a poll's time, against exact"]

@@ -269,7 +269,7 @@ fn call_cost_milliticks() -> u64 {
         let start = clock::ticks();
         (0..2 * PAIRS).fold(start, |_, _| clock::ticks()).saturating_sub(start)
     };
-    (0..4).map(round).min().unwrap_or(0) * 1400 / PAIRS
+    (0..4).map(round).min().unwrap_or(0) * 1100 / PAIRS
 }
 
 fn open_ledger(plan: &Plan, rank: u32) -> Option<Ledger> {

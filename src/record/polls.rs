@@ -38,7 +38,7 @@ pub struct PollRun {
     round: MeanTicks,
     /// `FPMPI_EXACT_POLLS` or a trace asks for every poll's own time.
     is_exact: bool,
-    /// What timing one call costs, in thousandths of a tick. A third of that is one reading of the counter.
+    /// What timing one call costs, in thousandths of a tick. One reading of the counter is about 0.4 of that.
     call_cost_milliticks: u64,
     quick_ticks: u64,
     most_excused_ticks: u64,
@@ -88,7 +88,7 @@ impl PollRun {
     /// Whether a block's gaps, of `ticks` in all, show a loop that does next to nothing but poll: some 20 ns a round.
     /// The gap before a timed poll holds most of the cost of timing.
     fn is_idle(&self, ticks: u64, untimed_polls: u64) -> bool {
-        ticks <= (self.call_cost_milliticks * (12 + 3 * untimed_polls)).div_ceil(8000)
+        ticks <= (self.call_cost_milliticks * (15 + 4 * untimed_polls)).div_ceil(8000)
     }
 
     /// Counts a timed poll towards the first ones of the run. The answer is whether those are over.
@@ -167,7 +167,7 @@ impl ThreadState {
         let is_unexplained = ticks > 2 * usual_ticks + run.quick_ticks;
         let polling_ticks = if is_unexplained {
             // The block's length sets no bound, so take off the reading that is part of each timed duration.
-            expected_ticks.saturating_sub(polls * run.call_cost_milliticks / 3000).min(usual_ticks)
+            expected_ticks.saturating_sub(polls * run.call_cost_milliticks / 2400).min(usual_ticks)
         } else if run.is_idle(ticks.saturating_sub(expected_ticks), polls) {
             ticks
         } else {

@@ -22,6 +22,7 @@ use crate::os::thread_word::{self, Holds, ThreadWord};
 use crate::routines::RoutineId;
 use fpmpi_profile::ledger::layout::{self, Histograms, Partner, Thread, Waiting, Word, peer};
 use fpmpi_profile::ledger::moments::Longest;
+use once_cell::race::OnceRef;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
@@ -57,7 +58,9 @@ pub(super) struct Unrecorded {
 
 impl Unrecorded {
     fn new() -> Self {
-        let counters = Counters { site: scratch(), histograms: scratch() };
+        // Histograms are large, and nothing reads these, so all threads share them.
+        static HISTOGRAMS: OnceRef<'static, Histograms> = OnceRef::new();
+        let counters = Counters { site: scratch(), histograms: HISTOGRAMS.get_or_init(scratch) };
         Self {
             thread: scratch(),
             counters,
