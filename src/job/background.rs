@@ -167,7 +167,7 @@ fn heartbeat(recorder: &'static Recorder, stalls: Option<&mut Stalls>, may_open_
     recorder.forget_unloaded_sites();
     recorder.time_next_polls();
     if may_open_files {
-        recorder.take_pulse();
+        recorder.note_cpu_usage();
     }
     recorder.ledger.stamp();
     if let Some(stalls) = stalls {

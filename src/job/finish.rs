@@ -164,14 +164,18 @@ fn finish_by_files(job: &Job, recorder: &Recorder) -> Option<()> {
     }
     // Missing ranks of other nodes may have saved their ledgers where this one cannot see them.
     if missing_ranks.is_empty() || job.plan.is_on_one_node {
-        ledgers.iter().for_each(|ledger| _ = fs::remove_file(ledger));
+        for ledger in ledgers.iter() {
+            _ = fs::remove_file(ledger);
+        }
         let _ = fs::remove_dir(directory);
     }
     Some(())
 }
 
 fn stop() {
-    super::job().iter().for_each(|job| job.background.stop());
+    if let Some(job) = super::job() {
+        job.background.stop();
+    }
     catch_panic(|| open_profile().map(|(job, recorder)| trace::save(job, recorder)));
     super::stop();
     signals::unwatch();
@@ -195,10 +199,11 @@ fn merge_by_messages() {
             let Some(is_written) = meet(job, tool_comm).and_then(|()| merge(job, recorder, tool_comm)) else { return };
             Group::abandon_all();
             let saved = (!is_written).then(|| endings::save_last(ending::FINALIZE, 0)).flatten();
-            saved
-                .filter(|_| rank_and_ranks(recorder).0 == 0)
-                .iter()
-                .for_each(|directory| leave_to_the_command(job, directory));
+            if let Some(directory) = &saved
+                && rank_and_ranks(recorder).0 == 0
+            {
+                leave_to_the_command(job, directory);
+            }
             std::mem::take(&mut *job.leftovers.lock()).clear();
             stop();
             if is_written {
@@ -229,7 +234,11 @@ fn compare_last_batches(recorder: &'static Recorder, tool_comm: &ToolComm) -> Op
     sync_time.begin_closing();
     // A rank that has run short of memory has stopped counting, and its last batches would only add to its needs.
     let comms = if heap::has_run_short() { Vec::new() } else { COMMUNICATORS.all() };
-    catch_panic(|| comms.iter().for_each(|comm| thread_state.close_batch(comm)));
+    catch_panic(|| {
+        for comm in &comms {
+            thread_state.close_batch(comm);
+        }
+    });
     sync_time.drain(tool_comm, &mut |outcome| _ = catch_panic(|| thread_state.book_sync(outcome)))
 }
 
@@ -240,7 +249,9 @@ fn merge(job: &Job, recorder: &'static Recorder, tool_comm: &ToolComm) -> Option
     job.background.stop();
     let (rank, ranks) = rank_and_ranks(recorder);
     let below = if rank == 0 { ranks } else { ranks.min(1 << rank.trailing_zeros()) };
-    tool_comm.all(can_merge(recorder, below)).then_some(())?;
+    if !tool_comm.all(can_merge(recorder, below)) {
+        return None;
+    }
     let since = Instant::now();
     let merged = merge_tree::gather(tool_comm, rank, ranks, catch_panic(|| own_part(recorder)).flatten());
     let written = merged.and_then(|merged| catch_panic(|| write(job, merged, since)).flatten());
@@ -294,7 +305,9 @@ fn name_sites(profile: &mut Profile) {
 fn write(job: &Job, merged: Partial, since: Instant) -> Option<Profile> {
     let (plan, mut profile) = (&job.plan, merged.figures());
     let merging_s = since.elapsed().as_secs_f64();
-    profile.ranks.iter_mut().for_each(|rank| rank.profiler_s += merging_s);
+    for rank in profile.ranks.iter_mut() {
+        rank.profiler_s += merging_s;
+    }
     name_sites(&mut profile);
     log::write(plan, &profile);
     if plan.only_logs() {

@@ -78,7 +78,9 @@ pub fn halt() {
 /// Stops recording when the heap has to draw on its reserve.
 fn stop_for_memory() {
     halt();
-    record::recorder().iter().for_each(|recorder| recorder.route_past());
+    if let Some(recorder) = record::recorder() {
+        recorder.route_past();
+    }
 }
 
 /// From now on every call goes straight to MPI.

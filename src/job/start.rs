@@ -11,7 +11,7 @@ use crate::abi::tool_comm::ToolComm;
 use crate::abi::{self, Handle, Mpi};
 use crate::config::Settings;
 use crate::guard::catch_panic;
-use crate::ledger::{self, Ledger, Place, SavedCopy, set_instant};
+use crate::ledger::{self, Ledger, LedgerPath, SavedCopy, set_instant};
 use crate::messages::{self, debug, say};
 use crate::objects::{COMMUNICATORS, EPOCHS};
 use crate::os::clock::{self, Reading};
@@ -81,7 +81,7 @@ impl Plan {
     fn saved_copy(&self, ledger: &Ledger, rank: u32) -> Option<SavedCopy> {
         let on_node = || ledger.file.as_ref().map_or_else(std::env::temp_dir, |file| file.directory().to_owned());
         let parent = if self.only_logs() { on_node() } else { self.output.directory() };
-        let place = Place::new(&places::saved_directory(&parent, self.job), self.job, rank)?;
+        let place = LedgerPath::new(&places::saved_directory(&parent, self.job), self.job, rank)?;
         Some(SavedCopy::new(place, self.log.is_some() && !self.only_logs()))
     }
 

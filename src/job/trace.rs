@@ -3,7 +3,7 @@
 use super::Job;
 use crate::abi::tool_comm::{Tag, ToolComm};
 use crate::config::{TraceScope, TraceSettings};
-use crate::ledger::Place;
+use crate::ledger::LedgerPath;
 use crate::messages::say;
 use crate::os::{clock, node};
 use crate::record::Recorder;
@@ -117,7 +117,9 @@ pub fn compare_clocks(recorder: &Recorder, tool_comm: &ToolComm, occasion: Occas
         alignment.monotonic_ns.set(now_ns() as u64);
     }
     let children = (0..rank.trailing_zeros().min(31)).rev().map(|bit| rank | 1 << bit).filter(|&child| child < ranks);
-    children.for_each(|child| _ = Link(tool_comm, child).answer(clock, offset));
+    for child in children {
+        _ = Link(tool_comm, child).answer(clock, offset);
+    }
     Some(())
 }
 
@@ -127,7 +129,7 @@ pub(super) fn save(job: &Job, recorder: &Recorder) -> Option<()> {
     let (id, rank) = (header.job.get(), header.rank.get() as u32);
     let directory = places::trace_directory(&job.plan.output.directory(), id);
     recorder.ledger.stamp();
-    let saved = recorder.ledger.save_with_trace(&Place::new(&directory, id, rank)?);
+    let saved = recorder.ledger.save_with_trace(&LedgerPath::new(&directory, id, rank)?);
     IS_UNSAVED.store(saved.is_err(), Relaxed);
     let directory = directory.display();
     match (saved, &trace.scope) {

@@ -17,12 +17,12 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 const MAX_SWEPT: usize = 1024;
 
 /// A file in a private directory.
-pub struct Place {
+pub struct LedgerPath {
     pub(super) directory: CString,
     pub(super) name: CString,
 }
 
-impl Place {
+impl LedgerPath {
     pub fn new(directory: &Path, job: u64, rank: u32) -> Option<Self> {
         let name = places::file_name(job, rank, std::process::id());
         Some(Self { directory: CString::new(directory.as_os_str().as_bytes()).ok()?, name: CString::new(name).ok()? })
@@ -78,15 +78,15 @@ fn sweep(directory: &CStr) -> Option<()> {
 }
 
 /// Where a rank may keep its ledger, best first, each cleared of stale ones. `chosen` is `FPMPI_LEDGER_DIR`.
-pub fn node_local_places(chosen: Option<&Path>, job: u64, rank: u32) -> Vec<Place> {
+pub fn node_local_places(chosen: Option<&Path>, job: u64, rank: u32) -> Vec<LedgerPath> {
     let directories = places::live_directories(chosen.map(Path::as_os_str), process::uid());
-    let places = directories.iter().filter_map(|directory| Place::new(directory, job, rank));
+    let places = directories.iter().filter_map(|directory| LedgerPath::new(directory, job, rank));
     places.inspect(|place| _ = sweep(&place.directory)).collect()
 }
 
 /// All that saving needs, made ready beforehand because a signal handler may not allocate.
 pub struct SavedCopy {
-    pub place: Place,
+    pub place: LedgerPath,
     /// The directories that the place lies in, innermost first.
     ancestors: Vec<CString>,
     /// A centre's epilog looks for the ledgers of unfinished ranks on the node, and would not find this copy.
@@ -96,7 +96,7 @@ pub struct SavedCopy {
 }
 
 impl SavedCopy {
-    pub fn new(place: Place, leaves_one_for_epilog: bool) -> Self {
+    pub fn new(place: LedgerPath, leaves_one_for_epilog: bool) -> Self {
         let ancestors = place.directory().ancestors().skip(1);
         let ancestors = ancestors.filter_map(|directory| CString::new(directory.as_os_str().as_bytes()).ok()).collect();
         Self { place, ancestors, leaves_one_for_epilog, drafts: 0.into(), has_saved: false.into() }
@@ -105,7 +105,9 @@ impl SavedCopy {
     fn open_directory(&self) -> io::Result<PrivateDirectory> {
         match PrivateDirectory::open(&self.place.directory) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                self.ancestors.iter().rev().for_each(|directory| files::make_directory(directory));
+                for directory in self.ancestors.iter().rev() {
+                    files::make_directory(directory);
+                }
                 PrivateDirectory::open(&self.place.directory)
             }
             opened => opened,
@@ -139,8 +141,10 @@ impl SavedCopy {
     pub fn write_last(&self, ledger: &Ledger) -> io::Result<()> {
         let header = ledger.header;
         self.write(ledger, header.ending.get(), header.ending_code.get())?;
-        if !self.leaves_one_for_epilog || header.ending.get() == ending::FINALIZE {
-            ledger.file.iter().for_each(Place::remove);
+        if let Some(file) = &ledger.file
+            && (!self.leaves_one_for_epilog || header.ending.get() == ending::FINALIZE)
+        {
+            file.remove();
         }
         Ok(())
     }

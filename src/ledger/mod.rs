@@ -4,7 +4,7 @@ mod files;
 mod names;
 mod trace;
 
-pub use files::{Place, SavedCopy, node_local_places};
+pub use files::{LedgerPath, SavedCopy, node_local_places};
 pub use names::UNKNOWN_CALLERS;
 
 use crate::os::clock::Reading;
@@ -28,7 +28,7 @@ const LARGEST_SEGMENT: u64 = 8 << 20;
 pub struct Ledger {
     pub header: &'static Header,
     /// The file that is mapped. It grows by its name, since the program may close or reuse a descriptor.
-    pub file: Option<Place>,
+    pub file: Option<LedgerPath>,
     /// Its device and inode.
     file_identity: (u64, u64),
     segments: Box<Segments>,
@@ -63,9 +63,9 @@ pub fn set_instant(instant: &Instant, reading: Reading) {
 
 impl Ledger {
     /// A ledger in the first of `places` that has room, or else in memory. `refused` hears of each that fails.
-    pub fn create(places: Vec<Place>, mut refused: impl FnMut(&Place, io::Error)) -> io::Result<Self> {
+    pub fn create(places: Vec<LedgerPath>, mut refused: impl FnMut(&LedgerPath, io::Error)) -> io::Result<Self> {
         let segments = Box::new(Segments::new());
-        let in_file = |place: &Place| {
+        let in_file = |place: &LedgerPath| {
             let directory = PrivateDirectory::open(&place.directory)?;
             let file = directory.create(&place.name)?;
             let map = || {
@@ -114,7 +114,7 @@ impl Ledger {
             return None;
         }
         let file = self.file.as_ref().filter(|_| self.header.flags.get() & flag::FILE_SHORT == 0);
-        let in_file = |place: &Place| {
+        let in_file = |place: &LedgerPath| {
             let path = place.path();
             set_length(&path, self.file_identity, room.mapped + bytes)?;
             // Readers take a file that ends early for one that could not grow.

@@ -6,7 +6,7 @@ use std::path::Path;
 impl Ledger {
     /// That of rank 0 of a large job, in a file under `directory` or else in memory.
     pub fn for_tests(directory: Option<&Path>) -> Self {
-        let places = Vec::from_iter(directory.and_then(|directory| Place::new(directory, 1, 0)));
+        let places = Vec::from_iter(directory.and_then(|directory| LedgerPath::new(directory, 1, 0)));
         let ledger = Self::create(places, |_, error| panic!("{error}")).unwrap();
         ledger.header.ranks.set(1 << 20);
         set_instant(&ledger.header.origin, Reading::now());
@@ -24,7 +24,9 @@ impl Ledger {
     }
 
     fn add_partners(&self, count: u64) {
-        (0..count).for_each(|peer| self.append(|partner: &Partner| partner.peer.set(peer)).messages.add(peer));
+        for peer in 0..count {
+            self.append(|partner: &Partner| partner.peer.set(peer)).messages.add(peer);
+        }
     }
 }
 

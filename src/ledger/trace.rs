@@ -1,6 +1,6 @@
 //! The trace's ring, which is one large record of the ledger, and the copies of a ledger that has one.
 
-use super::{Ledger, Place};
+use super::{Ledger, LedgerPath};
 use crate::os::files::{self, PrivateDirectory};
 use crate::os::{node, signals};
 use fpmpi_profile::ledger::layout::ending;
@@ -73,7 +73,9 @@ impl Ledger {
         let bytes = Some(bytes as usize / size_of::<Chunk>() * size_of::<Chunk>()).filter(|&bytes| bytes > 0)?;
         let chunks = self.append_bytes(RING, bytes, |ring| {
             // A page's first use costs as much as the events on it, so that is paid before the program's time begins.
-            ring.chunks_mut(PAGE_BYTES).for_each(|page| page[0] = std::hint::black_box(0));
+            for page in ring.chunks_mut(PAGE_BYTES) {
+                page[0] = std::hint::black_box(0);
+            }
             <[Chunk]>::mut_from_bytes(ring).ok()
         })??;
         self.header.trace_offset.set(self.header.used.get() - bytes as u64);
@@ -87,12 +89,14 @@ impl Ledger {
         let ring = self.header.trace_ring();
         let mut out = Without { range: ring.clone().unwrap_or(0..0), position: 0, kept: Vec::new() };
         self.copy_to(&mut out, ending::FINALIZE, 0)?;
-        ring.into_iter().for_each(|ring| trace_layout::close_up(&mut out.kept, ring));
+        if let Some(ring) = ring {
+            trace_layout::close_up(&mut out.kept, ring);
+        }
         Ok(out.kept)
     }
 
     /// Saves the whole ledger of a rank that has finished.
-    pub fn save_with_trace(&self, place: &Place) -> io::Result<()> {
+    pub fn save_with_trace(&self, place: &LedgerPath) -> io::Result<()> {
         let draft = CString::new([place.name.to_bytes(), b".part"].concat())?;
         std::fs::create_dir_all(place.directory().parent().unwrap_or(place.directory()))?;
         let directory = PrivateDirectory::open(&place.directory)?;

@@ -80,7 +80,9 @@ impl Comm {
 
     pub fn set_name(&self, name: &str) {
         let mut bytes = name.bytes().chain(std::iter::repeat(0));
-        self.row.name.iter().for_each(|word| word.set(u64::from_le_bytes([(); 8].map(|()| bytes.next().unwrap_or(0)))));
+        for word in self.row.name.iter() {
+            word.set(u64::from_le_bytes([(); 8].map(|()| bytes.next().unwrap_or(0))));
+        }
     }
 
     /// Notes how far away, on the declared topology, a destination is.

@@ -240,7 +240,9 @@ impl Communicators {
         }
         let _one_at_a_time = self.adopting.lock();
         self.known(scope).or_else(|| {
-            mpi.is_communicator(handle).then_some(())?;
+            if !mpi.is_communicator(handle) {
+                return None;
+            }
             let comm = self.register_new(mpi, ledger, handle, None, &Origin::default())?;
             comm.set_name(&mpi.comm_name(handle)?);
             Some(comm)

@@ -11,40 +11,65 @@ use crate::ledger::Ledger;
 use crate::os::lock::Mutex;
 use crate::os::stack::on_own_stack;
 use crate::os::static_ref::StaticRef;
-use fpmpi_profile::ledger::layout::request::{ACTIVE, CLAIMED, PERSISTENT, PRIVATE, RECEIVES};
-use fpmpi_profile::ledger::layout::{Request, peer, tag};
+use bitflags::bitflags;
+use fpmpi_profile::ledger::layout::{Request, peer, request, tag};
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-/// The arrival is still to be booked.
-pub const ARMED: u64 = PRIVATE;
-// How to book an arrival. With none of these, there is nothing to book.
-/// As the status says.
-pub const MESSAGE: u64 = PRIVATE << 1;
-/// Up to what was posted, and in no bin: the send side of the exchange has entered one.
-pub const REPLY: u64 = PRIVATE << 2;
-/// As posted.
-pub const FILLED: u64 = PRIVATE << 3;
-/// As the status says, up to what was posted.
-pub const READ: u64 = PRIVATE << 4;
-pub const ARRIVES: u64 = MESSAGE | REPLY | FILLED | READ;
-// What each start of a persistent request books.
-/// `bytes` as sent, in their bin.
-pub const SENDS: u64 = PRIVATE << 5;
-/// `extra` as received.
-pub const COLLECTS: u64 = PRIVATE << 6;
-/// A message to `peer`.
-pub const TO_PARTNER: u64 = PRIVATE << 7;
-/// Its [`super::PERSISTENT_BLOCKS`].
-pub const TO_NEIGHBOURS: u64 = PRIVATE << 8;
+bitflags! {
+    /// A request's `state` in the ledger, where [`request`] describes the first four flags. It is empty once the request
+    /// is gone.
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub struct State: u64 {
+        const ACTIVE = request::ACTIVE;
+        const PERSISTENT = request::PERSISTENT;
+        const RECEIVES = request::RECEIVES;
+        const CLAIMED = request::CLAIMED;
+        /// What arrives for it is still to be booked.
+        const UNBOOKED = request::PRIVATE;
 
-/// The state of the commonest request: a receive that is recorded and not persistent.
-pub const PLAIN_RECEIVE: u64 = ACTIVE | RECEIVES | MESSAGE | ARMED;
+        // How to book what arrives. With none of these, there is nothing to book.
+        /// As the status says.
+        const MESSAGE = request::PRIVATE << 1;
+        /// Up to what was posted, and in no bin: the send side of the exchange has entered one.
+        const REPLY = request::PRIVATE << 2;
+        /// As posted.
+        const FILLED = request::PRIVATE << 3;
+        /// As the status says, up to what was posted.
+        const READ = request::PRIVATE << 4;
+        const ARRIVES = Self::MESSAGE.bits() | Self::REPLY.bits() | Self::FILLED.bits() | Self::READ.bits();
+
+        // What each start of a persistent request books.
+        /// `bytes` as sent, in their bin.
+        const SENDS = request::PRIVATE << 5;
+        /// `extra` as received.
+        const COLLECTS = request::PRIVATE << 6;
+        /// A message to `peer`.
+        const TO_PARTNER = request::PRIVATE << 7;
+        /// Its [`super::PERSISTENT_BLOCKS`].
+        const TO_NEIGHBOURS = request::PRIVATE << 8;
+
+        /// The commonest request: a receive that is recorded and not persistent.
+        const PLAIN_RECEIVE = Self::ACTIVE.bits() | Self::RECEIVES.bits() | Self::MESSAGE.bits() | Self::UNBOOKED.bits();
+    }
+}
+
+impl State {
+    #[inline(always)]
+    pub fn of(record: &Request) -> Self {
+        Self::from_bits_retain(record.state.get())
+    }
+
+    #[inline(always)]
+    pub fn write_to(self, record: &Request) {
+        record.state.set(self.bits());
+    }
+}
 
 /// A copy of a request's record.
 #[derive(Clone, Copy)]
 pub struct Pending {
-    pub state: u64,
+    pub state: State,
     pub site_id: u64,
     pub peer: u64,
     pub tag: u64,
@@ -56,12 +81,13 @@ pub struct Pending {
 
 impl Pending {
     /// A request with nothing to book.
-    pub const PLAIN: Self = Self { state: 0, site_id: 0, peer: peer::NONE, tag: tag::NONE, bytes: 0, extra: [0; 2] };
+    pub const PLAIN: Self =
+        Self { state: State::empty(), site_id: 0, peer: peer::NONE, tag: tag::NONE, bytes: 0, extra: [0; 2] };
 
     #[inline(always)]
     fn read(record: &Request) -> Option<Self> {
-        let state = record.state.get();
-        (state & (ACTIVE | PERSISTENT) != 0).then(|| Self {
+        let state = State::of(record);
+        state.intersects(State::ACTIVE | State::PERSISTENT).then(|| Self {
             state,
             site_id: record.site_id.get(),
             peer: record.peer.get(),
@@ -79,20 +105,21 @@ impl Pending {
         record.booking[0].set(self.bytes);
         record.booking[1].set(self.extra[0]);
         record.booking[2].set(self.extra[1]);
-        record.state.set(self.state);
+        self.state.write_to(record);
     }
 
+    /// Whether it has any of these flags.
     #[inline(always)]
-    pub fn has(self, bits: u64) -> bool {
-        self.state & bits != 0
+    pub fn has(self, flags: State) -> bool {
+        self.state.intersects(flags)
     }
 }
 
-/// Open addressing over a power of two of cache entries, at most half of them in use.
+/// Open addressing over a power of two of slots, at most half of them in use.
 struct Slots(Box<[StaticRef<Request>]>);
 
 impl Slots {
-    /// The record of a handle, or else the empty cache entry where it belongs.
+    /// The record of a handle, or else the empty slot where it belongs.
     #[inline(always)]
     fn probe(&self, handle: Handle) -> Result<&'static Request, Option<&StaticRef<Request>>> {
         let mut index = hash(handle);
@@ -184,7 +211,11 @@ impl RequestTable {
     /// Takes a live request out of the table, until its state is put back.
     #[inline(always)]
     pub fn claim(&self, handle: Handle) -> Claim {
-        Claim(self.look_up(handle).inspect(|(record, pending)| record.state.set(CLAIMED | pending.state & RECEIVES)))
+        let found = self.look_up(handle);
+        if let Some((record, pending)) = found {
+            (State::CLAIMED | pending.state & State::RECEIVES).write_to(record);
+        }
+        Claim(found)
     }
 
     #[cold]
@@ -203,7 +234,9 @@ impl RequestTable {
         let slots = self.all.get().filter(|slots| slots.0.len() >= 2 * *records).unwrap_or_else(|| {
             let count = (2 * *records).next_power_of_two().max(256);
             let larger = &*Box::leak(Box::new(Slots((0..count).map(|_| StaticRef::empty()).collect())));
-            self.all.get().into_iter().flat_map(Slots::records).for_each(|record| larger.insert(record));
+            for record in self.all.get().into_iter().flat_map(Slots::records) {
+                larger.insert(record);
+            }
             self.all.set(larger);
             larger
         });
@@ -225,7 +258,7 @@ impl RequestTable {
     #[inline(never)]
     fn displace(&self, record: &Request, pending: Pending) {
         let mut displaced = self.displaced.lock();
-        if let Some(earlier) = Pending::read(record).filter(|earlier| earlier.has(ACTIVE)) {
+        if let Some(earlier) = Pending::read(record).filter(|earlier| earlier.has(State::ACTIVE)) {
             if displaced.len() == MAX_DISPLACED {
                 displaced.pop_front();
             } else if displaced.len() == displaced.capacity() {
@@ -263,14 +296,15 @@ impl RequestTable {
 
     /// False if no request of at least this size is active, and that is cheap to tell.
     pub fn may_have_active(&self, bytes: u64) -> bool {
-        let is_such =
-            |record: &Request| record.state.get() & (ACTIVE | CLAIMED) != 0 && record.booking[0].get() >= bytes;
+        let is_such = |record: &Request| {
+            State::of(record).intersects(State::ACTIVE | State::CLAIMED) && record.booking[0].get() >= bytes
+        };
         self.all.get().is_some_and(|slots| slots.0.len() > 4096 || slots.records().any(is_such))
     }
 
     /// Whether no request is active, where that is cheap to tell.
     pub fn is_idle(&self) -> bool {
-        let is_idle = |slots: &Slots| slots.records().all(|record| record.state.get() & ACTIVE == 0);
+        let is_idle = |slots: &Slots| slots.records().all(|record| !State::of(record).contains(State::ACTIVE));
         self.all.get().is_none_or(|slots| slots.0.len() <= 4096 && is_idle(slots))
     }
 }
@@ -321,7 +355,7 @@ mod tests {
     use super::*;
 
     fn receive(bytes: u64) -> Pending {
-        Pending { state: PLAIN_RECEIVE, bytes, ..Pending::PLAIN }
+        Pending { state: State::PLAIN_RECEIVE, bytes, ..Pending::PLAIN }
     }
 
     #[test]
@@ -357,7 +391,9 @@ mod tests {
         let (table, ledger) = (RequestTable::new(), Ledger::for_tests(None));
         let bytes = |watch| table.displaced_or(watch, 42, || Some(table.look_up(42)?.1)).unwrap().bytes;
         let first = table.watch();
-        [8, 16].into_iter().for_each(|bytes| table.store(|| &ledger, 42, receive(bytes)));
+        for bytes in [8, 16] {
+            table.store(|| &ledger, 42, receive(bytes));
+        }
         let second = table.watch();
         assert_eq!(bytes(&second), 16);
         table.store(|| &ledger, 42, receive(24));

@@ -112,7 +112,9 @@ pub fn watch(notice: &'static Notice) {
         let _ = (WATCH.notice.set(notice), WATCH.next_sigaction.set(next));
         locked(|| {
             WATCH.pid.store(std::process::id(), SeqCst);
-            (0..ENDING.len()).for_each(cover);
+            for index in 0..ENDING.len() {
+                cover(index);
+            }
         });
     }
 }
@@ -122,7 +124,9 @@ pub fn unwatch() {
     if WATCH.pid.load(SeqCst) == std::process::id() {
         locked(|| {
             WATCH.pid.store(0, SeqCst);
-            (0..ENDING.len()).for_each(|index| _ = uncover(index));
+            for index in 0..ENDING.len() {
+                _ = uncover(index);
+            }
         });
     }
 }

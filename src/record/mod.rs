@@ -2,10 +2,9 @@
 
 mod call;
 mod call_cache;
-mod code;
 mod estimate;
 mod hints;
-mod moments;
+mod outliers;
 mod pauses;
 mod peers;
 mod poll_history;
@@ -15,6 +14,7 @@ mod resolve;
 mod routing;
 mod rule;
 mod run;
+mod sampling;
 mod site;
 mod site_table;
 mod sync_time;
@@ -40,7 +40,7 @@ use crate::os::lock::Mutex;
 use crate::routines::{self, RoutineId};
 use crate::sync::SyncTime;
 use fpmpi_profile::ledger::layout::Thread;
-use fpmpi_profile::ledger::moments::Pulse;
+use fpmpi_profile::ledger::moments::CpuUsage;
 use fpmpi_profile::model::Options;
 use once_cell::race::OnceRef;
 use site_table::SiteTable;
@@ -69,7 +69,7 @@ pub struct Recorder {
     pub trace: OnceLock<trace::Trace>,
     /// Recording is off, and most routes lead straight to MPI.
     bypasses_wrappers: AtomicBool,
-    pulse: OnceLock<&'static Pulse>,
+    cpu_usage: OnceLock<&'static CpuUsage>,
     regions: regions::RankRegions,
     /// The rate when the first thread came. Every timeline has slices of one length, so that they can be overlaid.
     first_rate: OnceLock<Rate>,
@@ -118,7 +118,7 @@ impl Recorder {
             sync_time: OnceLock::new(),
             trace: OnceLock::new(),
             bypasses_wrappers: false.into(),
-            pulse: OnceLock::new(),
+            cpu_usage: OnceLock::new(),
             regions: regions::RankRegions::default(),
             first_rate: OnceLock::new(),
         }

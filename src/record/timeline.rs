@@ -28,7 +28,9 @@ impl Timeline {
             if count + 1 == SLICES {
                 // A reader in between sees no marks rather than wrong ones.
                 thread.mark_count.set(0);
-                (0..SLICES / 2).for_each(|index| thread.marks[index].set(thread.marks[2 * index + 1].get()));
+                for index in 0..SLICES / 2 {
+                    thread.marks[index].set(thread.marks[2 * index + 1].get());
+                }
                 thread.slice_ticks.set(2 * thread.slice_ticks.get());
                 thread.mark_count.set(SLICES as u64 / 2);
             } else {

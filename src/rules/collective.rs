@@ -8,7 +8,7 @@ use crate::abi::arguments::{Datatype, Scope};
 use crate::abi::blocks::{Counts, CountsArgument};
 use crate::abi::constants::Constants;
 use crate::objects::PERSISTENT_BLOCKS;
-use crate::objects::requests::{COLLECTS, Pending, SENDS, TO_NEIGHBOURS};
+use crate::objects::requests::{Pending, State};
 use crate::os::stack::on_own_stack;
 use crate::record::{Call, Done, Rule, ThreadState, Volume};
 use crate::sync::Instance;
@@ -158,10 +158,11 @@ impl<P: Pattern> Rule for Collective<'_, P> {
                 requests::begin(call, request, Pending { peer: root(), bytes, ..Pending::PLAIN });
             }
             Posting::Persistent(request) => on_own_stack(|| {
-                let mut state = COLLECTS | volume.length.map_or(0, |_| SENDS);
+                let mut state = State::COLLECTS;
+                state.set(State::SENDS, volume.length.is_some());
                 let blocks: Vec<_> = pattern.blocks_sent(&call).collect();
                 if !blocks.is_empty() {
-                    state |= TO_NEIGHBOURS;
+                    state |= State::TO_NEIGHBOURS;
                     PERSISTENT_BLOCKS.lock().insert(request.get(call.mpi(), 0), blocks);
                 }
                 let extra = [volume.received, 0];

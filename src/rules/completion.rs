@@ -8,9 +8,8 @@ use super::request_snapshot::{FewRequests, RequestSnapshot};
 use super::trace;
 use crate::abi::arguments::{Ints, Requests};
 use crate::abi::status::{Room, StatusArgument};
-use crate::objects::requests::{Claim, SnapshotBuffers};
+use crate::objects::requests::{Claim, SnapshotBuffers, State};
 use crate::record::{Call, Done, Rule, out_of_line, run, run_untimed};
-use fpmpi_profile::ledger::layout::request::RECEIVES;
 use fpmpi_profile::ledger::layout::{AWAITED, cost, peer};
 use std::ffi::c_int;
 use std::marker::PhantomData;
@@ -80,7 +79,11 @@ impl Suspects {
     #[cold]
     fn blame(&self, call: Call<'_>, ticks: u64) {
         match self.peers.get(..self.count) {
-            Some(peers @ [_, ..]) => peers.iter().for_each(|peer| call.blame(ticks / peers.len() as u64, *peer)),
+            Some(peers @ [_, ..]) => {
+                for peer in peers {
+                    call.blame(ticks / peers.len() as u64, *peer);
+                }
+            }
             _ => call.blame(ticks, peer::NONE),
         }
     }
@@ -177,7 +180,7 @@ impl<'a, H: RequestSnapshot> Completion<'a, H> {
             if is_long {
                 suspects
                     .get_or_insert_default()
-                    .add(pending.partner(call.thread_state(), status), pending.has(RECEIVES));
+                    .add(pending.partner(call.thread_state(), status), pending.has(State::RECEIVES));
             }
         }
         if let Some(site) = last.filter(|_| completed > 1) {

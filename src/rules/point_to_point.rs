@@ -6,10 +6,9 @@ use crate::abi::arguments::{Datatype, Handles, Ints, Scope};
 use crate::abi::constants::Family;
 use crate::abi::status::{Room, StatusArgument};
 use crate::objects::Match;
-use crate::objects::requests::{FILLED, MESSAGE, Pending, REPLY, SENDS, TO_PARTNER};
+use crate::objects::requests::{Pending, State};
 use crate::record::{Call, Done, Rule, ThreadState, Tracer, Volume, seldom};
 use fpmpi_profile::ledger::layout::peer;
-use fpmpi_profile::ledger::layout::request::RECEIVES;
 use std::cell::Cell;
 
 #[inline(always)]
@@ -19,7 +18,7 @@ fn is_null(call: Call<'_>, rank: i32) -> bool {
 
 /// The request of a call that has announced its peer and tag.
 #[inline(always)]
-fn announced(call: Call<'_>, state: u64, bytes: u64) -> Pending {
+fn announced(call: Call<'_>, state: State, bytes: u64) -> Pending {
     let resolved = call.resolved();
     let extra = [call.handle() as u64, resolved.comm_key];
     Pending { state, site_id: 0, peer: call.thread().peer.get(), tag: call.thread().tag.get(), bytes, extra }
@@ -94,12 +93,15 @@ impl Rule for Send<'_> {
             }
             Posting::Started(request) => {
                 self.book(done, bytes, 0);
-                requests::begin(call, request, announced(call, 0, bytes));
+                requests::begin(call, request, announced(call, State::empty(), bytes));
             }
             Posting::Persistent(request) => {
-                let to_partner = if call.thread().peer.get() == peer::NONE { 0 } else { TO_PARTNER };
-                call.comm().iter().for_each(|comm| comm.note_distance(self.dest));
-                requests::persist(call, request, announced(call, SENDS | to_partner, bytes));
+                let to_partner =
+                    if call.thread().peer.get() == peer::NONE { State::empty() } else { State::TO_PARTNER };
+                if let Some(comm) = &*call.comm() {
+                    comm.note_distance(self.dest);
+                }
+                requests::persist(call, request, announced(call, State::SENDS | to_partner, bytes));
             }
         }
     }
@@ -192,18 +194,18 @@ pub struct PostReceive<'a> {
     receive: Receive<'a>,
     room: Data,
     posting: Posting<'a>,
-    arrival: u64,
+    arrival: State,
 }
 
 #[inline(always)]
 pub fn post_receive(comm: Scope, source: i32, tag: i32, room: Data, posting: Posting<'_>) -> PostReceive<'_> {
-    PostReceive { receive: receive(comm, source, tag, StatusArgument::NONE), room, posting, arrival: MESSAGE }
+    PostReceive { receive: receive(comm, source, tag, StatusArgument::NONE), room, posting, arrival: State::MESSAGE }
 }
 
 impl<'a> PostReceive<'a> {
     /// The message is always as large as the room for it.
     pub fn filled(self) -> Self {
-        Self { arrival: FILLED, ..self }
+        Self { arrival: State::FILLED, ..self }
     }
 }
 
@@ -231,12 +233,12 @@ impl Rule for PostReceive<'_> {
                     seldom();
                     call.resolved().counters.book(Volume::receiving(0));
                 } else {
-                    requests::begin(call, request, announced(call, RECEIVES | MESSAGE, bytes));
+                    requests::begin(call, request, announced(call, State::RECEIVES | State::MESSAGE, bytes));
                 }
             }
             Posting::Persistent(request) => {
-                let arrival = if is_null { FILLED } else { self.arrival };
-                requests::persist(call, request, announced(call, RECEIVES | arrival, bytes));
+                let arrival = if is_null { State::FILLED } else { self.arrival };
+                requests::persist(call, request, announced(call, State::RECEIVES | arrival, bytes));
             }
         }
     }
@@ -299,9 +301,12 @@ impl Rule for Exchange<'_> {
         if let Posting::Started(request) = self.send.posting {
             self.send.book(done, sent, 0);
             // The MPICH family leaves this request's status unset.
-            let filled = if call.mpi().constants.family == Family::OpenMpi { 0 } else { FILLED };
-            let (state, bytes) =
-                if only_sends { (0, sent) } else { (RECEIVES | REPLY | filled, self.room.bytes(done)) };
+            let filled = if call.mpi().constants.family == Family::OpenMpi { State::empty() } else { State::FILLED };
+            let (state, bytes) = if only_sends {
+                (State::empty(), sent)
+            } else {
+                (State::RECEIVES | State::REPLY | filled, self.room.bytes(done))
+            };
             requests::begin(call, request, announced(call, state, bytes));
         } else {
             let (received, sender) = arrived(done, self.receive.source);
@@ -418,7 +423,9 @@ impl Rule<bool> for ReceiveMatched<'_> {
         let known = self.matched(call.thread_state()).and_then(Cell::take);
         call.announce(known.map_or(peer::NONE, |known| call.world_rank(known.source)), NO_TAG);
         let message = self.message.get(call.mpi(), 0);
-        call.tracer().inspect(|tracer| tracer.matched.set(message as u64));
+        if let Some(tracer) = call.tracer() {
+            tracer.matched.set(message as u64);
+        }
         message == call.mpi().message_no_proc
     }
 
@@ -427,7 +434,9 @@ impl Rule<bool> for ReceiveMatched<'_> {
         match self.posting {
             _ if !done.succeeded() => {}
             _ if is_null => done.book(Volume::receiving(0)),
-            Posting::Started(request) => requests::begin(call, request, announced(call, RECEIVES | MESSAGE, 0)),
+            Posting::Started(request) => {
+                requests::begin(call, request, announced(call, State::RECEIVES | State::MESSAGE, 0))
+            }
             _ => done.book(Volume::receiving(done.statuses.get(call.mpi(), 0).bytes())),
         }
     }

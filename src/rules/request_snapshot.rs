@@ -4,9 +4,8 @@ use crate::abi::Handle;
 use crate::abi::arguments::Requests;
 use crate::abi::status::Room;
 use crate::objects::REQUESTS;
-use crate::objects::requests::{ARMED, Claim, PLAIN_RECEIVE, Pending, SnapshotBuffers};
+use crate::objects::requests::{Claim, Pending, SnapshotBuffers, State};
 use crate::record::Call;
-use fpmpi_profile::ledger::layout::request::{ACTIVE, PERSISTENT};
 use fpmpi_profile::ledger::layout::{AWAITED, Request, cost};
 
 pub trait RequestSnapshot: Default {
@@ -44,13 +43,13 @@ pub trait RequestSnapshot: Default {
 #[inline(always)]
 fn retire(record: &Request, pending: Pending, keeps: bool, is_claimed: bool) -> Option<Pending> {
     if keeps {
-        record.state.set(pending.state & !ARMED);
-    } else if pending.has(PERSISTENT) {
-        record.state.set(pending.state & !(ACTIVE | ARMED));
+        (pending.state - State::UNBOOKED).write_to(record);
+    } else if pending.has(State::PERSISTENT) {
+        (pending.state - State::ACTIVE - State::UNBOOKED).write_to(record);
     } else if !is_claimed {
-        record.state.set(0);
+        State::empty().write_to(record);
     }
-    pending.has(ACTIVE).then_some(pending)
+    pending.has(State::ACTIVE).then_some(pending)
 }
 
 /// A few requests, by the handles that the thread's record shows.
@@ -72,8 +71,11 @@ impl RequestSnapshot for FewRequests {
     #[inline(always)]
     fn retire_plain_receive(&mut self, call: Call<'_>, bytes: impl FnOnce() -> Option<u64>) -> Option<(u64, u64)> {
         let record = REQUESTS.find(call.thread().awaited[0].get() as Handle)?;
-        let bytes = (record.state.get() == PLAIN_RECEIVE).then(bytes)??;
-        record.state.set(0);
+        if State::of(record) != State::PLAIN_RECEIVE {
+            return None;
+        }
+        let bytes = bytes()?;
+        State::empty().write_to(record);
         Some((record.site_id.get(), bytes))
     }
 }
@@ -92,7 +94,7 @@ impl RequestSnapshot for Claim {
 
     #[inline(always)]
     fn retire_plain_receive(&mut self, _: Call<'_>, bytes: impl FnOnce() -> Option<u64>) -> Option<(u64, u64)> {
-        let (_, pending) = self.0.filter(|(_, pending)| pending.state == PLAIN_RECEIVE)?;
+        let (_, pending) = self.0.filter(|(_, pending)| pending.state == State::PLAIN_RECEIVE)?;
         let bytes = bytes()?;
         self.0 = None;
         Some((pending.site_id, bytes))
@@ -101,7 +103,7 @@ impl RequestSnapshot for Claim {
     #[inline(always)]
     fn release(self, _: Call<'_>) {
         if let Some((record, pending)) = self.0 {
-            record.state.set(pending.state);
+            pending.state.write_to(record);
         }
     }
 }

@@ -5,25 +5,22 @@ use crate::abi::Handle;
 use crate::abi::arguments::{Handles, Requests, Scope};
 use crate::abi::status::{Room, Status};
 use crate::ledger::add_shared;
-use crate::objects::requests::{
-    ARMED, ARRIVES, COLLECTS, FILLED, Pending, READ, REPLY, SENDS, TO_NEIGHBOURS, TO_PARTNER,
-};
+use crate::objects::requests::{Pending, State};
 use crate::objects::{PERSISTENT_BLOCKS, REQUESTS};
 use crate::record::{Call, Counters, Done, Rule, ThreadState, Tracer, Volume};
 use fpmpi_profile::ledger::layout::peer;
-use fpmpi_profile::ledger::layout::request::{ACTIVE, PERSISTENT};
 
 impl Pending {
     /// Books what arrived for a completed request, and gives its bytes.
     #[inline(always)]
     pub fn book_arrival(self, counters: Counters, status: Status<'_>) -> Option<u64> {
-        let bytes = match self.state & (ARMED | FILLED | READ | REPLY) {
-            ARMED => status.message_bytes()?,
-            state if state & ARMED == 0 => return None,
-            state if state & FILLED != 0 => self.bytes,
+        let bytes = match self.state & (State::UNBOOKED | State::FILLED | State::READ | State::REPLY) {
+            State::UNBOOKED => status.message_bytes()?,
+            state if !state.contains(State::UNBOOKED) => return None,
+            state if state.contains(State::FILLED) => self.bytes,
             _ => status.bytes().min(self.bytes),
         };
-        counters.book(if self.has(REPLY) { Volume::unbinned(bytes) } else { Volume::receiving(bytes) });
+        counters.book(if self.has(State::REPLY) { Volume::unbinned(bytes) } else { Volume::receiving(bytes) });
         Some(bytes)
     }
 
@@ -31,7 +28,7 @@ impl Pending {
     #[inline(always)]
     pub fn partner(self, thread_state: &ThreadState, status: Status<'_>) -> u64 {
         match self.peer {
-            peer::ANY if self.has(FILLED) => peer::NONE,
+            peer::ANY if self.has(State::FILLED) => peer::NONE,
             peer::ANY => sender(thread_state, self.extra[0] as Handle, self.extra[1], status.source()),
             peer => peer,
         }
@@ -53,8 +50,8 @@ fn store(call: Call<'_>, request: Handles<'_>, pending: Pending) {
 }
 
 #[inline(always)]
-fn started(state: u64) -> u64 {
-    state | ACTIVE | if state & ARRIVES != 0 { ARMED } else { 0 }
+fn started(state: State) -> State {
+    state | State::ACTIVE | if state.intersects(State::ARRIVES) { State::UNBOOKED } else { State::empty() }
 }
 
 /// Enters a request that has just begun. One that is not recorded has nothing to book, and needs no entry.
@@ -67,7 +64,11 @@ pub fn begin(call: Call<'_>, request: Handles<'_>, pending: Pending) {
 }
 
 pub fn persist(call: Call<'_>, request: Handles<'_>, pending: Pending) {
-    store(call, request, Pending { state: pending.state | PERSISTENT, site_id: call.lasting_site_id(), ..pending });
+    store(
+        call,
+        request,
+        Pending { state: pending.state | State::PERSISTENT, site_id: call.lasting_site_id(), ..pending },
+    );
 }
 
 #[derive(Clone, Copy)]
@@ -82,13 +83,17 @@ impl Rule for Start<'_> {
     #[inline(always)]
     fn after(&self, done: Done<'_>, (): ()) {
         if done.succeeded() && done.call.resolved().is_recording {
-            (0..self.0.len()).for_each(|index| start_one(done.call, self.0.get(done.call.mpi(), index)));
+            for index in 0..self.0.len() {
+                start_one(done.call, self.0.get(done.call.mpi(), index));
+            }
         }
     }
 
     fn trace(&self, done: Done<'_>, tracer: &Tracer) {
         if done.succeeded() {
-            (0..self.0.len()).for_each(|index| _ = trace::start(done.call, tracer, self.0.get(done.call.mpi(), index)));
+            for index in 0..self.0.len() {
+                _ = trace::start(done.call, tracer, self.0.get(done.call.mpi(), index));
+            }
         }
     }
 }
@@ -96,14 +101,14 @@ impl Rule for Start<'_> {
 fn start_one(call: Call<'_>, handle: Handle) {
     let Some((record, pending)) = REQUESTS.look_up(handle) else { return };
     let Some(counters) = call.thread_state().own_counters(pending.site_id) else { return };
-    record.state.set(started(pending.state));
-    let sent = pending.has(SENDS).then_some(pending.bytes);
-    let received = if pending.has(COLLECTS) { pending.extra[0] } else { 0 };
+    started(pending.state).write_to(record);
+    let sent = pending.has(State::SENDS).then_some(pending.bytes);
+    let received = if pending.has(State::COLLECTS) { pending.extra[0] } else { 0 };
     let volume = Volume { sent: sent.unwrap_or(0), received, length: sent };
     counters.book(volume);
-    if pending.has(TO_PARTNER) {
+    if pending.has(State::TO_PARTNER) {
         call.book_started_send(pending);
-    } else if pending.has(TO_NEIGHBOURS) {
+    } else if pending.has(State::TO_NEIGHBOURS) {
         start_blocks(call, handle);
     }
 }
@@ -126,13 +131,15 @@ impl Rule for FreeRequest<'_> {
     fn before(&self, call: Call<'_>) {
         let (handle, thread_state) = (self.0.get(call.mpi(), 0), call.thread_state());
         let Some((record, pending)) = REQUESTS.look_up(handle) else { return };
-        record.state.set(0);
-        if let Some(counters) = thread_state.own_counters(pending.site_id).filter(|_| pending.has(ARMED)) {
+        State::empty().write_to(record);
+        if let Some(counters) = thread_state.own_counters(pending.site_id).filter(|_| pending.has(State::UNBOOKED)) {
             // This is the last chance to learn what arrived.
             match call.mpi().finished_status(handle, &Room::new()) {
                 Some(status) => {
                     let arrived = pending.book_arrival(counters, status);
-                    call.tracer().inspect(|tracer| trace::arrival(call, tracer, handle, pending, status, arrived));
+                    if let Some(tracer) = call.tracer() {
+                        trace::arrival(call, tracer, handle, pending, status, arrived);
+                    }
                 }
                 None => _ = add_shared(&thread_state.recorder.ledger.header.unseen_receives, 1),
             }

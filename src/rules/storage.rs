@@ -4,7 +4,7 @@ use super::requests;
 use super::{Data, Posting};
 use crate::abi::arguments::Scope;
 use crate::abi::status::StatusArgument;
-use crate::objects::requests::{Pending, READ};
+use crate::objects::requests::{Pending, State};
 use crate::os::lock::Mutex;
 use crate::os::stack::on_own_stack;
 use crate::record::{Done, Rule, ThreadState, Volume};
@@ -84,7 +84,11 @@ impl Rule for Transfer<'_> {
             }
             (Direction::Unpack(data), _) => done.book(Volume::receiving(data.bytes(done))),
             (Direction::Read(room), Posting::Started(request)) => {
-                requests::begin(done.call, request, Pending { state: READ, bytes: room.bytes(done), ..Pending::PLAIN });
+                requests::begin(
+                    done.call,
+                    request,
+                    Pending { state: State::READ, bytes: room.bytes(done), ..Pending::PLAIN },
+                );
             }
             (Direction::Read(room), _) => book_read(room.bytes(done)),
             (Direction::BeginRead(room), _) => {

@@ -4,11 +4,10 @@ use super::Posting;
 use crate::abi::Handle;
 use crate::abi::status::Status;
 use crate::objects::REQUESTS;
-use crate::objects::requests::{ARMED, COLLECTS, FILLED, MESSAGE, Pending, REPLY, SENDS, TO_PARTNER};
+use crate::objects::requests::{Pending, State};
 use crate::record::{Call, Done, Tracer};
 use crate::routines::ROUTINES;
 use fpmpi_profile::ledger::layout::peer;
-use fpmpi_profile::ledger::layout::request::RECEIVES;
 use fpmpi_profile::ledger::trace_layout::Envelope;
 
 /// On the call's own communicator.
@@ -61,7 +60,7 @@ fn key_of(pending: Pending, is_partitioned: bool) -> u64 {
 /// Whether the request receives from a rank, and not from a file or from `MPI_PROC_NULL`.
 #[inline(always)]
 fn is_message(pending: Pending) -> bool {
-    pending.has(MESSAGE | REPLY) || (pending.has(RECEIVES) && pending.peer != peer::NONE)
+    pending.has(State::MESSAGE | State::REPLY) || (pending.has(State::RECEIVES) && pending.peer != peer::NONE)
 }
 
 /// A persistent request that the call has started.
@@ -71,8 +70,8 @@ pub fn start(call: Call<'_>, tracer: &Tracer, handle: Handle) -> Option<()> {
     let is_partitioned = matches!(ROUTINES[routine].name, "MPI_Psend_init" | "MPI_Precv_init");
     let envelope = Envelope::new(key_of(pending, is_partitioned), pending.peer, pending.tag as i32);
     let part = |bit, bytes| if pending.has(bit) { bytes } else { 0 };
-    tracer.add_bytes(part(SENDS, pending.bytes), part(COLLECTS, pending.extra[0]));
-    if pending.has(TO_PARTNER) {
+    tracer.add_bytes(part(State::SENDS, pending.bytes), part(State::COLLECTS, pending.extra[0]));
+    if pending.has(State::TO_PARTNER) {
         tracer.sent(envelope, pending.bytes);
     } else if is_message(pending) {
         tracer.posted(envelope, handle as u64, 0);
@@ -84,18 +83,18 @@ pub fn start(call: Call<'_>, tracer: &Tracer, handle: Handle) -> Option<()> {
 #[inline(always)]
 pub fn arrival(call: Call<'_>, tracer: &Tracer, handle: Handle, pending: Pending, status: Status, bytes: Option<u64>) {
     match bytes {
-        _ if !pending.has(ARMED) => {}
+        _ if !pending.has(State::UNBOOKED) => {}
         None => tracer.cancelled(handle as u64),
         Some(bytes) if !is_message(pending) => tracer.add_bytes(0, bytes),
         Some(bytes) => {
-            let tag = if pending.has(FILLED) { pending.tag as i32 } else { status.tag() };
-            let key = key_of(pending, !pending.has(MESSAGE | REPLY));
+            let tag = if pending.has(State::FILLED) { pending.tag as i32 } else { status.tag() };
+            let key = key_of(pending, !pending.has(State::MESSAGE | State::REPLY));
             let mut peer = pending.partner(call.thread_state(), status);
-            if peer == peer::NONE && !pending.has(FILLED) {
+            if peer == peer::NONE && !pending.has(State::FILLED) {
                 peer = tracer.kept_peer(key, status.source()).unwrap_or(peer);
             }
             let envelope = Envelope::new(key, peer, tag);
-            tracer.received(envelope, bytes, handle as u64, pending.has(FILLED));
+            tracer.received(envelope, bytes, handle as u64, pending.has(State::FILLED));
         }
     }
 }

@@ -61,7 +61,9 @@ pub fn attribute(
             }
         }
     }
-    short_waits.0.into_iter().filter(|total| total.calls > 0).for_each(book);
+    for total in short_waits.0.into_iter().filter(|total| total.calls > 0) {
+        book(total);
+    }
     caused << shift
 }
 
@@ -90,7 +92,9 @@ impl ShortWaits {
             total.wait_ns += wait.wait_ns;
         } else {
             let earlier = std::mem::replace(total, wait);
-            (earlier.calls > 0).then(|| book(earlier));
+            if earlier.calls > 0 {
+                book(earlier);
+            }
         }
     }
 }

@@ -253,7 +253,9 @@ mod tests {
     fn the_check_tells_other_calls_apart_but_not_other_times() {
         let check = |instances: &[Instance]| {
             let batch = Batch::default();
-            instances.iter().for_each(|instance| _ = batch.push(*instance));
+            for instance in instances.iter() {
+                _ = batch.push(*instance);
+            }
             batch.take(true).check
         };
         let (first, second) = (instance(300), instance(2));

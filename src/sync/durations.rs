@@ -78,9 +78,13 @@ impl Durations {
     fn coarsen(&mut self, shift: u32) {
         let by = shift - std::mem::replace(&mut self.shift, shift);
         if by > 0 {
-            self.shortest.iter_mut().for_each(|units| *units >>= by.min(31));
+            for units in self.shortest.iter_mut() {
+                *units >>= by.min(31);
+            }
             if let Members::Several(sums) = &mut self.members {
-                sums.waited.iter_mut().for_each(|units| *units >>= by);
+                for units in sums.waited.iter_mut() {
+                    *units >>= by;
+                }
             }
         }
     }
@@ -142,7 +146,9 @@ impl Durations {
         let parts =
             [heading.as_bytes(), if is_narrow { narrow.as_bytes() } else { self.shortest.as_bytes() }, late, waited];
         message.reserve_exact(parts.iter().map(|part| part.len()).sum());
-        parts.iter().for_each(|part| message.extend_from_slice(part));
+        for part in parts.iter() {
+            message.extend_from_slice(part);
+        }
     }
 
     pub fn read(bytes: &[u8]) -> Option<Self> {

@@ -137,8 +137,15 @@ pub struct Exchange<T> {
 
 impl<T: Transport> Exchange<T> {
     pub fn new(transport: T, world_rank: u32) -> Self {
-        let (channels, inboxes) = Default::default();
-        Self { transport, world_rank, channels, inboxes, rounds: 0, instances: 0, max_instances: MAX_INSTANCES }
+        Self {
+            transport,
+            world_rank,
+            channels: FxHashMap::default(),
+            inboxes: FxHashMap::default(),
+            rounds: 0,
+            instances: 0,
+            max_instances: MAX_INSTANCES,
+        }
     }
 
     /// Whether a batch of this member's has yet to be answered.
@@ -192,7 +199,9 @@ impl<T: Transport> Exchange<T> {
     /// Ends the job's exchange. A last batch that is still unanswered has a member that counted no call at all, or
     /// one that stopped; whether the members were in step is then unknown.
     pub fn abandon(&mut self, book: &mut dyn FnMut(Outcome)) {
-        self.channels.drain().for_each(|(_, mut channel)| channel.take_back(book));
+        for (_, mut channel) in self.channels.drain() {
+            channel.take_back(book);
+        }
     }
 
     fn advance(&mut self, key: u64, book: &mut dyn FnMut(Outcome)) {
@@ -269,7 +278,9 @@ impl Channel {
             None if *is_top && has_sent(inbox, *above, number).is_some() => Body::Skipped,
             None => return None,
         };
-        children.iter().rev().for_each(|child| transport.send(*child, result.message(label)));
+        for child in children.iter().rev() {
+            transport.send(*child, result.message(label));
+        }
         Some(result)
     }
 

@@ -25,7 +25,9 @@ impl Messenger {
 
     /// For when every message is known to have been received.
     pub fn complete_sends(&mut self) {
-        self.sends.drain(..).for_each(|send| _ = send.wait());
+        for send in self.sends.drain(..) {
+            _ = send.wait();
+        }
     }
 }
 
@@ -33,9 +35,11 @@ impl Transport for Messenger {
     fn send(&mut self, to: u32, message: Vec<u8>) {
         // Two are looked at for each that is added, in turn, so one that is never received holds up no other.
         for _ in 0..self.sends.len().min(2) {
-            let unfinished =
-                self.sends.pop_front().and_then(|mut send| (send.test() == Progress::Pending).then_some(send));
-            self.sends.extend(unfinished);
+            if let Some(mut send) = self.sends.pop_front()
+                && send.test() == Progress::Pending
+            {
+                self.sends.push_back(send);
+            }
         }
         let send = self.tool_comm.send(to, Tag::Sync, message);
         self.sent += u64::from(!send.has_failed());
@@ -47,7 +51,9 @@ impl Transport for Messenger {
             let receive = self.tool_comm.receive(envelope.source, Tag::Sync, vec![0; envelope.bytes]);
             self.receives.push_back((envelope.source, receive));
         }
-        (self.receives.front_mut()?.1.test() != Progress::Pending).then_some(())?;
+        if self.receives.front_mut()?.1.test() == Progress::Pending {
+            return None;
+        }
         let (from, receive) = self.receives.pop_front()?;
         self.received += 1;
         Some((from, receive.into_buffer().unwrap_or_default()))

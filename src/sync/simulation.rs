@@ -95,7 +95,9 @@ impl Job {
                 .find(|rank| is_alive(*rank, members[*rank as usize].3) && !queues.borrow()[*rank as usize].is_empty())
             {
                 for (rank, (exchange, _, books, done)) in (0..).zip(members.iter_mut()).skip(rank as usize) {
-                    is_alive(rank, *done).then(|| exchange.progress(&mut |outcome| books.book(outcome)));
+                    if is_alive(rank, *done) {
+                        exchange.progress(&mut |outcome| books.book(outcome));
+                    }
                 }
             }
         };
@@ -219,9 +221,9 @@ fn a_wait_of_hours_is_measured_beside_short_ones() {
     let rate = Rate::between(Reading { ticks: 0, monotonic_ns: 0 }, Reading { ticks: 1, monotonic_ns: 1 });
     let member = |rank, ticks: [u64; 2]| {
         let batch = Batch::default();
-        ticks.into_iter().for_each(|ticks| {
+        for ticks in ticks {
             _ = batch.push(Instance { ticks, estimate_ticks: 0, site_id: 1, routine: 0, synchronizes: true })
-        });
+        }
         let samples = batch.take(true).samples;
         (Durations::of_one(rank, &samples, rate), samples)
     };

@@ -80,7 +80,7 @@ pub(crate) struct Records {
     pub phase_rows: Vec<PhaseRow>,
     pub code: code::CodeRecords,
     pub longest: Vec<moments::Longest>,
-    pub pulse: Option<moments::Pulse>,
+    pub cpu_usage: Option<moments::CpuUsage>,
     pub trace_status: Option<trace_layout::TraceStatus>,
 }
 

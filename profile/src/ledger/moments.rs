@@ -33,7 +33,7 @@ words! {
     }
 
     /// The process's use of the processor between the background thread's two latest beats.
-    Pulse = 41 {
+    CpuUsage = 41 {
         from_ticks: Word,
         to_ticks: Word,
         /// The whole span, if it was ready to run and hardly had a core.
@@ -113,11 +113,11 @@ impl Ledger {
 
     /// What a rank has been doing outside MPI, if it has been there for a whole beat.
     pub fn activity(&self) -> Option<Activity> {
-        let pulse = self.records.pulse.as_ref().filter(|_| self.in_call().is_none())?;
-        let (from, to) = (pulse.from_ticks.get(), pulse.to_ticks.get());
+        let cpu_usage = self.records.cpu_usage.as_ref().filter(|_| self.in_call().is_none())?;
+        let (from, to) = (cpu_usage.from_ticks.get(), cpu_usage.to_ticks.get());
         let left = self.foremost_thread().map_or(self.clock.start_ticks, |thread| thread.left_ticks.get());
         let is_fresh = left <= from && from < to && self.clock.seconds_since(to) < FRESH_USAGE_S;
-        let share = is_fresh.then(|| pulse.busy_ns.get() as f64 / self.clock.ns(to - from) as f64)?;
+        let share = is_fresh.then(|| cpu_usage.busy_ns.get() as f64 / self.clock.ns(to - from) as f64)?;
         Some(if 100.0 * share < BLOCKED_BELOW_PERCENT as f64 { Activity::Blocked } else { Activity::Running })
     }
 }

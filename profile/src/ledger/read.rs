@@ -4,7 +4,7 @@ use super::layout::{
     Communicator, FACT, Fact, Header, Histograms, MAX_BYTES, OTHER_COMMUNICATORS, Partner, PhaseRow, Process, Record,
     Region, Request, SiteCounters, Thread, VERSION, Waiting, ending, flag, peer,
 };
-use super::moments::{Longest, Pulse};
+use super::moments::{CpuUsage, Longest};
 use super::trace_layout::{self, TraceStatus};
 use super::versions::{self, widened};
 use super::{Clock, CommunicatorFact, Facts, Ledger, ModuleFact, Records, RegionFact, RoutineFact, clock};
@@ -192,7 +192,7 @@ impl Reader {
             20..=39 => records.code.read(kind, payload)?,
             Longest::KIND => records.longest.push(widened(payload)),
             TraceStatus::KIND => records.trace_status = Some(widened(payload)),
-            Pulse::KIND => records.pulse = Some(widened(payload)),
+            CpuUsage::KIND => records.cpu_usage = Some(widened(payload)),
             _ => {}
         }
         Ok(())

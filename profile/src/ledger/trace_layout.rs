@@ -207,6 +207,8 @@ impl Header {
 pub fn close_up(bytes: &mut [u8], ring: Range<u64>) {
     let length = bytes.len() as u64;
     for (offset, word) in [(offset_of!(Header, used), length), (ring.start as usize - 8, record_word(PADDING, 0))] {
-        bytes.get_mut(offset..offset + 8).into_iter().for_each(|place| place.copy_from_slice(&word.to_ne_bytes()));
+        if let Some(place) = bytes.get_mut(offset..offset + 8) {
+            place.copy_from_slice(&word.to_ne_bytes());
+        }
     }
 }

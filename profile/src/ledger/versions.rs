@@ -56,9 +56,13 @@ pub(super) fn histograms(payload: &[u8], version: u64) -> Histograms {
         let latest = histograms.latest_ticks.get();
         let wide = (1..512).zip(&histograms.latency);
         let wide: Vec<_> = wide.map(|(number, calls)| calls.get().saturating_add((number == latest).into())).collect();
-        histograms.latency.iter().chain([&histograms.latest_ticks]).for_each(|word| word.set(0));
+        for word in histograms.latency.iter().chain([&histograms.latest_ticks]) {
+            word.set(0);
+        }
         let halves = wide.into_iter().flat_map(|calls| [calls / 2, calls.div_ceil(2)]);
-        (1..).zip(halves).for_each(|(index, calls)| histograms.latency[LATENCY_BUCKETS.min(index)].add(calls));
+        for (index, calls) in (1..).zip(halves) {
+            histograms.latency[LATENCY_BUCKETS.min(index)].add(calls);
+        }
     }
     histograms
 }

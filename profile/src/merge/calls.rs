@@ -314,7 +314,9 @@ impl Calls {
         if let Some((_, sums)) = by_name.get(POSTING) {
             let traits = Traits { kind: Kind::Extra, sized: true, polls: false };
             let mut row = RoutineRow::new(rank, traits, &Sums { calls: sums.calls, ..Sums::default() });
-            named().filter(|(name, _)| *name == POSTING).for_each(|(_, histograms)| row.add_sizes(&histograms.posted));
+            for (_, histograms) in named().filter(|(name, _)| *name == POSTING) {
+                row.add_sizes(&histograms.posted);
+            }
             row.tallies.bytes_received = Tally::of(rank, row.bytes_by_bin.into_iter().fold(0, u64::saturating_add));
             self.routines.insert(format!("{POSTING}(posted)"), row);
         }
@@ -336,7 +338,9 @@ impl Calls {
         for SiteFigures { counters, routine, sums, late } in site_counters {
             let site = sites.entry((&keys[&counters.module.get()], counters.offset.get(), &routine.name)).or_default();
             site.0.absorb(*sums, Sides::NONE);
-            late.iter().for_each(|&(rank, lateness)| add(&mut site.1, rank, lateness));
+            for &(rank, lateness) in late.iter() {
+                add(&mut site.1, rank, lateness);
+            }
         }
         for ((key, offset, routine), (sums, late)) in sites {
             if let Some(module) = self.modules.get_mut(key) {

@@ -29,7 +29,9 @@ fn gather<const N: usize>(links: &mut Vec<Link<[u64; N]>>, block: u32) {
     links.dedup_by(|next, kept| {
         let same = next.ends == kept.ends;
         if same {
-            kept.counters.iter_mut().zip(next.counters).for_each(|(sum, more)| *sum = sum.saturating_add(more));
+            for (sum, more) in kept.counters.iter_mut().zip(next.counters) {
+                *sum = sum.saturating_add(more);
+            }
         }
         same
     });

@@ -34,7 +34,9 @@ impl Row for u64 {
 
 impl<T: Row, const N: usize> Row for [T; N] {
     fn absorb(&mut self, other: Self, sides: Sides) {
-        self.iter_mut().zip(other).for_each(|(ours, theirs)| ours.absorb(theirs, sides));
+        for (ours, theirs) in self.iter_mut().zip(other) {
+            ours.absorb(theirs, sides);
+        }
     }
 }
 
@@ -56,7 +58,9 @@ impl<K: Ord, T: Row> Row for BTreeMap<K, T> {
     }
 
     fn pad(&mut self, rank: u32) {
-        self.values_mut().for_each(|row| row.pad(rank));
+        for row in self.values_mut() {
+            row.pad(rank);
+        }
     }
 }
 

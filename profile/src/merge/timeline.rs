@@ -26,7 +26,9 @@ row!(Slice { in_mpi, alive });
 impl Row for Vec<Slice> {
     fn absorb(&mut self, other: Self, sides: Sides) {
         self.resize(self.len().max(other.len()), Slice::default());
-        self.iter_mut().zip(other).for_each(|(ours, theirs)| ours.absorb(theirs, sides));
+        for (ours, theirs) in self.iter_mut().zip(other) {
+            ours.absorb(theirs, sides);
+        }
     }
 }
 
@@ -66,7 +68,9 @@ impl Timelines {
         let factor = (slice_ns / self.slice_ns).min(SLICES as u64) as usize;
         let joined = |short: &[Slice]| {
             let mut long = Slice::default();
-            short.iter().for_each(|&slice| long.absorb(slice, Sides::NONE));
+            for &slice in short.iter() {
+                long.absorb(slice, Sides::NONE);
+            }
             long
         };
         for slices in self.rows.values_mut() {

@@ -130,7 +130,9 @@ impl<'a> Bisection<'a> {
         let count = self.sides.len();
         let mut candidates =
             Candidates { heaps: Default::default(), stamps: vec![0; count], clock: 0, cursors: [0; 2] };
-        self.graph.vertices().for_each(|vertex| candidates.offer(self, vertex));
+        for vertex in self.graph.vertices() {
+            candidates.offer(self, vertex);
+        }
         // The sides may drift apart in size on the way, which lets a whole group of vertices cross.
         let (drift, most_fruitless) = (self.tolerance + 1 + count as i64 / 64, (count / 4).clamp(10, 200));
         let (mut moved, mut best, mut kept) = (Vec::new(), self.score(), 0);
@@ -145,13 +147,17 @@ impl<'a> Bisection<'a> {
             let Some(vertex) = next else { break };
             self.flip(vertex);
             candidates.stamps[vertex] = MOVED;
-            self.graph.edges(vertex).for_each(|(end, _)| candidates.offer(self, end));
+            for (end, _) in self.graph.edges(vertex) {
+                candidates.offer(self, end);
+            }
             moved.push(vertex);
             if self.score() < best {
                 (best, kept) = (self.score(), moved.len());
             }
         }
-        moved[kept..].iter().for_each(|&vertex| self.flip(vertex));
+        for &vertex in moved[kept..].iter() {
+            self.flip(vertex);
+        }
         kept > 0
     }
 }

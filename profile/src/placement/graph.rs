@@ -124,7 +124,9 @@ impl<'a> Subgraphs<'a> {
 
     /// Vertex i of the result is `members[i]`.
     pub fn among(&mut self, members: &[u32]) -> Graph {
-        (0..).zip(members).for_each(|(number, &member)| self.numbers[member as usize] = number);
+        for (number, &member) in (0..).zip(members) {
+            self.numbers[member as usize] = number;
+        }
         let mut part = Graph::empty();
         for &member in members {
             for (end, weight) in self.graph.edges(member as usize).filter(|&(end, _)| self.numbers[end] != NONE) {
@@ -133,7 +135,9 @@ impl<'a> Subgraphs<'a> {
             }
             part.finish_vertex(self.graph.sizes[member as usize]);
         }
-        members.iter().for_each(|&member| self.numbers[member as usize] = NONE);
+        for &member in members.iter() {
+            self.numbers[member as usize] = NONE;
+        }
         part
     }
 }

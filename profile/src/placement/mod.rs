@@ -84,7 +84,9 @@ fn numbered<T: Ord>(parts: impl Iterator<Item = T>) -> Vec<u32> {
 
 fn sizes_of(parts: &[u32]) -> Vec<u32> {
     let mut sizes = vec![0; parts.iter().max().map_or(0, |&last| last as usize + 1)];
-    parts.iter().for_each(|&part| sizes[part as usize] += 1);
+    for &part in parts.iter() {
+        sizes[part as usize] += 1;
+    }
     sizes
 }
 
@@ -158,7 +160,9 @@ fn search(pairs: &[Pair], present: &[u32], tiled: Option<Vec<u32>>, effort: Effo
 /// the standard input, stays on the first node where it can, and an order that is kept keeps its nodes too.
 fn in_order(parts: &[u32], sizes: &[u32]) -> Vec<u32> {
     let mut free = BTreeMap::<u32, Vec<u32>>::new();
-    (0..sizes.len()).rev().for_each(|node| free.entry(sizes[node]).or_default().push(node as u32));
+    for node in (0..sizes.len()).rev() {
+        free.entry(sizes[node]).or_default().push(node as u32);
+    }
     let parts = numbered(parts.iter());
     let node_of = |size| free.get_mut(&size).and_then(Vec::pop).expect("each part fills a node");
     let nodes: Vec<_> = sizes_of(&parts).into_iter().map(node_of).collect();

@@ -18,7 +18,9 @@ pub fn by_halving(graph: &Graph, sizes: &[u32], tries: usize, random: &mut Rng) 
     let mut open = vec![(Vec::from_iter(0..parts.len() as u32), 0..sizes.len())];
     while let Some((members, range)) = open.pop() {
         if range.len() == 1 {
-            members.iter().for_each(|&member| parts[member as usize] = range.start as u32);
+            for &member in members.iter() {
+                parts[member as usize] = range.start as u32;
+            }
             continue;
         }
         let (subgraph, middle) = (subgraphs.among(&members), range.start + range.len() / 2);
@@ -34,7 +36,9 @@ pub fn by_halving(graph: &Graph, sizes: &[u32], tries: usize, random: &mut Rng) 
 /// is used up. This mends what an early halving could not foresee.
 pub fn refine(graph: &Graph, parts: &mut [u32], mut work: usize) {
     let mut members = vec![Vec::new(); parts.iter().max().map_or(0, |&last| last as usize + 1)];
-    (0..).zip(&*parts).for_each(|(vertex, &part)| members[part as usize].push(vertex));
+    for (vertex, &part) in (0..).zip(&*parts) {
+        members[part as usize].push(vertex);
+    }
     let (mut subgraphs, mut changed) = (Subgraphs::of(graph), vec![true; members.len()]);
     while changed.contains(&true) {
         let unsettled = std::mem::replace(&mut changed, vec![false; members.len()]);
@@ -54,7 +58,9 @@ pub fn refine(graph: &Graph, parts: &mut [u32], mut work: usize) {
             let (subgraph, before) = (subgraphs.among(&all), Vec::from_iter((0..all.len()).map(|at| at >= first_size)));
             let sides = Bisection::refined(&subgraph, before.clone(), first_size as u32).sides;
             for (part, new) in both.into_iter().zip(split(&all, &sides)).filter(|_| sides != before) {
-                new.iter().for_each(|&member| parts[member as usize] = part as u32);
+                for &member in new.iter() {
+                    parts[member as usize] = part as u32;
+                }
                 (members[part], changed[part]) = (new, true);
             }
         }

@@ -47,7 +47,9 @@ fn measure(extents: &[u32], pairs: &[Pair]) -> (Vec<Axis>, f64) {
             (low, high) = (low / extent, high / extent);
         }
         explained += pair.bytes as f64;
-        crossings.iter().for_each(|&(axis, at)| axes[axis].bytes_before[at as usize] += pair.bytes as f64);
+        for &(axis, at) in crossings.iter() {
+            axes[axis].bytes_before[at as usize] += pair.bytes as f64;
+        }
         match crossings[..] {
             [(axis, 0)] => axes[axis].wraps += 1,
             [(axis, _)] => axes[axis].steps += 1,

@@ -3,12 +3,13 @@
 //! Every view tells one story: what happened if the job did not finish, where the time went ([`budget`]), what to change
 //! ([`verdict`]), and then the [`Chapter`]s. The text, the summary, the web page and the CSV only lay these out. To add
 //! a table, write a function that makes it and list that in [`SUBJECTS`]; for a spreadsheet's table of exact figures,
-//! in [`sheets::SHEETS`].
+//! in [`csv_tables::CSV_TABLES`].
 
 pub mod budget;
 pub mod budget_words;
 pub mod calls;
 pub mod cores;
+pub mod csv_tables;
 pub mod facts;
 pub mod figures;
 pub mod findings;
@@ -18,7 +19,6 @@ pub mod moments;
 pub mod placement;
 pub mod ranks;
 pub mod regions;
-pub mod sheets;
 pub mod stacks;
 mod table;
 pub mod traffic;

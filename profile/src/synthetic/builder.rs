@@ -385,7 +385,9 @@ impl Builder {
         thread.peer.set(peer);
         thread.tag.set(tag);
         thread.awaited_count.set(handles.len() as u64);
-        thread.awaited.iter().zip(handles).for_each(|(word, handle)| word.set(handle));
+        for (word, handle) in thread.awaited.iter().zip(handles) {
+            word.set(handle);
+        }
         thread
     }
 
@@ -414,8 +416,12 @@ impl Builder {
         let mut bytes = vec![0; size_of::<Header>()];
         append_fact(&mut bytes, &Fact::Process(self.process));
         bytes.append(&mut self.records);
-        self.routines.values_mut().for_each(|histograms| append(&mut bytes, histograms));
-        self.communicators.iter_mut().for_each(|communicator| append(&mut bytes, communicator));
+        for histograms in self.routines.values_mut() {
+            append(&mut bytes, histograms);
+        }
+        for communicator in self.communicators.iter_mut() {
+            append(&mut bytes, communicator);
+        }
         for (thread, total) in &mut self.threads {
             let stopped = thread.entered_ticks.get().max(thread.left_ticks.get());
             let active = stopped.checked_sub(START_TICKS).unwrap_or(self.wall_ticks);

@@ -94,21 +94,19 @@ impl Tracer {
         };
         chunk.count.set(CHUNK_EVENTS as u64);
         let run = [(); RUN_SITES].map(|()| Cell::new((0, &chunk.slots[0])));
-        let (is_on, other_bytes, run_length, matched, kept_comm) = Default::default();
-        let (chunk, depth) = (chunk.into(), Cell::new(depth));
         Some(Self {
             trace,
             recorder,
             thread,
-            chunk,
+            chunk: Cell::new(chunk),
             span,
-            depth,
-            is_on,
-            other_bytes,
+            depth: Cell::new(depth),
+            is_on: Cell::new(false),
+            other_bytes: Cell::new((0, 0)),
             run,
-            run_length,
-            matched,
-            kept_comm,
+            run_length: Cell::new(0),
+            matched: Cell::new(0),
+            kept_comm: Cell::new(0),
         })
     }
 
@@ -120,7 +118,9 @@ impl Tracer {
             (chunk, count) = (self.next_chunk(), 0);
         }
         let slot = &chunk.slots[count];
-        slot.words.iter().zip(event.to_words()).for_each(|(word, value)| word.set(value));
+        for (word, value) in slot.words.iter().zip(event.to_words()) {
+            word.set(value);
+        }
         chunk.count.0.store(count as u64 + 1, Release);
         self.run_length.set(0);
         slot

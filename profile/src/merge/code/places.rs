@@ -74,7 +74,9 @@ impl Places {
     }
 
     pub fn merge(&mut self, mut other: Self) {
-        other.modules.into_iter().for_each(|(key, names)| self.add_module(key, names));
+        for (key, names) in other.modules {
+            self.add_module(key, names);
+        }
         self.frames.append(&mut other.frames);
         self.nodes.append(&mut other.nodes);
     }

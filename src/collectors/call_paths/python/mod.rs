@@ -170,7 +170,9 @@ mod tests {
             (file + 56, b"\xc8\x03.\0p\0y\0"),
             (table + 32, &[0x80, 0, 0xe0, 4, 9]),
         ];
-        parts.into_iter().for_each(|(address, bytes)| put(&mut memory, address, bytes));
+        for (address, bytes) in parts {
+            put(&mut memory, address, bytes);
+        }
         memory
     }
 

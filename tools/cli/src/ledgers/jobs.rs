@@ -157,7 +157,9 @@ mod tests {
     #[test]
     fn agreed_ids_decide_alone() {
         let mut entries = [entry(1, 7, 0, 0), entry(2, 8, 1, 1), entry(3, 7, 1, 900_000)];
-        entries.iter_mut().for_each(|entry| entry.facts.job_agreed = true);
+        for entry in entries.iter_mut() {
+            entry.facts.job_agreed = true;
+        }
         assert_eq!(pids(entries), [vec![1, 3], vec![2]]);
     }
 
@@ -185,7 +187,9 @@ mod tests {
         let mut entries = [entry(1, 1, 0, 0), entry(2, 2, 1, 0)];
         entries[1].process.command.push("ocean".into());
         assert_eq!(pids(entries.clone()).len(), 2);
-        entries.iter_mut().for_each(|entry| entry.process.run_id = Some("a".into()));
+        for entry in entries.iter_mut() {
+            entry.process.run_id = Some("a".into());
+        }
         assert_eq!(pids(entries.clone()), [[1, 2]]);
         entries[1].process.run_id = Some("b".into());
         assert_eq!(pids(entries).len(), 2);

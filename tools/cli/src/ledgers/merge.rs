@@ -28,7 +28,9 @@ impl Job {
             let ledger = entry.open().inspect_err(|error| say(format!("skipped {}: {error}", shown(&entry.path))));
             Some(Partial::from_ledger(&ledger.ok()?))
         }));
-        errors.into_iter().for_each(say);
+        for error in errors {
+            say(error);
+        }
         Ok(whole.context("its ledgers are gone")?.finish())
     }
 }

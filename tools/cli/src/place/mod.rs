@@ -55,7 +55,9 @@ pub fn place(args: PlaceArgs) -> Result<ExitCode> {
     }
     screen.gap();
     screen.paragraph("", STRONG, &report::conclusion(&placement));
-    report::caveats(&profile).iter().for_each(|caveat| screen.paragraph("", Style::new(), caveat));
+    for caveat in report::caveats(&profile).iter() {
+        screen.paragraph("", Style::new(), caveat);
+    }
 
     let Some(launcher) = args.format else {
         if placement.bytes_after < placement.bytes_before {
@@ -68,7 +70,9 @@ pub fn place(args: PlaceArgs) -> Result<ExitCode> {
     args.destination.write(launcher.file(&nodes, args.cores_per_rank.get())?.as_bytes())?;
     screen.gap();
     let name = args.destination.file().map_or("FILE".into(), shown);
-    launcher.usage(&nodes, &name).iter().for_each(|line| screen.line(line));
+    for line in launcher.usage(&nodes, &name).iter() {
+        screen.line(line);
+    }
     // The file may be on the standard output, and it is written whether or not anyone reads this.
     let _ = anstream::stderr().write_all(screen.finish().as_bytes());
     Ok(ExitCode::SUCCESS)

@@ -7,7 +7,7 @@ use super::samples::{every_csv, plain, rendered};
 use super::summary::summary;
 use fastrand::Rng;
 use fpmpi_profile::model::Profile;
-use fpmpi_profile::report::sheets::SHEETS;
+use fpmpi_profile::report::csv_tables::CSV_TABLES;
 use fpmpi_profile::synthetic::{self, Builder, Calls, SampledPath};
 use fpmpi_profile::words;
 use std::collections::BTreeMap;
@@ -114,7 +114,7 @@ fn page_table(page: &str, title: &str) -> Vec<Vec<String>> {
 }
 
 fn csv_table(tables: &[String], name: &str) -> Vec<Vec<String>> {
-    let table = &tables[SHEETS.iter().position(|sheet| sheet.name == name).unwrap()];
+    let table = &tables[CSV_TABLES.iter().position(|table| table.name == name).unwrap()];
     csv::ReaderBuilder::new()
         .has_headers(false)
         .from_reader(table.as_bytes())

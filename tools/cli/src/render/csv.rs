@@ -2,13 +2,13 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use fpmpi_profile::model::Profile;
-use fpmpi_profile::report::sheets::{self, Field, Line, SHEETS, Sheet, Sink};
+use fpmpi_profile::report::csv_tables::{self, CSV_TABLES, CsvTable, Field, Line, Sink};
 use std::io::{self, Write};
 
 /// Reads the value of `--table`.
-pub fn sheet_parser() -> impl TypedValueParser<Value = &'static Sheet> {
-    PossibleValuesParser::new(SHEETS.iter().map(|sheet| sheet.name))
-        .try_map(|name| SHEETS.iter().find(|sheet| sheet.name.eq_ignore_ascii_case(&name)).ok_or("no such table"))
+pub fn table_parser() -> impl TypedValueParser<Value = &'static CsvTable> {
+    PossibleValuesParser::new(CSV_TABLES.iter().map(|table| table.name))
+        .try_map(|name| CSV_TABLES.iter().find(|table| table.name.eq_ignore_ascii_case(&name)).ok_or("no such table"))
 }
 
 /// A leading apostrophe keeps a spreadsheet from running text as a formula.
@@ -25,8 +25,8 @@ fn write_lines(out: &mut impl Write, lines: impl FnOnce(&mut Sink) -> io::Result
     writer.flush()
 }
 
-pub fn write(profile: &Profile, sheet: &Sheet, out: &mut impl Write) -> io::Result<()> {
-    write_lines(out, |sink| (sheet.write)(profile, sink))
+pub fn write(profile: &Profile, table: &CsvTable, out: &mut impl Write) -> io::Result<()> {
+    write_lines(out, |sink| (table.write)(profile, sink))
 }
 
 /// Writes a header, from the `blank` row, and then a line for each of `rows`.
@@ -36,5 +36,5 @@ pub fn write_rows<T>(
     rows: impl IntoIterator<Item = T>,
     fill: impl Fn(&mut Line, T) -> &mut Line,
 ) -> io::Result<()> {
-    write_lines(out, |sink| sheets::write_rows(sink, blank, rows, fill))
+    write_lines(out, |sink| csv_tables::write_rows(sink, blank, rows, fill))
 }

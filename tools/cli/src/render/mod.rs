@@ -23,7 +23,7 @@ pub use schema::schema;
 use crate::input::{self, progress};
 use anyhow::{Result, ensure};
 use fpmpi_profile::model::Profile;
-use fpmpi_profile::report::sheets::{SHEETS, Sheet};
+use fpmpi_profile::report::csv_tables::{CSV_TABLES, CsvTable};
 use fpmpi_profile::{store, text};
 use output::Destination;
 use std::io::{self, Write};
@@ -38,8 +38,8 @@ pub struct ReportArgs {
     #[arg(short, long, ignore_case = true)]
     format: Option<Format>,
     /// Which table to give as CSV [default: routines]
-    #[arg(short, long, ignore_case = true, value_parser = csv::sheet_parser())]
-    table: Option<&'static Sheet>,
+    #[arg(short, long, ignore_case = true, value_parser = csv::table_parser())]
+    table: Option<&'static CsvTable>,
     /// Add the sampled functions outside MPI to folded call paths
     #[arg(long)]
     computing: bool,
@@ -91,14 +91,14 @@ pub fn report(args: ReportArgs) -> Result<ExitCode> {
     if args.computing {
         folded::write(&profile, true, &mut bytes)?;
     } else {
-        bytes = render(&profile, format, args.table.unwrap_or(&SHEETS[0]))?;
+        bytes = render(&profile, format, args.table.unwrap_or(&CSV_TABLES[0]))?;
     }
     drop(progress);
     if format == Format::Summary { args.output.write_styled(&bytes) } else { args.output.write(&bytes) }?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn render(profile: &Profile, format: Format, table: &Sheet) -> io::Result<Vec<u8>> {
+pub fn render(profile: &Profile, format: Format, table: &CsvTable) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     match format {
         Format::Summary => print_summary(profile, &mut bytes)?,

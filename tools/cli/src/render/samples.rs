@@ -2,7 +2,7 @@
 
 use super::{Format, render};
 use fpmpi_profile::model::{Edge, Profile, Rank};
-use fpmpi_profile::report::sheets::SHEETS;
+use fpmpi_profile::report::csv_tables::CSV_TABLES;
 use fpmpi_profile::synthetic::{self, Builder, Calls, SampledPath};
 use serde_json::Value;
 
@@ -75,7 +75,9 @@ pub fn hostile(json: &str) -> Profile {
                 let renamed = |name: String| if name.starts_with("MPI_") { format!("{HOSTILE}{name}") } else { name };
                 *fields = std::mem::take(fields).into_iter().map(|(name, value)| (renamed(name), value)).collect();
                 let free = fields.iter_mut().filter(|(name, _)| !CHOICES.contains(&name.as_str()));
-                free.for_each(|(_, value)| poison(value));
+                for (_, value) in free {
+                    poison(value);
+                }
             }
             _ => {}
         }
@@ -97,12 +99,12 @@ pub fn ring(ranks: u32) -> Profile {
 }
 
 pub fn rendered(profile: &Profile, format: Format) -> String {
-    String::from_utf8(render(profile, format, &SHEETS[0]).unwrap()).unwrap()
+    String::from_utf8(render(profile, format, &CSV_TABLES[0]).unwrap()).unwrap()
 }
 
 pub fn every_csv(profile: &Profile) -> Vec<String> {
-    let table = |sheet| String::from_utf8(render(profile, Format::Csv, sheet).unwrap()).unwrap();
-    SHEETS.iter().map(table).collect()
+    let csv = |table| String::from_utf8(render(profile, Format::Csv, table).unwrap()).unwrap();
+    CSV_TABLES.iter().map(csv).collect()
 }
 
 /// Without colour codes.

@@ -2,7 +2,7 @@ use super::samples::*;
 use super::summary::summary;
 use super::{Format, html};
 use fpmpi_profile::model::{LateRank, Profile, RankRange};
-use fpmpi_profile::report::sheets::SHEETS;
+use fpmpi_profile::report::csv_tables::CSV_TABLES;
 use fpmpi_profile::report::tree::{self, CallTree, Detail};
 use fpmpi_profile::report::{Table, calls, ranks, regions};
 use fpmpi_profile::words;
@@ -42,7 +42,7 @@ fn summary_of_a_hung_job() {
 
 #[test]
 fn csv_tables() {
-    let of_code = SHEETS.iter().map(|sheet| ["paths", "functions", "cores"].contains(&sheet.name));
+    let of_code = CSV_TABLES.iter().map(|table| ["paths", "functions", "cores"].contains(&table.name));
     let tables = every_csv(&solver()).into_iter().zip(every_csv(&wrapped())).zip(of_code);
     let tables: Vec<_> = tables.map(|((solver, wrapped), of_code)| if of_code { wrapped } else { solver }).collect();
     assert_snapshot!(tables.join("\n"));

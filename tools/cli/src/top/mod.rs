@@ -48,7 +48,9 @@ fn once(mut watcher: Watcher, args: &TopArgs) -> Result<()> {
         std::thread::sleep(args.interval);
         jobs = watcher.look();
     }
-    watcher.complaints.iter().for_each(crate::message::say);
+    for complaint in &watcher.complaints {
+        crate::message::say(complaint);
+    }
     if jobs.is_empty() {
         bail!(NO_JOB);
     }

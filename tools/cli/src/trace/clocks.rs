@@ -106,7 +106,9 @@ impl Clocks {
 
     fn begin_at_zero(&mut self) {
         let first_ns = self.starts.iter().map(|(id, ticks)| self.axes[id].ns(*ticks)).min().unwrap_or(0);
-        self.axes.values_mut().for_each(|axis| axis.ns = axis.ns.saturating_sub(first_ns));
+        for axis in self.axes.values_mut() {
+            axis.ns = axis.ns.saturating_sub(first_ns);
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -120,7 +122,9 @@ impl Clocks {
     /// Moves the clocks as little as it takes for no receive to end before its send began.
     pub fn obey(&mut self, quickest: &Quickest) {
         let Some(shifts) = shifts(self.count(), quickest) else { return };
-        self.axes.values_mut().for_each(|axis| axis.ns = axis.ns.saturating_add(shifts[axis.index as usize]));
+        for axis in self.axes.values_mut() {
+            axis.ns = axis.ns.saturating_add(shifts[axis.index as usize]);
+        }
         self.moved_ns = shifts.into_iter().max().unwrap_or(0);
         self.begin_at_zero();
     }

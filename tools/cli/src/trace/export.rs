@@ -221,7 +221,9 @@ impl<'a> Export<'a> {
         self.load -= receives.load();
         let lost = receives.forget(is_of);
         self.load += receives.load();
-        lost.iter().flatten().for_each(|slice| self.write(slice, Extra::Messages(&[])));
+        for slice in lost.iter().flatten() {
+            self.write(slice, Extra::Messages(&[]));
+        }
     }
 
     fn join(&mut self, from: u32, to: u32, envelope: Envelope, number: u64, end: End) {
@@ -298,7 +300,9 @@ impl<'a> Export<'a> {
                 }
                 Event::Cancelled { handle } => {
                     let Some(open) = receives.take(handle, slice.start_ns) else { continue };
-                    open.kept.iter().for_each(|posting| self.write(posting, Extra::Messages(&[])));
+                    for posting in open.kept.iter() {
+                        self.write(posting, Extra::Messages(&[]));
+                    }
                     receives.complete(Some(open.envelope), open.order, None);
                 }
                 _ => {}
@@ -310,10 +314,9 @@ impl<'a> Export<'a> {
         listed.clear();
         self.listed = listed;
         if is_followed {
-            receives
-                .settled
-                .drain(..)
-                .for_each(|(envelope, number, end)| self.join(envelope.peer, rank, envelope, number, end));
+            for (envelope, number, end) in receives.settled.drain(..) {
+                self.join(envelope.peer, rank, envelope, number, end);
+            }
             self.load += receives.load();
             self.receives[thread.index] = taken;
         }
@@ -327,10 +330,14 @@ impl<'a> Export<'a> {
     fn end_thread(&mut self, thread: &Thread) {
         let key = &thread.stream.piece.key;
         self.forget(thread.index, |_| true);
-        thread.regions.iter().for_each(|&(id, start)| self.region(thread, id, start, key.clock.last_ticks));
+        for &(id, start) in thread.regions.iter() {
+            self.region(thread, id, start, key.clock.last_ticks);
+        }
         let unreturned = key.unreturned.iter().find(|call| call.0 == thread.stream.thread);
         let slice = unreturned.and_then(|&(_, site, start)| thread.slice(site, start, key.clock.last_ticks));
-        slice.iter().for_each(|slice| self.write(slice, Extra::Unreturned));
+        if let Some(slice) = &slice {
+            self.write(slice, Extra::Unreturned);
+        }
         if thread.first_ns.is_some() || slice.is_some() {
             self.chrome.name_thread(thread.track);
         }
@@ -340,7 +347,9 @@ impl<'a> Export<'a> {
         let ranks =
             |ranks: BTreeSet<u32>| Some(words::ranks(&words::ranges_of(ranks.clone()))).filter(|_| !ranks.is_empty());
         let mut damaged = BTreeMap::<usize, u64>::new();
-        threads.iter().for_each(|thread| *damaged.entry(thread.index).or_default() += thread.stream.damaged_chunks);
+        for thread in threads.iter() {
+            *damaged.entry(thread.index).or_default() += thread.stream.damaged_chunks;
+        }
         for (index, count) in damaged.into_iter().filter(|&(_, count)| count > 0) {
             let (piece, parts) = (&self.pieces.ranks[index], words::counted(count, "part"));
             let (rank, path) = (piece.rank, shown(&piece.path));

@@ -73,7 +73,9 @@ pub fn trace(args: TraceArgs) -> Result<ExitCode> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(ExitCode::SUCCESS),
         written => written.with_context(|| format!("cannot write {}", shown(&args.output)))?,
     };
-    notes.iter().for_each(say);
+    for note in &notes {
+        say(note);
+    }
     let [events, arrows] = [(events, "event"), (arrows, "arrow")].map(|(count, noun)| words::counted(count, noun));
     let place = if args.output == Path::new("-") { "standard output".into() } else { shown(&args.output) };
     say(format!("wrote {events} and {arrows} to {place}; https://ui.perfetto.dev opens it"));

@@ -67,7 +67,9 @@ fn jobs_in(directory: &Path) -> Result<(Vec<Job>, Search)> {
     search.entries.retain(belongs);
     search.add(&directory);
     let listing = fs::read_dir(&directory).into_iter().flatten().flatten().map(|item| item.path());
-    listing.filter(|path| is_trace_directory(path)).for_each(|path| search.add(&path));
+    for path in listing.filter(|path| is_trace_directory(path)) {
+        search.add(&path);
+    }
     let mut jobs = ledgers::into_jobs(std::mem::take(&mut search.entries));
     jobs.retain(|job| job.ranks.iter().any(is_traced));
     Ok((jobs, search))

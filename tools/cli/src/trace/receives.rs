@@ -119,7 +119,9 @@ impl<T> Receives<T> {
     pub fn forget(&mut self, is_of: impl Fn(u64) -> bool) -> Vec<T> {
         let (lost, kept) = std::mem::take(&mut self.open).into_iter().partition(|(_, open)| is_of(open.thread));
         (self.open, self.held, self.held_count) = (kept, BTreeMap::new(), 0);
-        lost.values().for_each(|open| _ = self.queue.remove(&(open.envelope, open.order)));
+        for open in lost.values() {
+            _ = self.queue.remove(&(open.envelope, open.order));
+        }
         lost.into_values().map(|open| open.kept).collect()
     }
 }

@@ -1,13 +1,13 @@
-//! Keeps a thread's longest calls and gaps. Only the sampler's way off the hot path leads here.
+//! Keeps a thread's longest calls and compute intervals, and the process's recent use of the processor.
 
 use super::{Call, Recorder};
 use crate::os::stack::on_own_stack;
 use crate::os::{clock, process, scheduler};
-use fpmpi_profile::ledger::moments::{BLOCKED_BELOW_PERCENT, KEPT, Longest, Pulse, SHORTEST_NS, Span};
+use fpmpi_profile::ledger::moments::{BLOCKED_BELOW_PERCENT, CpuUsage, KEPT, Longest, SHORTEST_NS, Span};
 
 impl Call<'_> {
-    /// Notes the gap of `ticks` that this call, which is to begin at `start`, ended at `now`.
-    pub(super) fn note_gap(self, now: u64, ticks: u64, start: u64) {
+    /// Notes the compute interval of `ticks` that this call, which is to begin at `start`, ended at `now`.
+    pub(super) fn note_compute_interval(self, now: u64, ticks: u64, start: u64) {
         if let Some(span) = self.keep(|longest| &longest.gaps, now.saturating_sub(ticks), ticks, start) {
             span.previous_site_id.set(self.thread().site_id.get());
         }
@@ -37,21 +37,21 @@ impl Call<'_> {
 }
 
 impl Recorder {
-    /// For the background thread's beat: notes how busy the process has been since the one before.
-    pub fn take_pulse(&self) {
-        let pulse: &Pulse = self.pulse.get_or_init(|| self.ledger.append(|_| {}));
-        let (usage, before) = (process::usage(), pulse.to_ticks.get());
+    /// For the heartbeat: notes how busy the process has been since the one before.
+    pub fn note_cpu_usage(&self) {
+        let cpu_usage: &CpuUsage = self.cpu_usage.get_or_init(|| self.ledger.append(|_| {}));
+        let (usage, before) = (process::usage(), cpu_usage.to_ticks.get());
         let total_ns = usage.user_ns + usage.system_ns;
-        let (now, mut busy_ns) = (clock::ticks(), total_ns.saturating_sub(pulse.total_ns.get()));
+        let (now, mut busy_ns) = (clock::ticks(), total_ns.saturating_sub(cpu_usage.total_ns.get()));
         let span_ns = self.rate().ns(now.saturating_sub(before));
         // A process that is starved of cores is not blocked.
         if before != 0 && busy_ns < span_ns / 100 * BLOCKED_BELOW_PERCENT && scheduler::is_another_thread_ready() {
             busy_ns = span_ns;
         }
         // A reader in between finds a span of no length, and concludes nothing.
-        pulse.from_ticks.set(before);
-        pulse.busy_ns.set(busy_ns);
-        pulse.total_ns.set(total_ns);
-        pulse.to_ticks.set(now);
+        cpu_usage.from_ticks.set(before);
+        cpu_usage.busy_ns.set(busy_ns);
+        cpu_usage.total_ns.set(total_ns);
+        cpu_usage.to_ticks.set(now);
     }
 }

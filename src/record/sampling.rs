@@ -1,4 +1,4 @@
-//! Where a call meets its thread's [`Sampler`](crate::collectors::Sampler): the rare ways off the hot path.
+//! Where a call meets its thread's [`Sampler`](crate::collectors::Sampler): which inspects a few of the calls.
 
 use super::{Call, Recorder};
 use crate::collectors::{self, Site};
@@ -36,7 +36,7 @@ impl Call<'_> {
     pub(super) fn sample_compute_interval(self, now: u64) -> (u64, u64) {
         let state = self.thread_state();
         let (start, ticks) = state.sampler.before_call(self.resolved().site_id, now, state.rate.get());
-        self.note_gap(now, ticks, start);
+        self.note_compute_interval(now, ticks, start);
         (start, ticks)
     }
 

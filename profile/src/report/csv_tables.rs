@@ -10,27 +10,27 @@ use std::io;
 /// Takes the lines of a table, the header first.
 pub type Sink<'a> = dyn FnMut(&[Field]) -> io::Result<()> + 'a;
 
-pub struct Sheet {
+pub struct CsvTable {
     /// What `--table` calls it.
     pub name: &'static str,
     pub write: fn(&Profile, &mut Sink) -> io::Result<()>,
 }
 
 /// The first is the default.
-pub const SHEETS: &[Sheet] = &[
-    Sheet { name: "routines", write: routines },
-    Sheet { name: "sizes", write: sizes },
-    Sheet { name: "sites", write: sites },
-    Sheet { name: "paths", write: paths },
-    Sheet { name: "functions", write: functions },
-    Sheet { name: "computing", write: computing },
-    Sheet { name: "cores", write: cores },
-    Sheet { name: "ranks", write: ranks },
-    Sheet { name: "edges", write: edges },
-    Sheet { name: "one-sided", write: one_sided },
-    Sheet { name: "regions", write: regions },
-    Sheet { name: "region-routines", write: region_routines },
-    Sheet { name: "communicators", write: communicators },
+pub const CSV_TABLES: &[CsvTable] = &[
+    CsvTable { name: "routines", write: routines },
+    CsvTable { name: "sizes", write: sizes },
+    CsvTable { name: "sites", write: sites },
+    CsvTable { name: "paths", write: paths },
+    CsvTable { name: "functions", write: functions },
+    CsvTable { name: "computing", write: computing },
+    CsvTable { name: "cores", write: cores },
+    CsvTable { name: "ranks", write: ranks },
+    CsvTable { name: "edges", write: edges },
+    CsvTable { name: "one-sided", write: one_sided },
+    CsvTable { name: "regions", write: regions },
+    CsvTable { name: "region-routines", write: region_routines },
+    CsvTable { name: "communicators", write: communicators },
 ];
 
 pub enum Field {
