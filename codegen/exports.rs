@@ -153,7 +153,7 @@ impl Export<'_> {
         if row.is_watched() {
             return source
                 + &format!(
-                    "watched!(general_{index}, {index}, ({names}), forward({replaced}), {{ {bindings}{meaning} }});\n"
+                    "watched!(general_{index}, {index}, ({names}), forward({replaced}), maker({routine}), {{ {bindings}{meaning} }});\n"
                 );
         }
         let shared = format!("{index}, {routine}, ({names}), {replaced}, {{ {bindings}{meaning} }}");

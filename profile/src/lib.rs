@@ -2,6 +2,7 @@
 
 pub mod analysis;
 pub mod bins;
+pub mod cgroup;
 pub mod ledger;
 pub mod log;
 pub mod merge;

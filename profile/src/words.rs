@@ -305,3 +305,35 @@ pub fn communicator(row: &Communicator) -> String {
         (None, None) => "one of unknown origin".into(),
     }
 }
+
+/// As [`communicator`], where no heading says that it is one.
+pub fn communicator_in_sentence(row: &Communicator) -> String {
+    if row.name.is_some() { communicator(row) } else { communicator(row).replacen("one", "the communicator", 1) }
+}
+
+pub fn kilobytes(kb: u64) -> String {
+    bytes(kb.saturating_mul(1024))
+}
+
+pub fn capitalized(sentence: &str) -> String {
+    let mut characters = sentence.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
+
+/// The name of a signal that ends jobs, or else its number.
+pub fn signal(number: i32) -> String {
+    let name = match number {
+        libc::SIGHUP => "SIGHUP",
+        libc::SIGINT => "SIGINT",
+        libc::SIGILL => "SIGILL",
+        libc::SIGABRT => "SIGABRT",
+        libc::SIGBUS => "SIGBUS",
+        libc::SIGFPE => "SIGFPE",
+        libc::SIGKILL => "SIGKILL",
+        libc::SIGSEGV => "SIGSEGV",
+        libc::SIGTERM => "SIGTERM",
+        libc::SIGXCPU => "SIGXCPU",
+        _ => return format!("signal {number}"),
+    };
+    name.into()
+}

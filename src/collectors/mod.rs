@@ -9,11 +9,13 @@
 
 mod call_paths;
 mod cpu_samples;
+mod memory;
 mod sampler;
 mod schedule;
 mod scheduler;
 mod stacks;
 
+pub use call_paths::OwnFrame;
 pub use sampler::Sampler;
 
 use crate::config::CodeSettings;
@@ -63,7 +65,8 @@ trait Collector: Send {
 /// Makes a collector, on the thread that initializes MPI; or none, if it is switched off or has nothing to read.
 type NewCollector = fn(&'static Collectors) -> Option<Box<dyn Collector>>;
 
-const COLLECTORS: &[NewCollector] = &[cpu_samples::collector, call_paths::collector, scheduler::collector];
+const COLLECTORS: &[NewCollector] =
+    &[cpu_samples::collector, call_paths::collector, scheduler::collector, memory::collector];
 
 static INSTANCE: OnceBox<Collectors> = OnceBox::new();
 

@@ -9,6 +9,7 @@ use super::{callbacks, callers, lifecycle};
 use crate::abi::arguments::{Buffer, Datatype, FileHandle, Handles, Ints, Operation, Requests, Scope};
 use crate::abi::blocks::{CountsArgument, Extent, Per};
 use crate::abi::status::StatusArgument;
+use crate::objects::Maker;
 use crate::record::{self, Rule};
 use crate::routes::{Export, Route};
 use crate::rules::vocabulary::*;
@@ -84,11 +85,12 @@ macro_rules! untimed {
 }
 
 macro_rules! watched {
-    ($name:ident, $index:literal, ($($parameter:ident)*), $forward:ident($replaced:ident), $meaning:block) => {
+    ($name:ident, $index:literal, ($($parameter:ident)*), $forward:ident($replaced:ident), $maker:ident($routine:literal), $meaning:block) => {
         unsafe extern "C-unwind" fn $name($($parameter: usize,)* caller: f64) -> c_int {
             if let Some(elsewhere) = callers::diverted($index, caller.to_bits() as usize) {
                 return call!(elsewhere, ($($parameter)*));
             }
+            let $maker = Maker { routine: $routine, caller: caller.to_bits() as usize };
             let $forward = &move |$replaced: usize| next!($index, ($($parameter)*));
             meaning!($meaning)
         }

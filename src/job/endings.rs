@@ -76,6 +76,11 @@ fn save(job: &Job, ledger: &Ledger, request: SaveRequest, patience: Duration) ->
 
 fn on_signal(signal: c_int, is_fatal: bool) {
     let Some((job, ledger)) = own_job() else { return };
+    // A signal that follows the rank's own `MPI_Abort` or exit is the launcher's answer to that.
+    if ledger.header.ending.get() == ending::NONE {
+        ledger.header.signal_ticks.set(crate::os::clock::ticks());
+        ledger.header.signal.set(signal as u64);
+    }
     let patience = match ledger.header.used.get() {
         _ if is_fatal => PATIENCE_BEFORE_DYING,
         ..QUICKLY_SAVED_BYTES => PATIENCE_BEFORE_HANDLER,

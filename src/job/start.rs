@@ -354,6 +354,7 @@ fn describe(ledger: &Ledger, mpi: &Mpi, plan: &Plan, member: Member, origin: Rea
     header.job.set(plan.job);
     header.rank.set(member.rank.into());
     header.ranks.set(member.ranks.into());
+    ledger.set_flag(flag::CHECKED);
     set_instant(&header.origin, origin);
     set_instant(&header.start, origin);
     ledger.append_fact(&Fact::Process(Process {

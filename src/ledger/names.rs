@@ -25,13 +25,17 @@ pub(super) struct Names {
 impl Ledger {
     /// A thread's histograms of a routine.
     pub fn append_histograms(&self, id: RoutineId) -> &'static Histograms {
+        self.describe_routine(id);
+        self.append(|histograms: &Histograms| histograms.routine.set(id as u64))
+    }
+
+    pub fn describe_routine(&self, id: RoutineId) {
         let mut names = self.names.lock();
         if names.routines.insert(id) {
             let routine = &ROUTINES[id];
             let (name, kind) = (routine.name.to_owned(), routine.kind());
             self.append_fact(&Fact::Routine { id: id as u32, name, kind, sized: routine.sized, polls: routine.polls });
         }
-        self.append(|histograms: &Histograms| histograms.routine.set(id as u64))
     }
 
     /// The id of a module, which is described now because it may be closed before the profile is made.

@@ -185,9 +185,22 @@ impl<'a> Call<'a> {
         if rank == proc_null || self.rank() == proc_null {
             memo.type_bytes.set(UNKNOWN_SIZE);
         }
+        if known.peer == peer::NONE {
+            self.note_invalid_rank(rank);
+        }
         memo.rank.set(rank.into());
         memo.peer.set(known.peer);
         memo.partner.set(known.partner.filter(|_| self.resolved().records_partners && self.is_recorded()));
+    }
+
+    /// MPI's error handler may end the process in this call, and the ledger then says why.
+    #[cold]
+    fn note_invalid_rank(self, rank: i32) {
+        let Resolved { shape, site_id, .. } = self.resolved();
+        // `MPI_ROOT` is negative, and a communicator that is not known has no ranks.
+        let is_special = rank == self.mpi().constants.proc_null || (shape.inter && rank < 0);
+        let is_invalid = !is_special && shape.peers > 0 && rank as u32 >= shape.peers;
+        self.thread().invalid_rank.set(if is_invalid { site_id << 32 | u64::from(rank as u32) } else { 0 });
     }
 
     #[inline(always)]

@@ -3,6 +3,7 @@
 mod call;
 mod call_cache;
 mod estimate;
+mod first_sends;
 mod hints;
 mod outliers;
 mod pauses;

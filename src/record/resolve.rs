@@ -4,11 +4,11 @@ use super::call_cache::{CacheEntry, Key, Resolved};
 use super::hints::seldom;
 use super::poll_history::PollHistory;
 use super::site::SiteKey;
-use super::{Call, Recorder, Rule, ThreadState, run, run_untimed};
+use super::{Call, Recorder, Rule, ThreadState, first_sends, run, run_untimed};
 use crate::abi::Handle;
 use crate::abi::arguments::Scope;
 use crate::config::CONTROL;
-use crate::guard::catch_panic;
+use crate::guard::{catch_panic, unnoticed};
 use crate::ledger::add_shared;
 use crate::objects::{COMMUNICATORS, Comm, EPOCHS, EpochSeen};
 use crate::os::stack::on_own_stack;
@@ -77,7 +77,7 @@ pub fn general<Held: Default>(
         if let Some(code) = divert() {
             return code;
         }
-        call = uncached(routine, caller, &|state| rule.scope(state), start_late, &mut nested);
+        call = uncached(routine, caller, &|state| rule.scope(state), rule.rank(), start_late, &mut nested);
     }
     let code = match call {
         Some(call)
@@ -101,12 +101,17 @@ fn uncached<'a>(
     routine: RoutineId,
     caller: usize,
     scope: ScopeOf<'_>,
+    rank: Option<i32>,
     start_late: fn() -> Option<&'static Recorder>,
     nested: &'a mut Option<Box<CacheEntry>>,
 ) -> Option<Call<'a>> {
     let recorder = super::recorder().or_else(|| catch_panic(start_late).flatten())?;
     let start = clock::ticks();
-    let call = on_own_stack(move || catch_panic(move || resolve(recorder, routine, caller, scope, nested)));
+    let call = unnoticed(move || {
+        let call = resolve(recorder, routine, caller, scope, nested);
+        first_sends::before_uncached_call(call, rank);
+        call
+    });
     add_shared(&recorder.ledger.header.own_work_ticks, clock::ticks().saturating_sub(start));
     if call.is_none() && recorder.sync_method(routine).is_some() {
         catch_panic(|| keep_in_step(recorder, routine, scope));

@@ -2,6 +2,7 @@
 
 use super::Recorder;
 use super::call_cache::CallCache;
+use super::first_sends::FirstSends;
 use super::peers::{KnownComms, Peers};
 use super::poll_history::PollHistory;
 use super::polls::PollRun;
@@ -91,6 +92,7 @@ pub struct ThreadState {
     pub(super) calls_in_pause: Cell<u32>,
     pub(super) regions: RefCell<OpenRegions>,
     pub matched: Matched,
+    pub(super) first_sends: FirstSends,
     pub(super) unrecorded: Unrecorded,
     pub(super) tracer: Option<Tracer>,
     /// Made when there is something to keep.
@@ -144,6 +146,7 @@ impl ThreadState {
             calls_in_pause: Cell::new(0),
             regions: RefCell::default(),
             matched: Matched::default(),
+            first_sends: FirstSends::default(),
             unrecorded: Unrecorded::new(),
             tracer,
             longest: OnceCell::new(),
@@ -231,6 +234,11 @@ impl ThreadState {
 
     pub fn known_comm(&self, scope: Scope) -> Option<Rc<Peers>> {
         self.comms.get(scope.tidy(self.recorder.mpi))
+    }
+
+    /// How many point-to-point messages this thread has sent to a peer.
+    pub(super) fn messages_to(&self, peer: u64) -> u64 {
+        self.tables.borrow().partners.get(&(peer, layout::route::SEND)).map_or(0, |partner| partner.messages.get())
     }
 
     /// The record of this thread's traffic with a peer.

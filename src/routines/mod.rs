@@ -7,7 +7,7 @@
 //! - The parameters are the C ones, in order. A name gives its type (see `typed` in codegen/exports.rs): `dest` is a
 //!   rank, `recvcounts` an array of counts, `newcomm` a handle that is returned. Any other name is only passed on.
 //! - The meaning is a Rust expression that makes a `record::Rule` from the functions of `rules`. In a `watched`
-//!   row it is the whole body of the wrapper, and calls `forward`.
+//!   row it is the whole body of the wrapper, and calls `forward`; `maker` is its routine and caller.
 //! - `sized`, `polls` and `tracked` are fields of [`Routine`]. `large` adds the large-count twin, `cptr` Fortran's
 //!   `_cptr` name, and `family` a collective's other forms. `hot` gives the routine a wrapper with its rule inlined.
 

@@ -2,13 +2,14 @@
 
 use super::collective::book_wait;
 use super::requests;
-use crate::abi::Layout;
 use crate::abi::arguments::{FileHandle, Handles, Scope};
+use crate::abi::{Handle, Layout};
 use crate::objects::requests::Pending;
-use crate::objects::{COMMUNICATORS, Origin};
+use crate::objects::{CENSUS, COMMUNICATORS, Maker, Origin};
 use crate::os::stack::on_own_stack;
-use crate::record::{Done, Rule, ThreadState};
+use crate::record::{Call, Done, Rule, ThreadState};
 use crate::routines::ROUTINES;
+use fpmpi_profile::ledger::checks::handle_kind;
 use fpmpi_profile::ledger::layout::peer;
 
 /// How a new communicator relates to the one that the constructor is called on.
@@ -63,6 +64,18 @@ impl Rule for Construct<'_> {
             book_wait(done, 0, || done.succeeded(), || peer::NONE);
         }
         on_own_stack(|| self.register(done));
+        let mpi = done.call.mpi();
+        if done.succeeded() && self.new.get(mpi, 0) != mpi.comm_null {
+            count_new(done.call, handle_kind::COMMUNICATOR, self.new.get(mpi, 0));
+        }
+    }
+}
+
+/// What is made inside another call is MPI's own, or a callback's.
+fn count_new(call: Call<'_>, kind: u64, handle: Handle) {
+    if !call.is_nested() {
+        let maker = Maker { routine: call.routine(), caller: call.resolved().key.caller };
+        CENSUS.made(&call.thread_state().recorder.ledger, (kind, handle), maker);
     }
 }
 
@@ -127,6 +140,9 @@ impl Rule for Open<'_> {
                 New::File(file) => Scope::File(file.get()),
             };
             on_own_stack(|| COMMUNICATORS.insert(scope, comm));
+            if let Scope::Window(handle) = scope {
+                count_new(done.call, handle_kind::WINDOW, handle);
+            }
         }
     }
 }
@@ -164,6 +180,11 @@ impl Rule for Free<'_> {
                 Old::File(_) => Scope::File,
             };
             on_own_stack(|| {
+                match self.0 {
+                    Old::Comm(_) => CENSUS.freed((handle_kind::COMMUNICATOR, done.call.handle())),
+                    Old::Window(_) => CENSUS.freed((handle_kind::WINDOW, done.call.handle())),
+                    Old::File(_) => {}
+                }
                 COMMUNICATORS.remove(scope(done.call.handle()), &comm);
                 if matches!(self.0, Old::Comm(_)) {
                     done.call.thread_state().close_batch(&comm);
@@ -175,7 +196,7 @@ impl Rule for Free<'_> {
 
 /// The bodies of routines that are wrapped only for what they change.
 pub mod watch {
-    use super::{Handles, Scope, ThreadState, on_own_stack};
+    use super::{CENSUS, Handle, Handles, Maker, Scope, ThreadState, handle_kind, on_own_stack};
     use crate::guard::catch_panic;
     use crate::objects::DATATYPE_EPOCHS;
     use crate::record::{Recorder, recorder};
@@ -184,13 +205,31 @@ pub mod watch {
     /// Forgets the size of a datatype that is committed or freed. That is done before the call, since another thread
     /// may be given a freed handle at once, and after it, since a delete callback may still use the datatype.
     #[inline(always)]
-    pub fn datatype(handle: Handles<'_>, forward: &dyn Fn(usize) -> c_int) -> c_int {
-        let Some(recorder) = recorder() else { return forward(0) };
-        let epoch = DATATYPE_EPOCHS.of(handle.get(recorder.mpi, 0));
+    fn forget_size(datatype: Handle, forward: &dyn Fn(usize) -> c_int) -> c_int {
+        let epoch = DATATYPE_EPOCHS.of(datatype);
         epoch.advance();
         let code = forward(0);
         epoch.advance();
         code
+    }
+
+    #[inline(always)]
+    pub fn commit(handle: Handles<'_>, maker: Maker, forward: &dyn Fn(usize) -> c_int) -> c_int {
+        let Some(recorder) = recorder() else { return forward(0) };
+        let datatype = handle.get(recorder.mpi, 0);
+        let code = forget_size(datatype, forward);
+        if code == 0 {
+            catch_panic(|| CENSUS.made(&recorder.ledger, (handle_kind::DATATYPE, datatype), maker));
+        }
+        code
+    }
+
+    #[inline(always)]
+    pub fn free_datatype(handle: Handles<'_>, forward: &dyn Fn(usize) -> c_int) -> c_int {
+        let Some(recorder) = recorder() else { return forward(0) };
+        let datatype = handle.get(recorder.mpi, 0);
+        catch_panic(|| CENSUS.freed((handle_kind::DATATYPE, datatype)));
+        forget_size(datatype, forward)
     }
 
     pub fn name(comm: Scope, forward: &dyn Fn(usize) -> c_int) -> c_int {

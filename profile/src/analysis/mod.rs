@@ -5,6 +5,7 @@ mod budget;
 mod efficiency;
 pub mod evidence;
 mod hang;
+mod warnings;
 
 pub use budget::MIN_RUN_S;
 
@@ -33,7 +34,7 @@ pub fn analyze(profile: &mut Profile) {
         budget,
         perfect_network,
         efficiency: efficiency::of(profile, perfect_network),
-        warnings: Vec::new(),
+        warnings: warnings::of(profile),
         findings: crate::report::findings::write(profile, &diagnoses),
         late_ranks: blame::late_ranks(profile),
         hang: hang::of(profile),

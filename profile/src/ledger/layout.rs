@@ -111,6 +111,8 @@ pub mod flag {
     pub const PRECEDED: u64 = 1 << 16;
     /// The loader bound a library's calls to the MPI itself.
     pub const BOUND_DIRECTLY: u64 = 1 << 17;
+    /// The library keeps the records of [`checks`](crate::ledger::checks).
+    pub const CHECKED: u64 = 1 << 24;
 }
 
 /// Declares structures of [`Word`]s. One that is given a kind, as in `Thread = 3 { … }`, is a [`Record`].
@@ -210,6 +212,9 @@ words! {
         resumed_ticks: Word,
         /// When recording was switched off; 0 while it is on.
         paused_since_ticks: Word,
+        /// The latest SIGTERM, SIGINT or SIGXCPU before the ending, and when it came; 0 if none has.
+        signal: Word,
+        signal_ticks: Word,
     }
 
     /// The state of one thread. When the thread ends, a later one takes over its records.
@@ -244,6 +249,8 @@ words! {
         untimed_polls_left: Word,
         /// The rank's paused time when the latest call began.
         paused_ticks_before_call: Word,
+        /// The latest rank argument that its communicator does not have, with the id of its site in the upper half.
+        invalid_rank: Word,
     }
 
     /// The messages of one size bin.

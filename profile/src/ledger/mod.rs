@@ -5,10 +5,12 @@
 pub mod layout;
 
 mod activity;
+pub mod checks;
 mod clock;
 pub(crate) mod code;
 pub mod code_layout;
 pub mod liveness;
+pub mod memory;
 pub mod moments;
 mod pauses;
 pub mod places;
@@ -80,6 +82,8 @@ pub(crate) struct Records {
     pub phase_rows: Vec<PhaseRow>,
     pub code: code::CodeRecords,
     pub longest: Vec<moments::Longest>,
+    pub memory: Option<memory::MemoryLog>,
+    pub checks: checks::CheckRecords,
     pub cpu_usage: Option<moments::CpuUsage>,
     pub trace_status: Option<trace_layout::TraceStatus>,
 }

@@ -4,6 +4,7 @@ use super::layout::{
     Communicator, FACT, Fact, Header, Histograms, MAX_BYTES, OTHER_COMMUNICATORS, Partner, PhaseRow, Process, Record,
     Region, Request, SiteCounters, Thread, VERSION, Waiting, ending, flag, peer,
 };
+use super::memory::MemoryLog;
 use super::moments::{CpuUsage, Longest};
 use super::trace_layout::{self, TraceStatus};
 use super::versions::{self, widened};
@@ -193,6 +194,8 @@ impl Reader {
             Longest::KIND => records.longest.push(widened(payload)),
             TraceStatus::KIND => records.trace_status = Some(widened(payload)),
             CpuUsage::KIND => records.cpu_usage = Some(widened(payload)),
+            MemoryLog::KIND => records.memory = Some(widened(payload)),
+            61..=69 => records.checks.read(kind, payload),
             _ => {}
         }
         Ok(())

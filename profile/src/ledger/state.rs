@@ -2,11 +2,14 @@
 
 use super::layout::{AWAITED, Thread, Word, peer, request, route};
 use super::{Ledger, communicator_key};
-use crate::model::{AwaitedRequest, Call, Kind};
+use crate::model::{AwaitedRequest, Call, InvalidArgument, Kind};
 use crate::polling;
 
 /// The routine of a call that was in progress while recording was off.
 const UNRECORDED: &str = "(unrecorded call)";
+
+/// A program may take this long to write a checkpoint after a signal.
+const SIGNAL_COUNTS_FOR_S: f64 = 300.0;
 
 /// A rank's figures so far. Only `mpi_share` includes calls in progress.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -68,6 +71,35 @@ impl Ledger {
     pub fn is_polling(&self) -> bool {
         let call = self.in_call().or_else(|| self.last_call().filter(|call| polling::is_recent(call.seconds)));
         call.is_some_and(|call| self.records.routines.values().any(|fact| fact.polls && fact.name == call.routine))
+    }
+
+    /// Whether a thread marked the ledger until the rank's end.
+    pub(crate) fn has_heartbeat(&self) -> bool {
+        self.records.cpu_usage.as_ref().is_some_and(|usage| usage.to_ticks.get() != 0)
+            || self.records.memory.as_ref().is_some_and(|log| log.slice_count.get() > 1)
+    }
+
+    /// A signal that told the rank to stop, unless it has run on for long since.
+    pub(crate) fn recent_signal(&self) -> Option<i32> {
+        let is_recent = self.clock.seconds_since(self.header.signal_ticks.get()) <= SIGNAL_COUNTS_FOR_S;
+        i32::try_from(self.header.signal.get()).ok().filter(|signal| *signal != 0 && is_recent)
+    }
+
+    /// The rank or tag of a call in progress that MPI must reject.
+    pub(crate) fn invalid_argument(&self) -> Option<InvalidArgument> {
+        self.facts.ending?;
+        self.records.threads.iter().filter(|thread| thread.entered_ticks.get() != 0).find_map(|thread| {
+            let site = self.records.site_counters.get(&thread.site_id.get())?;
+            let noted = thread.invalid_rank.get();
+            let kind = self.routine(&site.routine).kind;
+            // An exchange shows its source as its peer, whatever its destination.
+            let has_no_peer = thread.peer.get() == peer::NONE || kind == Kind::SendReceive;
+            let rank = (noted >> 32 == site.id.get() && has_no_peer).then_some(noted as i32);
+            let tag = Some(thread.tag.get() as i32).filter(|tag| kind == Kind::Send && *tag < 0);
+            let communicator = self.records.communicator_facts.get(&site.communicator.get());
+            let communicator_size = communicator.map(|fact| fact.remote_size.unwrap_or(fact.size));
+            rank.or(tag).map(|_| InvalidArgument { rank, tag, communicator_size })
+        })
     }
 
     /// Requests that were started and never completed or freed.

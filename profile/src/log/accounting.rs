@@ -1,6 +1,6 @@
 //! The figures of one job that a centre adds up.
 
-use crate::model::{Profile, Rank};
+use crate::model::{Fate, Profile, Rank};
 use crate::report::figures::Split;
 use crate::words;
 use serde::{Deserialize, Serialize};
@@ -40,6 +40,9 @@ pub struct Accounting {
     /// The part of `mpi_core_hours` that was waiting. Calls that never returned are not in it.
     pub wait_core_hours: f64,
     pub findings: Vec<Stake>,
+    /// What ended a job that did not finish.
+    #[serde(default)]
+    pub fate: Option<Fate>,
 }
 
 /// What the findings of one kind could save.
@@ -96,6 +99,7 @@ impl Accounting {
             mpi_core_hours: total(&|rank| rank.wall_s * rank.mpi_share),
             wait_core_hours: total(&|rank| Split::of_rank(rank).waiting),
             findings,
+            fate: profile.analysis.hang.as_ref().and_then(|hang| hang.fate),
         }
     }
 }

@@ -184,12 +184,13 @@ impl Communicators {
         };
 
         let (mut by_key, mut by_class) = (BTreeMap::new(), BTreeMap::new());
+        let counts = ledger.collectives();
         for (&id, fact) in &ledger.records.communicator_facts {
             let description = description_of(ledger, fact);
             let (class, row) = (Class::of(&description), row_of(id, description));
-            let record = ledger.records.communicators.get(&id).filter(|_| ledger.facts.ending.is_none());
+            let count = counts.get(&id).filter(|_| ledger.facts.ending.is_none());
             let ranks = RankRange { first: rank, last: rank };
-            let finalized = record.map(|record| CollectiveCount { ranks, collectives: record.collectives.get() });
+            let finalized = count.map(|&collectives| CollectiveCount { ranks, collectives });
             join(&mut by_key, fact.key, KeyedRow { row: row.clone(), finalized: finalized.into_iter().collect() });
             join(&mut by_class, class, row);
         }

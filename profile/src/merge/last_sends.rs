@@ -1,4 +1,4 @@
-//! The latest sends, which explain a receive that waits for the wrong tag.
+//! The latest sends, which explain a receive that waits for the wrong tag, or a message that nobody took.
 
 use crate::ledger::Ledger;
 use crate::model::{Call, LastSend, Profile};
@@ -27,6 +27,7 @@ impl LastSends {
         self.0.retain(|sent| {
             let receiver = sent.call.peer.and_then(|peer| profile.rank(peer));
             receiver.and_then(|rank| rank.in_call.as_ref()).is_some_and(|call| awaits(call, sent.rank))
+                || profile.checks.unreceived.iter().any(|left| Some(left.ranks.first) == sent.call.peer)
         });
         profile.last_sends = self.0;
     }

@@ -5,11 +5,13 @@
 //! the number of ranks and never with their square.
 
 mod calls;
+mod checks;
 mod code;
 mod communicators;
 mod edges;
 mod last_sends;
 mod latency;
+mod memory;
 mod notes;
 mod regions;
 mod rows;
@@ -27,10 +29,12 @@ use crate::ledger::layout::{SiteCounters, cost};
 use crate::ledger::{Ledger, communicator_key};
 use crate::model::{Ending, FORMAT, Job, Profile, Rank, RankRange, Unfinished};
 use calls::{Calls, SiteFigures};
+use checks::Evidence;
 use code::CodeRows;
 use communicators::Communicators;
 use edges::Edges;
 use last_sends::LastSends;
+use memory::MemoryCurves;
 use notes::Notices;
 use regions::Regions;
 use rows::{Row, Sides, seconds};
@@ -79,6 +83,8 @@ pub struct Partial {
     regions: Regions,
     timelines: Timelines,
     last_sends: LastSends,
+    memory: MemoryCurves,
+    evidence: Evidence,
     notices: Notices,
 }
 
@@ -97,6 +103,8 @@ impl Partial {
             notices: Notices::of(ledger),
             edges: Edges::of(ledger),
             last_sends: LastSends::of(ledger),
+            memory: MemoryCurves::of(ledger),
+            evidence: Evidence::of(ledger),
         }
     }
 
@@ -131,6 +139,8 @@ impl Partial {
         self.regions.0.absorb(other.regions.0, sides);
         self.timelines.merge(other.timelines, sides);
         self.last_sends.merge(other.last_sends);
+        self.memory.merge(other.memory);
+        self.evidence.merge(other.evidence);
         self.notices.0.absorb(other.notices.0, sides);
         Ok(())
     }
@@ -211,6 +221,8 @@ impl Partial {
         self.communicators.finish(&mut profile);
         self.regions.finish(&mut profile);
         self.timelines.finish(&mut profile);
+        self.memory.finish(&mut profile);
+        self.evidence.finish(&mut profile);
         self.last_sends.finish(&mut profile);
         profile
     }
@@ -232,6 +244,7 @@ fn job_of(ledger: &Ledger) -> Job {
         uid: process.submission.uid,
         cores: process.submission.cores(ledger.facts.ranks),
         batch: process.submission.batch.clone(),
+        launcher: None,
     }
 }
 
@@ -278,6 +291,7 @@ fn rank_of(ledger: &Ledger, site_counters: &[SiteFigures]) -> Rank {
         pending_requests: ledger.pending_requests(),
         paused_s: seconds(ledger.paused_ns()),
         paused: ledger.facts.flags & flag::PAUSED != 0,
+        memory: ledger.memory().map(Box::new),
         unfinished: ledger.facts.ending.map(|ending| Box::new(unfinished(ledger, ending))),
         ..Rank::default()
     }
@@ -285,9 +299,8 @@ fn rank_of(ledger: &Ledger, site_counters: &[SiteFigures]) -> Rank {
 
 /// With the counts of all its communicators: which of them matter shows only once all ranks are in.
 fn unfinished(ledger: &Ledger, ending: Ending) -> Unfinished {
-    let collectives = ledger.records.communicator_facts.iter().filter_map(|(id, fact)| {
-        Some((communicator_key(fact.key), ledger.records.communicators.get(id)?.collectives.get()))
-    });
+    let (counts, facts) = (ledger.collectives(), ledger.records.communicator_facts.iter());
+    let collectives = facts.filter_map(|(id, fact)| Some((communicator_key(fact.key), *counts.get(id)?)));
     Unfinished {
         ending,
         code: matches!(ending, Ending::Signal | Ending::Abort).then(|| ledger.header.ending_code.get() as i32),
@@ -297,6 +310,10 @@ fn unfinished(ledger: &Ledger, ending: Ending) -> Unfinished {
         stack: None,
         activity: ledger.activity(),
         function: ledger.running_function(),
+        end_unix_s: seconds(ledger.facts.start_unix_ns.saturating_add(ledger.clock.wall_ns())),
+        has_heartbeat: ledger.has_heartbeat(),
+        signal: ledger.recent_signal(),
+        invalid_argument: ledger.invalid_argument(),
     }
 }
 

@@ -160,11 +160,44 @@ model! {
     pub struct Hang {
         /// Ranks that were at the same place, largest group first.
         pub groups: Vec<HangGroup>,
-        /// Sentences on why they could not go on: a cycle of receives, a wrong tag, a skipped collective.
+        /// Sentences on the rank that ended first, or on why the ranks could not go on: a cycle of receives, a wrong
+        /// tag, a skipped collective.
         pub causes: Vec<String>,
         /// The ranks by their whole call paths: each node is followed by those below it. Empty if no stack is known.
         #[serde(default)]
         pub tree: Vec<HangNode>,
+        /// The kind of the first cause. Null while no rank is known to have ended.
+        #[serde(default)]
+        pub fate: Option<Fate>,
+    }
+
+    /// What ended an unfinished job.
+    #[derive(Copy, Eq, PartialOrd, Ord)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Fate {
+        /// The kernel killed a process of a rank's cgroup for lack of memory.
+        OutOfMemory,
+        /// A rank was killed, or crashed without a sign of that.
+        Killed,
+        Crashed,
+        /// MPI's fatal error handler.
+        MpiError,
+        /// MPI_Abort.
+        Aborted,
+        /// An exit without MPI_Finalize.
+        Exited,
+        /// A rank's Python script ended while others still needed it.
+        ScriptEnded,
+        /// Ranks waited for each other, or for one that did not come, until the job was stopped.
+        Hung,
+        /// SIGTERM or SIGXCPU came while it was making progress.
+        TimeLimit,
+        /// Another signal did.
+        Stopped,
+        /// The evidence does not tell, or a later version of fpmpi knows.
+        #[default]
+        #[serde(other)]
+        Unknown,
     }
 
     pub struct HangNode {

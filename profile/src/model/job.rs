@@ -38,6 +38,18 @@ model! {
         /// Null outside a batch job.
         #[serde(default)]
         pub batch: Option<Batch>,
+        /// Set in the profile of an unfinished job that `fpmpi run` made.
+        #[serde(default)]
+        pub launcher: Option<LauncherEnd>,
+    }
+
+    /// How the command that `fpmpi run` started came to its end.
+    #[derive(Copy, Eq)]
+    pub struct LauncherEnd {
+        /// Its exit status; null if it died of a signal.
+        pub status: Option<i32>,
+        /// The signal that it died of, or one that told `fpmpi run` to stop.
+        pub signal: Option<i32>,
     }
 
     /// How the wait in a synchronizing routine is measured.

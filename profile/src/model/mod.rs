@@ -14,18 +14,22 @@ macro_rules! model {
 mod batch;
 mod callers;
 mod calls;
+mod checks;
 mod code;
 mod diagnosis;
 mod job;
+mod memory;
 mod moments;
 mod ranks;
 mod warnings;
 
 pub use batch::*;
 pub use calls::*;
+pub use checks::*;
 pub use code::*;
 pub use diagnosis::*;
 pub use job::*;
+pub use memory::*;
 pub use moments::*;
 pub use ranks::*;
 pub use warnings::*;
@@ -77,7 +81,7 @@ model! {
         /// For each communicator that some rank is stuck on, by key: the members that went on to MPI_Finalize.
         #[serde(default)]
         pub finalized_members: BTreeMap<String, Vec<CollectiveCount>>,
-        /// The latest sends to ranks that are stuck waiting for their senders.
+        /// The latest sends to ranks that are stuck waiting for their senders, or that left messages unreceived.
         #[serde(default)]
         pub last_sends: Vec<LastSend>,
         /// Call paths, functions outside MPI, and how the ranks differ in them.
@@ -86,6 +90,15 @@ model! {
         /// The ranks' longest single calls and gaps.
         #[serde(default)]
         pub moments: Moments,
+        /// In rank order. A job of more than 128 ranks has those that ended with the most.
+        #[serde(default)]
+        pub memory: Vec<MemoryCurve>,
+        /// Evidence of mistakes in the use of MPI.
+        #[serde(default)]
+        pub checks: Checks,
+        /// Of an unfinished job in Python: the ranks that were outside MPI, earliest end first.
+        #[serde(default)]
+        pub scripts: Vec<ScriptState>,
         /// Limits that were reached, and other reasons why a figure is partial or coarse.
         #[serde(default)]
         pub notes: Vec<String>,
@@ -146,7 +159,8 @@ impl Profile {
         let of_calls = of_ranks.chain(self.last_sends.iter_mut().flat_map(|sent| sent.call.locations_mut()));
         let origins = self.communicators.iter_mut().filter_map(|row| row.origin_location.as_mut());
         let sites = self.sites.iter_mut().map(|site| &mut site.location);
-        sites.chain(origins).chain(of_calls).chain(self.code.locations_mut())
+        let leaks = self.checks.leaks.iter_mut().map(|leak| &mut leak.location);
+        sites.chain(origins).chain(leaks).chain(of_calls).chain(self.code.locations_mut())
     }
 }
 

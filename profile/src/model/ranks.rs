@@ -1,6 +1,6 @@
 //! The ranks, and the traffic between them.
 
-use super::{CoreUse, Kind, Location, RankRange};
+use super::{CoreUse, Kind, Location, MemoryUse, RankRange};
 
 model! {
     pub struct Rank {
@@ -61,6 +61,8 @@ model! {
         /// Null where the scheduler's figures were not read.
         #[serde(default)]
         pub cores: Option<Box<CoreUse>>,
+        #[serde(default)]
+        pub memory: Option<Box<MemoryUse>>,
     }
 
     /// One call of one rank.
@@ -119,6 +121,27 @@ model! {
         /// The function that it was running outside MPI, where sampling is allowed.
         #[serde(default)]
         pub function: Option<Location>,
+        /// Its last sign of life, in seconds since 1970 by its node's clock.
+        #[serde(default)]
+        pub end_unix_s: f64,
+        /// A thread marked its ledger four times a second, so it ended soon after that sign.
+        #[serde(default)]
+        pub has_heartbeat: bool,
+        /// A SIGTERM, SIGINT or SIGXCPU that came in its last five minutes, whatever its handler then did.
+        #[serde(default)]
+        pub signal: Option<i32>,
+        /// Of the call that it was in.
+        #[serde(default)]
+        pub invalid_argument: Option<InvalidArgument>,
+    }
+
+    /// A rank or a tag that MPI must reject.
+    #[derive(Copy, Eq)]
+    pub struct InvalidArgument {
+        pub rank: Option<i32>,
+        pub tag: Option<i32>,
+        /// How many ranks the call could have named.
+        pub communicator_size: Option<u32>,
     }
 
     /// What a rank outside MPI was doing in its last quarter of a second.
@@ -210,6 +233,13 @@ model! {
         pub ranks_per_row: u32,
         /// For each slice, the percentage of it spent in MPI. A row ends where its ranks did.
         pub percent: Vec<Vec<u8>>,
+    }
+}
+
+impl Unfinished {
+    /// False for a snapshot of a rank that ran on.
+    pub fn has_ended(&self) -> bool {
+        !matches!(self.ending, Ending::Running | Ending::Saved | Ending::Stalled)
     }
 }
 

@@ -6,6 +6,14 @@ model! {
     #[derive(Copy, Eq, PartialOrd, Ord)]
     #[serde(rename_all = "snake_case")]
     pub enum WarningKind {
+        /// Ranks block in sends to each other, which works only while MPI buffers the messages.
+        UnsafeSend,
+        /// The members of a communicator called a collective routine different numbers of times.
+        UnmatchedCollective,
+        UnreceivedMessages,
+        /// Communicators, windows, datatypes or requests pile up, or a request was lost.
+        LeakedHandles,
+        MemoryGrowth,
         /// Something that a later version of fpmpi knows.
         #[default]
         #[serde(other)]

@@ -1,7 +1,7 @@
 //! The gist of the larger tables and charts, a line for each. A fact that would tell nothing is left out.
 
 use super::figures::{self, Blocks, caused_wait_s};
-use super::{Chapter, cores, placement, ranks};
+use super::{Chapter, cores, memory, placement, ranks};
 use crate::analysis::share;
 use crate::model::{Edge, Profile};
 use crate::words::{self, percent};
@@ -33,6 +33,7 @@ pub fn of(profile: &Profile, chapter: Chapter) -> Vec<Fact> {
                 plain("Waited for", late_ranks(profile)),
                 plain("Efficiency", efficiency(profile)),
                 plain("Cores", cores::binding(profile)),
+                memory::fact(profile),
             ]
         }
         Chapter::Messages => vec![

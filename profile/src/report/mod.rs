@@ -15,6 +15,7 @@ pub mod figures;
 pub mod findings;
 pub mod hot_spots;
 pub mod layout;
+pub mod memory;
 pub mod moments;
 pub mod placement;
 pub mod ranks;

@@ -1,7 +1,7 @@
 //! Explanations of unfinished jobs.
 
 use fpmpi_profile::ledger::layout::{ending, flag, peer, tag};
-use fpmpi_profile::model::Hang;
+use fpmpi_profile::model::{Fate, Hang};
 use fpmpi_profile::synthetic::{Awaited, Builder, Calls, name_lines, profile};
 use fpmpi_profile::words;
 
@@ -74,7 +74,8 @@ fn a_long_cycle_of_sends_is_abridged() {
 #[test]
 fn a_young_call_proves_no_cycle() {
     let hang = hang(2, |rank, ledger| ledger.stuck_in(Calls::new("MPI_Recv", 41, 1, 1e-3), 1 - rank, 9, &[]));
-    assert_eq!((hang.groups.len(), hang.causes.len()), (2, 0));
+    assert_eq!((hang.groups.len(), hang.causes.len(), hang.fate), (2, 1, Some(Fate::Killed)));
+    assert!(hang.causes[0].contains("still making progress"), "{hang:?}");
 }
 
 #[test]
@@ -178,7 +179,8 @@ fn an_abort_comes_first_and_a_poller_is_polling() {
             ledger.ending(ending::ABORT, 3);
         }
     });
-    assert_eq!(hang.causes, ["Rank 1 called MPI_Abort with code 3, after MPI_Pack at cg.c:7."]);
+    let first = "Rank 1 called MPI_Abort with code 3, 15.0 min into the run, after MPI_Pack at cg.c:7.";
+    assert_eq!(hang.causes, [first, "As a result, rank 0 was left waiting in MPI."]);
     assert_eq!(lines(&hang)[0], "rank 0: polling with MPI_Test at cg.c:50 on MPI_Irecv from 1, tag 9, at cg.c:38");
 }
 
@@ -192,4 +194,28 @@ fn counts_of_collectives_are_not_trusted_after_a_pause() {
     let start =
         "Ranks 0-1 wait in MPI_Allreduce at cg.c:88, a collective call on MPI_COMM_WORLD, but rank 2 is elsewhere";
     assert!(hang.causes[0].starts_with(start), "{hang:?}");
+}
+
+/// PETSc's handler of SIGTERM does this on every rank.
+#[test]
+fn an_abort_in_answer_to_a_signal_is_no_cause() {
+    let hang = hang(2, |_, ledger| {
+        ledger.outside_after(Calls::new("MPI_Pack", 7, 1, 1e-6), peer::NONE, tag::NONE, &[], 0.01);
+        ledger.ending(ending::ABORT, 59);
+        ledger.header.signal.set(15);
+        ledger.header.signal_ticks.set(ledger.header.seen[0].ticks.get().max(ledger.header.seen[1].ticks.get()));
+    });
+    assert_eq!(hang.fate, Some(Fate::TimeLimit), "{hang:?}");
+}
+
+#[test]
+fn a_rank_without_a_ledger_is_suspected_when_the_others_were_told_to_stop() {
+    let stopped = |rank| {
+        let mut ledger = Builder::new(rank, 4, 900.0);
+        ledger.stuck_in(Calls::new("MPI_Allreduce", 88, 1, 1.0), peer::NONE, tag::NONE, &[]);
+        ledger.ending(ending::SIGNAL, 15);
+        ledger
+    };
+    let hang = profile([0, 1, 3].map(stopped)).analysis.hang.unwrap();
+    assert!(hang.causes[0].starts_with("Probably rank 2 was killed or crashed."), "{hang:?}");
 }

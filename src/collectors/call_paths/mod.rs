@@ -12,14 +12,17 @@ use super::stacks::unwind::Registers;
 use super::{Collector, Collectors, Site};
 use crate::config::PathSetting;
 use crate::ledger::Ledger;
-use crate::os::clock;
 use crate::os::loader::Loaded;
 use crate::os::memory::CheckedMemory;
 use crate::os::python::{Interpreter, is_interpreter};
+use crate::os::scheduler::this_thread;
+use crate::os::{clock, registers};
 use callers::{Callers, PythonThread};
+use fpmpi_profile::ledger::checks::ScriptEnd;
 use fpmpi_profile::ledger::code_layout::{CodeStatus, omission};
 use paths::{PathId, Paths};
 use python::Layout;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The background thread finds the path of a call that has lasted this long.
 const STUCK_NS: u64 = 100_000_000;
@@ -32,12 +35,14 @@ pub struct CallPaths {
     python: Option<(Interpreter, Option<&'static Layout>)>,
     /// The loader's count of changes when the interpreter was last looked for.
     sought_python_at: u64,
+    /// The latest path that was looked up while the interpreter ran.
+    latest_in_python: Option<PathId>,
 }
 
 impl CallPaths {
     pub fn new(ledger: &'static Ledger, status: &'static CodeStatus) -> Self {
         let (table, callers) = (Paths::new(ledger, status), Callers::new(ledger, status));
-        Self { status, table, callers, python: None, sought_python_at: 0 }
+        Self { status, table, callers, python: None, sought_python_at: 0, latest_in_python: None }
     }
 
     fn seek_python(&mut self, loaded: &Loaded) {
@@ -82,19 +87,59 @@ impl Stacks {
             return thread.last_seen.path.get() as PathId;
         }
         let saved = thread.record.map_or([0; 3], |record| record.registers.each_ref().map(|word| word.get() as usize));
+        let place = [&site.counters.routine, &site.counters.module, &site.counters.offset].map(|word| word.get());
+        let path = self.walk(loaded, index, saved, place, site.address);
+        self.paths.table.entry(path).record.visits.add(1);
+        let last_seen = self.threads[index].last_seen;
+        last_seen.path.set(path.into());
+        last_seen.entered_ticks.set(entered_ticks);
+        path
+    }
+
+    /// The path of the call from `place` that will return to `address`. `saved` are the registers of a frame below that.
+    fn walk(&mut self, loaded: &Loaded, index: usize, saved: [usize; 3], place: [u64; 3], address: usize) -> PathId {
+        let thread = &self.threads[index];
         let first = Registers { address: saved[0], stack: saved[1], frame: [Some(saved[2]), None], link: None };
         let memory = CheckedMemory::new(&thread.stack, first.stack);
         let python = thread.python_state.and_then(|state| self.paths.python_thread(state));
         let own_code = self.addresses.own_code();
         let frames = self.addresses.walk(loaded, Some(first), &memory);
-        let above_site = frames.take(callers::MAX_NATIVE_FRAMES).skip_while(|(at, _)| *at != site.address).skip(1);
+        let above_site = frames.take(callers::MAX_NATIVE_FRAMES).skip_while(|(at, _)| *at != address).skip(1);
         let of_program = above_site.filter(|(address, _)| !own_code.contains(address)).map(|(_, frame)| frame);
+        let is_in_python = python.is_some();
         let callers = self.paths.callers.find(of_program, &memory, python);
-        let path = self.paths.table.intern(&mut self.tree, site.counters, callers);
-        self.paths.table.entry(path).record.visits.add(1);
-        thread.last_seen.path.set(path.into());
-        thread.last_seen.entered_ticks.set(entered_ticks);
+        let path = self.paths.table.intern_at(&mut self.tree, place, callers);
+        if is_in_python {
+            self.paths.latest_in_python = Some(path);
+        }
         path
+    }
+}
+
+/// The registers of a function of ours on the program's stack. They hold until that function returns.
+pub struct OwnFrame([AtomicU64; 3]);
+
+impl OwnFrame {
+    #[inline(always)]
+    pub fn here() -> Self {
+        let frame = Self(Default::default());
+        registers::save(frame.0.each_ref());
+        frame
+    }
+}
+
+impl Collectors {
+    /// The path of the calling thread's call from `place`, which need not be one that is recorded.
+    pub fn path_above(&self, frame: &OwnFrame, place: [u64; 3], address: usize) -> Option<PathId> {
+        if self.settings.paths == PathSetting::Off {
+            return None;
+        }
+        self.with_stacks(|stacks, loaded| {
+            let index = stacks.threads.iter().position(|thread| thread.id == this_thread())?;
+            stacks.threads[index].python_state = stacks.paths.python_state(loaded);
+            let saved = frame.0.each_ref().map(|word| word.load(Relaxed) as usize);
+            Some(stacks.walk(loaded, index, saved, place, address))
+        })
     }
 }
 
@@ -127,5 +172,13 @@ impl Collector for StuckCalls {
         });
     }
 
-    fn end(&mut self) {}
+    /// mpi4py finalizes MPI after the interpreter has shut down, whether its script came to an end or raised an exception.
+    fn end(&mut self) {
+        let last_path = self.0.with_stacks(|stacks, loaded| {
+            stacks.paths.latest_in_python.filter(|_| stacks.paths.python_state(loaded).is_none())
+        });
+        if let Some(path) = last_path.filter(|_| this_thread() == self.0.first_thread) {
+            self.0.ledger.append(|record: &ScriptEnd| record.path.set(path.into()));
+        }
+    }
 }

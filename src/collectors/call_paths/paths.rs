@@ -72,7 +72,11 @@ impl Paths {
 
     /// The path of a site with these callers, innermost first, or with as many of them as there is room for.
     pub fn intern(&mut self, tree: &mut CallerTree, site: &SiteCounters, callers: &[ModuleOffset]) -> PathId {
-        let place = [&site.routine, &site.module, &site.offset].map(|word| word.get());
+        self.intern_at(tree, [&site.routine, &site.module, &site.offset].map(|word| word.get()), callers)
+    }
+
+    /// The same for a site that is given by its routine, module and offset.
+    pub fn intern_at(&mut self, tree: &mut CallerTree, place: [u64; 3], callers: &[ModuleOffset]) -> PathId {
         let key = FxBuildHasher.hash_one((place, callers));
         if let Some(&id) = self.ids.get(&key) {
             return id;
@@ -90,7 +94,7 @@ impl Paths {
         };
         if callers.len() > room {
             self.status.omit(omission::PATHS_FULL);
-            return self.intern(tree, site, &callers[..room]);
+            return self.intern_at(tree, place, &callers[..room]);
         }
 
         let caller = tree.intern(callers, &mut self.added_callers);

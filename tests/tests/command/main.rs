@@ -3,6 +3,7 @@
 mod containers;
 mod deadlocks;
 mod endings;
+mod fates;
 mod hangs;
 mod hosts;
 mod install;
@@ -22,6 +23,7 @@ mod time_limit;
 mod top;
 mod trace;
 mod trace_file;
+mod warnings;
 mod wheel;
 
 use fpmpi_tests::{Job, Mpi, Running, Scratch, command, root, wait_until};

@@ -3,9 +3,13 @@
 //! Members make their collective calls on a communicator in one order, so their counts say who has not arrived.
 
 use super::{call_with_callers, capitalized, stack_of, stuck_call, whereabouts, without_peers};
+use crate::ledger::checks::is_window_or_file_collective;
 use crate::model::{Call, Kind, Profile, Rank};
 use crate::words;
 use std::collections::{BTreeMap, BTreeSet};
+
+/// Ranks may leave a rooted collective while others still move its data, but hardly for this long.
+const LONG_TRANSFER_S: f64 = 0.5;
 
 /// A member of a communicator, and how many blocking collectives it has entered there.
 type Member<'a> = (&'a Rank, u64);
@@ -43,7 +47,8 @@ fn ranks_in<'a>(ranks: impl IntoIterator<Item = &'a Rank>) -> String {
 fn is_in_collective_on(rank: &Rank, key: &String) -> bool {
     rank.in_call.as_ref().is_some_and(|call| {
         call.communicator.as_ref() == Some(key)
-            && matches!(call.kind, Kind::Synchronizing | Kind::Rooted | Kind::Collective)
+            && (matches!(call.kind, Kind::Synchronizing | Kind::Rooted | Kind::Collective)
+                || is_window_or_file_collective(&call.routine))
     })
 }
 
@@ -55,8 +60,7 @@ fn cause(profile: &Profile, key: &String, members: &[Member], counted: bool) -> 
     let stuck: Vec<(&Rank, &Call)> = at_number.filter_map(|&(rank, _)| Some((rank, stuck_here(rank)?))).collect();
     let row = profile.communicators.iter().find(|row| row.key.as_ref() == Some(key));
     let communicator = match row {
-        Some(row) if row.name.is_some() => words::communicator(row),
-        Some(row) => words::communicator(row).replacen("one", "the communicator", 1),
+        Some(row) => words::communicator_in_sentence(row),
         None if members.len() == profile.job.ranks as usize => "a communicator of all ranks".into(),
         None => "their communicator".into(),
     };
@@ -67,15 +71,16 @@ fn cause(profile: &Profile, key: &String, members: &[Member], counted: bool) -> 
 
     let variants: BTreeSet<_> = stuck.iter().map(|(_, call)| (&call.routine, call.peer)).collect();
     // The two groups of an intercommunicator name the root differently.
-    let roots_compare = row.is_some_and(|row| row.remote_size.is_none());
-    if (counted || stuck.len() == members.len())
-        && variants.len() > 1
-        && (roots_compare || stuck.iter().any(|(_, call)| call.routine != stuck[0].1.routine))
-    {
+    let roots_compare = row.map_or(stuck.iter().all(|(_, call)| call.peer.is_some()), |row| row.remote_size.is_none());
+    if (counted || stuck.len() == members.len()) && variants.len() > 1 {
         let places = whereabouts(profile, stuck.iter().map(|&(rank, _)| rank));
-        return Some(format!(
-            "The ranks disagree on {which}, so some skipped a collective or made another ({places})."
-        ));
+        if stuck.iter().any(|(_, call)| call.routine != stuck[0].1.routine) {
+            return Some(format!(
+                "The ranks disagree on {which}, so some skipped a collective or made another ({places})."
+            ));
+        } else if roots_compare {
+            return Some(format!("The ranks name different roots in {which} ({places})."));
+        }
     }
 
     if !counted && variants.len() > 1 {
@@ -109,6 +114,9 @@ fn cause(profile: &Profile, key: &String, members: &[Member], counted: bool) -> 
     } else if !past.is_empty() && stuck[0].1.kind == Kind::Synchronizing {
         let (ranks, places) = (ranks_in(past.iter().copied()), whereabouts(profile, past.into_iter()));
         format!("{ranks} got past that count, probably by skipping it and making another ({places})")
+    } else if stuck[0].1.kind == Kind::Rooted && stuck[0].1.seconds >= LONG_TRANSFER_S && !past.is_empty() {
+        let (ranks, places) = (ranks_in(past.iter().copied()), whereabouts(profile, past.into_iter()));
+        format!("{ranks} got past it, probably by naming another root or making another collective call ({places})")
     } else {
         return None;
     };

@@ -1,6 +1,6 @@
 //! Ranks that are stuck on point-to-point messages.
 
-use super::{Place, call_with_callers, capitalized, groups, place, stack_of, stuck_call};
+use super::{RankState, call_with_callers, capitalized, groups, stack_of, state_of, stuck_call};
 use crate::ledger::layout::AWAITED;
 use crate::model::{Call, Kind, Profile, Rank};
 use crate::words;
@@ -233,10 +233,10 @@ impl<'a> Waits<'a> {
             }
         }
         let cause = |(peer, waiters): (u32, BTreeSet<u32>)| {
-            let there = match self.profile.rank(peer).map(|rank| (rank, place(self.profile, rank))) {
+            let there = match self.profile.rank(peer).map(|rank| (rank, state_of(self.profile, rank))) {
                 None => "left no ledger".into(),
-                Some((_, Place::Finalized)) => "had gone on to MPI_Finalize".into(),
-                Some((_, Place::Inside(_))) => return None,
+                Some((_, RankState::Finalized)) => "had gone on to MPI_Finalize".into(),
+                Some((_, RankState::Inside(_))) => return None,
                 Some((rank, _)) => {
                     format!("did not answer ({})", groups(self.profile, [rank].into_iter()).first()?.state)
                 }

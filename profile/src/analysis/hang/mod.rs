@@ -1,11 +1,15 @@
-//! Where the ranks of an unfinished job were, and why they could not go on.
+//! How an unfinished job ended, where its ranks were, and why they could not go on.
 
 mod collectives;
+mod fate;
+mod first_end;
 mod messages;
 mod stacks;
 
-use crate::model::{Call, Ending, Hang, HangGroup, Profile, Rank};
-use crate::words::{self, seconds};
+use crate::model::{Call, Ending, Fate, Hang, HangGroup, Profile, Rank};
+use crate::words::{self, capitalized, seconds};
+use fate::Story;
+use first_end::FirstEnd;
 use stacks::{call_with_callers, stack_of};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -16,19 +20,48 @@ const STUCK_AFTER_S: f64 = 0.1;
 const MAX_GROUPS_AT_A_PLACE: usize = 8;
 /// How many causes of each sort are spelled out.
 const MAX_CAUSES: usize = 6;
+/// The state of a rank that was killed or crashed before the others.
+const DEAD: &str = "died";
 
 pub fn of(profile: &Profile) -> Option<Hang> {
     profile.ranks.iter().find(|rank| rank.unfinished.is_some())?;
-    let messages = messages::Waits::of(profile);
-    let sorts = [
-        departures(profile),
-        messages.wrong_tags(),
-        messages.cycles(),
-        collectives::causes(profile),
-        messages.idle_peers(),
-    ];
-    let causes = sorts.into_iter().flat_map(abridged).collect();
-    Some(Hang { groups: groups(profile, profile.ranks.iter()), causes, tree: stacks::tree(profile) })
+    let (messages, first) = (messages::Waits::of(profile), first_end::of(profile));
+    let deadlocks: Vec<String> = [messages.wrong_tags(), messages.cycles()].into_iter().flat_map(abridged).collect();
+    // Who ends a deadlocked job is a guess that is not worth making.
+    let is_guess = |first: &FirstEnd| {
+        matches!(first, FirstEnd::Died { is_certain: false, .. } | FirstEnd::Missing | FirstEnd::Unknown)
+    };
+    let first = first.filter(|first| deadlocks.is_empty() || !is_guess(first));
+    let is_over = profile.ranks.iter().any(|rank| rank.unfinished.as_ref().is_some_and(|state| state.has_ended()));
+
+    let story = match &first {
+        Some(first) => Some(fate::of_first_end(profile, first)),
+        None if is_over && deadlocks.is_empty() => fate::of_progress(profile),
+        None => None,
+    };
+    let (fate, causes) = match story {
+        Some(Story { fate, sentences }) => (fate, [sentences, deadlocks].concat()),
+        None => {
+            let waits = [collectives::causes(profile), messages.idle_peers()].into_iter().flat_map(abridged);
+            let causes: Vec<String> = deadlocks.into_iter().chain(waits).collect();
+            (if causes.is_empty() { Fate::Unknown } else { Fate::Hung }, causes)
+        }
+    };
+
+    // A rank that died is not "outside MPI", nor waiting in its last call.
+    let dead = match &first {
+        Some(FirstEnd::Died { ranks, .. }) => ranks.as_slice(),
+        _ => &[],
+    };
+    let is_dead = |rank: &Rank| !dead.is_empty() && first.as_ref().is_some_and(|first| first.includes(rank.rank));
+    let mut groups = groups(profile, profile.ranks.iter().filter(|rank| !is_dead(rank)));
+    if let Some(rank) = dead.first() {
+        let ranks = words::ranges_of(dead.iter().map(|rank| rank.rank));
+        let place = if dead.len() == 1 { fate::position(profile, rank) } else { String::new() };
+        groups.push(HangGroup { ranks, state: format!("{DEAD}{place}") });
+        groups.sort_by_key(|group| (Reverse(words::rank_count(&group.ranks)), group.ranks[0].first));
+    }
+    Some(Hang { groups, causes, tree: stacks::tree(profile, is_dead), fate: is_over.then_some(fate) })
 }
 
 fn abridged(mut causes: Vec<String>) -> Vec<String> {
@@ -39,13 +72,8 @@ fn abridged(mut causes: Vec<String>) -> Vec<String> {
     causes
 }
 
-fn capitalized(sentence: &str) -> String {
-    let mut characters = sentence.chars();
-    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
-}
-
 #[derive(Clone, Copy)]
-enum Place<'a> {
+enum RankState<'a> {
     Finalized,
     Inside(&'a Call),
     Polling(&'a Call),
@@ -55,24 +83,24 @@ enum Place<'a> {
     Gone(Option<&'a Call>),
 }
 
-fn place<'a>(profile: &Profile, rank: &'a Rank) -> Place<'a> {
-    let Some(state) = &rank.unfinished else { return Place::Finalized };
+fn state_of<'a>(profile: &Profile, rank: &'a Rank) -> RankState<'a> {
+    let Some(state) = &rank.unfinished else { return RankState::Finalized };
     let polls = |call: &Call| profile.routines.get(&call.routine).is_some_and(|row| row.successful.is_some());
     match (rank.in_call.as_deref(), state.last_call.as_ref()) {
-        (None, last) if matches!(state.ending, Ending::Abort | Ending::Exit) => Place::Gone(last),
-        (Some(call), _) if state.ending == Ending::Abort => Place::Gone(Some(call)),
+        (None, last) if matches!(state.ending, Ending::Abort | Ending::Exit) => RankState::Gone(last),
+        (Some(call), _) if state.ending == Ending::Abort => RankState::Gone(Some(call)),
         (Some(call), _) | (None, Some(call)) if polls(call) && crate::polling::is_recent(call.seconds) => {
-            Place::Polling(call)
+            RankState::Polling(call)
         }
-        (Some(call), _) => Place::Inside(call),
-        (None, last) => Place::Outside(last),
+        (Some(call), _) => RankState::Inside(call),
+        (None, last) => RankState::Outside(last),
     }
 }
 
 /// The call that a rank has been in for long enough to count as stuck.
 fn stuck_call<'a>(profile: &Profile, rank: &'a Rank) -> Option<&'a Call> {
-    match place(profile, rank) {
-        Place::Inside(call) if call.seconds >= STUCK_AFTER_S => Some(call),
+    match state_of(profile, rank) {
+        RankState::Inside(call) if call.seconds >= STUCK_AFTER_S => Some(call),
         _ => None,
     }
 }
@@ -91,12 +119,12 @@ fn outside(rank: &Rank) -> String {
 fn state(profile: &Profile, rank: &Rank, detail: fn(&Call) -> Call) -> (State, Option<f64>) {
     let describe = |call: &Call| call_with_callers(profile, &detail(call), stack_of(rank));
     let after = |call: Option<&Call>| call.map(|call| format!(", after {}", describe(call))).unwrap_or_default();
-    let (before, duration_s, after) = match place(profile, rank) {
-        Place::Finalized => ("reached MPI_Finalize".into(), None, String::new()),
-        Place::Inside(call) => (describe(call), Some(call.seconds), String::new()),
-        Place::Polling(call) => (format!("polling with {}", describe(call)), None, String::new()),
-        Place::Outside(last) => (outside(rank), last.map(|call| call.seconds), after(last)),
-        Place::Gone(call) => {
+    let (before, duration_s, after) = match state_of(profile, rank) {
+        RankState::Finalized => ("reached MPI_Finalize".into(), None, String::new()),
+        RankState::Inside(call) => (describe(call), Some(call.seconds), String::new()),
+        RankState::Polling(call) => (format!("polling with {}", describe(call)), None, String::new()),
+        RankState::Outside(last) => (outside(rank), last.map(|call| call.seconds), after(last)),
+        RankState::Gone(call) => {
             let ending = rank.unfinished.as_deref().map(words::ending).unwrap_or_default();
             match call.filter(|_| rank.in_call.is_some()) {
                 Some(call) if call.routine == "MPI_Abort" => {
@@ -153,11 +181,4 @@ fn whereabouts<'a>(profile: &Profile, ranks: impl Iterator<Item = &'a Rank>) -> 
     let groups = groups(profile, ranks);
     let shown = groups.iter().take(3).map(|group| format!("{}: {}", words::ranks(&group.ranks), group.state));
     shown.chain((groups.len() > 3).then(|| "and others".into())).collect::<Vec<_>>().join("; ")
-}
-
-/// Ranks that ended the job themselves.
-fn departures(profile: &Profile) -> Vec<String> {
-    let gone = profile.ranks.iter().filter(|rank| matches!(place(profile, rank), Place::Gone(_)));
-    let sentence = |group: HangGroup| capitalized(&format!("{} {}.", words::ranks(&group.ranks), group.state));
-    groups(profile, gone).into_iter().map(sentence).collect()
 }

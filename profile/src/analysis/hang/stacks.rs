@@ -1,6 +1,6 @@
 //! The whole call paths of an unfinished job's ranks: as a tree, and as the user's own lines in a sentence.
 
-use super::{Place, outside, place};
+use super::{DEAD, RankState, outside, state_of};
 use crate::model::{Call, Frame, HangNode, Location, Profile, Rank, StackFrame};
 use crate::words;
 use std::collections::BTreeMap;
@@ -133,12 +133,12 @@ pub fn call_with_callers(profile: &Profile, call: &Call, stack: Option<u32>) -> 
 
 /// The labels from the outermost function to what the rank was doing.
 fn branch(profile: &Profile, rank: &Rank) -> Vec<String> {
-    let (call, leaf) = match place(profile, rank) {
-        Place::Inside(call) => (call, words::safe(&call.routine).into()),
-        Place::Polling(call) => (call, format!("polling with {}", words::safe(&call.routine))),
-        Place::Finalized => return vec!["reached MPI_Finalize".into()],
-        Place::Outside(_) => return vec![outside(rank)],
-        Place::Gone(_) => return Vec::from_iter(rank.unfinished.as_deref().map(words::ending)),
+    let (call, leaf) = match state_of(profile, rank) {
+        RankState::Inside(call) => (call, words::safe(&call.routine).into()),
+        RankState::Polling(call) => (call, format!("polling with {}", words::safe(&call.routine))),
+        RankState::Finalized => return vec!["reached MPI_Finalize".into()],
+        RankState::Outside(_) => return vec![outside(rank)],
+        RankState::Gone(_) => return Vec::from_iter(rank.unfinished.as_deref().map(words::ending)),
     };
     let labels: Vec<_> = match stack_of(rank) {
         Some(node) => lines(profile, node).into_iter().rev().map(Line::label).collect(),
@@ -167,11 +167,13 @@ impl Tree {
 }
 
 /// Empty unless some rank's stack is known.
-pub fn tree(profile: &Profile) -> Vec<HangNode> {
+pub fn tree(profile: &Profile, is_dead: impl Fn(&Rank) -> bool) -> Vec<HangNode> {
     let (mut root, mut nodes) = (Tree::default(), Vec::new());
     if profile.ranks.iter().any(|rank| stack_of(rank).is_some()) {
         for rank in &profile.ranks {
-            branch(profile, rank).into_iter().fold(&mut root, |node, label| {
+            let is_dead_outside = is_dead(rank) && rank.in_call.is_none();
+            let labels = if is_dead_outside { vec![DEAD.into()] } else { branch(profile, rank) };
+            labels.into_iter().fold(&mut root, |node, label| {
                 let node = node.branches.entry(label).or_default();
                 node.ranks.push(rank.rank);
                 node

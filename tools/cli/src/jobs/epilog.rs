@@ -9,6 +9,7 @@ use crate::{files, stored};
 use anyhow::{Context, Result};
 use fpmpi_profile::ledger::submission::LogRequest;
 use fpmpi_profile::merge::Partial;
+use fpmpi_profile::model::Profile;
 use nix::unistd::{geteuid, gethostname};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -37,7 +38,7 @@ pub fn epilog(args: EpilogArgs) -> Result<ExitCode> {
         if job.ranks.iter().any(Entry::is_running) {
             continue;
         }
-        if let Err(error) = log_ledgers(&job).and_then(|()| clear_away(&job, request)) {
+        if let Err(error) = log_ledgers(&job, None).and_then(|()| clear_away(&job, request)) {
             say(format!("the ledgers of job {:016x} stay on this node: {error:#}", job.first().facts.job));
             status = ExitCode::FAILURE;
         }
@@ -56,7 +57,8 @@ fn clear_away(job: &Job, request: &LogRequest) -> Result<()> {
 }
 
 /// Puts an ended job that asked for it into the log; or this node's part of it, if other nodes may have more.
-pub fn log_ledgers(job: &Job) -> Result<()> {
+/// `recovered` is its profile, if that has been made: `fpmpi run` knows more of its end than the ledgers do.
+pub fn log_ledgers(job: &Job, recovered: Option<&Profile>) -> Result<()> {
     let (host, first) = (gethostname()?, job.first());
     let ran_here = |entry: &&Entry| entry.node_local || *host == *entry.process.host;
     // A ledger that someone sent must not decide where a file is written.
@@ -69,7 +71,10 @@ pub fn log_ledgers(job: &Job) -> Result<()> {
     let (merged, _) = Partial::merge_all(ledgers.filter_map(|entry| Some(Partial::from_ledger(&entry.open().ok()?))));
     let (merged, parts) = (merged.context("they cannot be read")?, Parts::of(request.directory()));
     let logged = match is_all {
-        true => parts.log(merged, request.min_wall_ms),
+        true => match recovered {
+            Some(profile) => parts.log(profile, request.min_wall_ms),
+            None => parts.log(&merged.finish(), request.min_wall_ms),
+        },
         false => {
             let first_rank = job.ranks.iter().find(ran_here).unwrap_or(first).facts.rank;
             parts.add(&first.facts, request.min_wall_ms, first_rank, &merged)

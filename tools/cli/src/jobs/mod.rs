@@ -1,6 +1,7 @@
 //! A centre's log. `fpmpi jobs` adds it up, and `fpmpi epilog` brings killed jobs into it.
 
 mod dates;
+mod deaths;
 mod epilog;
 mod parts;
 mod scan;
@@ -27,8 +28,8 @@ pub struct JobsArgs {
     /// What to add up by
     #[arg(short, long, ignore_case = true, default_value = "program")]
     by: Key,
-    /// Rank by the core-hours in `mpi`, in `waiting`, in `total`, `at-stake` in all findings, or in one kind of
-    /// finding, such as `load_imbalance`
+    /// Rank by the core-hours in `mpi`, in `waiting`, in `total`, `lost` in jobs that died, `at-stake` in all
+    /// findings, or in one kind of finding, such as `load_imbalance`
     #[arg(short, long, value_name = "FIGURE", default_value = "mpi")]
     sort: Order,
     /// Only jobs that started on or after this day or month, in UTC: 2026-03-09 or 2026-03

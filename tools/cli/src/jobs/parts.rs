@@ -9,6 +9,7 @@ use crate::message::say;
 use fpmpi_profile::ledger::Facts;
 use fpmpi_profile::log::{self, Record};
 use fpmpi_profile::merge::Partial;
+use fpmpi_profile::model::Profile;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -47,9 +48,9 @@ impl<'a> Parts<'a> {
         Self { log, uid: nix::unistd::geteuid().as_raw() }
     }
 
-    /// Logs these ranks as a job, unless it was too short or is there already.
-    pub fn log(&self, ranks: Partial, min_wall_ms: u64) -> io::Result<()> {
-        let record = Record::of(&ranks.finish())?;
+    /// Logs a job, unless it was too short or is there already.
+    pub fn log(&self, profile: &Profile, min_wall_ms: u64) -> io::Result<()> {
+        let record = Record::of(profile)?;
         if record.ran_for(min_wall_ms) && !record.is_covered(self.log, self.uid) {
             record.write(self.log, self.uid)?;
         }
@@ -90,7 +91,7 @@ impl<'a> Parts<'a> {
         let (merged, errors) = Partial::merge_all(parts);
         errors.into_iter().for_each(say);
         if let Some(merged) = merged {
-            self.log(merged, field(directory, 2).unwrap_or(0))?;
+            self.log(&merged.finish(), field(directory, 2).unwrap_or(0))?;
         }
         fs::remove_dir_all(claimed)
     }

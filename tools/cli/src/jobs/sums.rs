@@ -1,8 +1,9 @@
 //! Adds jobs up by program, user or account.
 
+use super::deaths;
 use super::scan::Skipped;
 use fpmpi_profile::log::Accounting;
-use fpmpi_profile::model::FindingKind;
+use fpmpi_profile::model::{Fate, FindingKind};
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -43,6 +44,8 @@ pub enum Order {
     Mpi,
     Waiting,
     AtStake,
+    /// Those of jobs that died.
+    Lost,
     Finding(String),
 }
 
@@ -62,9 +65,14 @@ impl FromStr for Order {
             "total" | "core_hours" => Self::Total,
             "mpi" => Self::Mpi,
             "waiting" | "wait" => Self::Waiting,
+            "lost" => Self::Lost,
             "at_stake" => Self::AtStake,
             kind if known_kind(kind) == kind => Self::Finding(kind.into()),
-            _ => return Err("it should be mpi, waiting, total, at-stake, or a kind of finding such as load_imbalance"),
+            _ => {
+                return Err(
+                    "it should be mpi, waiting, total, at-stake, lost, or a kind of finding such as load_imbalance",
+                );
+            }
         })
     }
 }
@@ -84,6 +92,8 @@ pub struct Group {
     pub wait_core_hours: f64,
     /// By kind.
     pub findings: BTreeMap<String, KindSum>,
+    /// The jobs that died and all their core-hours, by cause.
+    pub deaths: BTreeMap<Fate, KindSum>,
 }
 
 impl Group {
@@ -93,6 +103,11 @@ impl Group {
         self.core_hours += job.core_hours;
         self.mpi_core_hours += job.mpi_core_hours;
         self.wait_core_hours += job.wait_core_hours;
+        if let Some(cause) = deaths::cause(job) {
+            let sum = self.deaths.entry(cause).or_default();
+            sum.jobs += 1;
+            sum.core_hours += job.core_hours;
+        }
         for stake in &job.findings {
             let sum = self.findings.entry(known_kind(&stake.kind).into()).or_default();
             sum.jobs += 1;
@@ -106,12 +121,21 @@ impl Group {
             Order::Mpi => self.mpi_core_hours,
             Order::Waiting => self.wait_core_hours,
             Order::AtStake => self.findings.values().fold(0.0, |all, sum| all + sum.core_hours),
+            Order::Lost => self.lost(),
             Order::Finding(kind) => self.in_kind(kind),
         }
     }
 
     pub fn in_kind(&self, kind: &str) -> f64 {
         self.findings.get(kind).map_or(0.0, |sum| sum.core_hours)
+    }
+
+    pub fn lost_to(&self, cause: Fate) -> f64 {
+        self.deaths.get(&cause).map_or(0.0, |sum| sum.core_hours)
+    }
+
+    pub fn lost(&self) -> f64 {
+        self.deaths.values().fold(0.0, |all, sum| all + sum.core_hours)
     }
 
     /// Its kinds of finding, most core-hours first.

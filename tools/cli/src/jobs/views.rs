@@ -1,5 +1,6 @@
 //! A ranking for the terminal, as a web page and as CSV.
 
+use super::deaths;
 use super::sums::{Group, Order, Ranking};
 use crate::render::terminal::{self, FAINT, STRONG, Screen};
 use crate::render::{csv, html};
@@ -45,6 +46,7 @@ fn caption(ranking: &Ranking) -> String {
         Order::Mpi => "in MPI".into(),
         Order::Waiting => "in waiting".into(),
         Order::AtStake => "at stake in findings".into(),
+        Order::Lost => "lost in jobs that died".into(),
         Order::Finding(kind) => format!("at stake in {}", kind_words(kind)),
     };
     format!("{}s by core-hours {figure}", ranking.key.title())
@@ -70,13 +72,13 @@ fn remarks(ranking: &Ranking, limit: usize) -> Vec<String> {
 /// With a column for each of `kinds`.
 fn groups_table(ranking: &Ranking, kinds: &[&str], limit: usize) -> Table {
     let mut titles = vec![format!("<{}", ranking.key.title())];
-    titles.extend(["Jobs", "Core-hours", "In MPI", "Share", "Waiting", "At stake"].map(String::from));
+    titles.extend(["Jobs", "Core-hours", "In MPI", "Share", "Waiting", "At stake", "Lost"].map(String::from));
     titles.extend(kinds.iter().map(|kind| kind_words(kind)));
     titles.push("<Mostly in".into());
     let rows = ranking.groups.iter().map(|(name, group)| {
         let mut row = vec![name_cell(name), Cell::count(group.jobs), hours_cell(group.core_hours)];
         row.extend([hours_cell(group.mpi_core_hours), Cell::percent(share(group.mpi_core_hours, group.core_hours))]);
-        row.extend([group.wait_core_hours, group.figure(&Order::AtStake)].map(hours_cell));
+        row.extend([group.wait_core_hours, group.figure(&Order::AtStake), group.lost()].map(hours_cell));
         row.extend(kinds.iter().map(|kind| hours_cell(group.in_kind(kind))));
         row.push(Cell::text(kind_words(group.kinds().first().unwrap_or(&""))));
         row
@@ -96,6 +98,19 @@ fn findings_table(ranking: &Ranking) -> Table {
     Table::new(&["<Finding", "Jobs", "Core-hours at stake", &most, "Its core-hours"], rows, usize::MAX)
 }
 
+fn deaths_table(ranking: &Ranking) -> Table {
+    let mut causes = Vec::from_iter(&ranking.all.deaths);
+    causes.sort_by(|(_, a), (_, b)| b.core_hours.total_cmp(&a.core_hours));
+    let rows = causes.into_iter().map(|(&cause, sum)| {
+        let groups = ranking.groups.iter().rev().map(|(name, group)| (name.as_str(), group.lost_to(cause)));
+        let (name, its) = groups.max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default();
+        let cause = Cell::text(deaths::in_words(cause));
+        vec![cause, Cell::count(sum.jobs), hours_cell(sum.core_hours), name_cell(name), hours_cell(its)]
+    });
+    let most = format!("<{} with most", ranking.key.title());
+    Table::new(&["<Died of", "Jobs", "Core-hours lost", &most, "Its core-hours"], rows, usize::MAX)
+}
+
 pub fn terminal(ranking: &Ranking, limit: usize) -> String {
     let mut screen = Screen::new(terminal::width());
     screen.paragraph("", STRONG, &words::safe(&headline(ranking)));
@@ -106,6 +121,7 @@ pub fn terminal(ranking: &Ranking, limit: usize) -> String {
     let sorted_kind = if let Order::Finding(kind) = &ranking.order { Some(kind.as_str()) } else { None };
     screen.table(&groups_table(ranking, sorted_kind.as_slice(), limit));
     screen.table(&findings_table(ranking));
+    screen.table(&deaths_table(ranking));
     for (index, remark) in remarks(ranking, limit).iter().enumerate() {
         if index == 0 {
             screen.gap();
@@ -122,6 +138,7 @@ pub fn page(ranking: &Ranking, limit: usize) -> String {
             section { h2 { (caption(ranking)) } (html::table(&groups_table(ranking, &ranking.all.kinds(), limit))) }
         }
         @if !ranking.all.findings.is_empty() { section { h2 { "Findings" } (html::table(&findings_table(ranking))) } }
+        @if !ranking.all.deaths.is_empty() { section { h2 { "Jobs that died" } (html::table(&deaths_table(ranking))) } }
         @for remark in remarks(ranking, limit) { p.faint { (remark) } }
     };
     html::page("fpmpi: where the core-hours went", body)
@@ -139,7 +156,10 @@ pub fn csv(ranking: &Ranking, limit: usize) -> io::Result<Vec<u8>> {
             .number("wait_core_hours", group.wait_core_hours)
             .number("at_stake_core_hours", group.figure(&Order::AtStake));
         let kinds = ranking.all.findings.keys();
-        kinds.fold(line, |line, kind| line.number(format_args!("{kind}_core_hours"), group.in_kind(kind)))
+        let line = kinds.fold(line, |line, kind| line.number(format_args!("{kind}_core_hours"), group.in_kind(kind)));
+        ranking.all.deaths.keys().fold(line, |line, &cause| {
+            line.number(format_args!("lost_{}_core_hours", deaths::name(cause)), group.lost_to(cause))
+        })
     })?;
     Ok(bytes)
 }

@@ -45,6 +45,6 @@ mod tests {
         let names = ["a", "b"];
         assert_eq!(file(&[0, 0, 1, 1], &[2, 2], &names), "a:2\nb:2\n");
         assert_eq!(file(&[1, 1, 0, 1, 1, 0, 1], &[2, 5], &names), "b:2\na:1\n");
-        assert_eq!(file(&[0, 0, 1, 1, 1, 1, 0, 0], &[4, 4], &names), "a:4\nb:4\n#map 0,0,(1,1,4),0,0\n");
+        assert_eq!(file(&[0, 1, 1, 1, 1, 0, 0, 0], &[4, 4], &names), "a:4\nb:4\n#map 0,(1,1,4),0,0,0\n");
     }
 }

@@ -9,8 +9,8 @@ use crate::stored::{self, Stored};
 use crate::{render, symbols};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use fpmpi_profile::model::Profile;
-use fpmpi_profile::{store, words};
+use fpmpi_profile::model::{LauncherEnd, Profile};
+use fpmpi_profile::{analysis, store, words};
 use std::collections::BTreeSet;
 use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
@@ -39,8 +39,28 @@ pub struct Plan {
     /// Another job's profile at `path` is moved aside, and not overwritten.
     pub keep_earlier: bool,
     pub keep_ledgers: bool,
-    /// The launcher has ended, and so have ranks on other nodes.
-    pub job_has_ended: bool,
+    /// Set if the launcher has ended, and so have ranks on other nodes.
+    pub end: Option<JobEnd>,
+}
+
+/// What `fpmpi run` has seen of a job's end, which its ranks did not live to record.
+#[derive(Clone, Copy)]
+pub struct JobEnd {
+    pub launcher: LauncherEnd,
+    /// In this node's cgroup, during the job.
+    pub oom_kills: u64,
+}
+
+impl JobEnd {
+    fn add_to(self, profile: &mut Profile) {
+        profile.job.launcher = Some(self.launcher);
+        let host = nix::unistd::gethostname().unwrap_or_default();
+        let here = profile.ranks.iter_mut().filter(|rank| *host == *rank.host);
+        for memory in here.filter_map(|rank| rank.memory.as_mut()) {
+            memory.oom_kills = memory.oom_kills.max(self.oom_kills);
+        }
+        analysis::analyze(profile);
+    }
 }
 
 pub fn recover(args: RecoverArgs) -> Result<ExitCode> {
@@ -57,7 +77,7 @@ pub fn recover(args: RecoverArgs) -> Result<ExitCode> {
     for job in &jobs {
         let path = args.output.as_ref().map_or_else(|| Ok(destination(job, &directory)), path::absolute)?;
         let chosen = args.output.is_some();
-        let plan = Plan { path, keep_earlier: true, keep_ledgers: args.keep, job_has_ended: false };
+        let plan = Plan { path, keep_earlier: true, keep_ledgers: args.keep, end: None };
         match recover_job(job, &plan, chosen) {
             Ok(stored) => {
                 // The profile is stored, whether or not anyone reads the summary.
@@ -93,8 +113,11 @@ pub fn recover_job(job: &Job, plan: &Plan, path_is_chosen: bool) -> Result<Store
     let progress = progress::show(format!("merging {} ledgers", job.ranks.len()));
     // Asked first: a rank that ends during the merge may have counted more than was read.
     let is_running = job.ranks.iter().any(|entry| entry.is_running());
-    let has_ended = !is_running && (plan.job_has_ended || job.ranks.iter().all(|rank| rank.is_known_to_have_ended()));
+    let has_ended = !is_running && (plan.end.is_some() || job.ranks.iter().all(|rank| rank.is_known_to_have_ended()));
     let mut profile = job.merge()?;
+    if let Some(end) = plan.end.filter(|_| !profile.complete) {
+        end.add_to(&mut profile);
+    }
     symbols::resolve(&mut profile);
     drop(progress);
 
@@ -105,7 +128,7 @@ pub fn recover_job(job: &Job, plan: &Plan, path_is_chosen: bool) -> Result<Store
     let stored = keep_best(profile, earlier.pop(), plan)?;
 
     // The ledgers are about to leave the place where a centre's epilog would find them.
-    if !is_running && let Err(error) = crate::jobs::log_ledgers(job) {
+    if !is_running && let Err(error) = crate::jobs::log_ledgers(job, Some(&stored.profile)) {
         say(format!("the job is not in the centre's log: {error:#}"));
     }
 

@@ -21,12 +21,14 @@ const OUR_OWN: [Signal; 11] = {
     [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPIPE, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT]
 };
 
+const STOPPING: [Signal; 5] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGXCPU, Signal::SIGHUP, Signal::SIGQUIT];
+
 /// A sender that goes through a cgroup's processes one by one has reached the witness after this long.
 const DELIVERY_TIME: Duration = Duration::from_millis(50);
 
 /// Passes signals on until `command` ends. They stay blocked afterwards: a batch system that sends one twice must not
-/// cut the recovery short.
-pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
+/// cut the recovery short. Beside its status, the answer has the signal that told the job to stop, if one did.
+pub fn run(command: &mut Command) -> io::Result<(ExitStatus, Option<i32>)> {
     let mut watched = SigSet::all();
     OUR_OWN.into_iter().for_each(|signal| watched.remove(signal));
     let inherited_mask = watched.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
@@ -46,10 +48,16 @@ pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
     let mut child = command.spawn()?;
     // The child is not reaped before the loop ends, so the id stays its own.
     let job = Pid::from_raw(child.id() as i32);
-    let mut waiting = Signals::new();
+    let (mut waiting, mut stopped_by) = (Signals::new(), None);
     loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
+        let status = child.try_wait()?;
+        if status.is_some() {
+            waiting.extend(take_pending(&signals));
+        }
+        let stopping = STOPPING.into_iter().find(|&signal| waiting.contains(&(signal as u8)));
+        stopped_by = stopped_by.or(stopping.map(|signal| signal as i32));
+        if let Some(status) = status {
+            return Ok((status, stopped_by));
         }
         waiting.remove(&(Signal::SIGCHLD as u8));
         if waiting.is_empty() {

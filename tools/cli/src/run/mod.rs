@@ -73,13 +73,14 @@ pub fn run(mut args: RunArgs) -> Result<ExitCode> {
     let forwarding = forward::through_open_mpi(variables);
 
     let program = Path::new(&args.command[0]);
-    let status = match child::run(Command::new(program).args(&args.command[1..]).envs(&forwarding.variables)) {
-        Ok(status) => status,
-        Err(error) => return Ok(cannot_run(program, &error)),
-    };
+    let (status, stopped_by) =
+        match child::run(Command::new(program).args(&args.command[1..]).envs(&forwarding.variables)) {
+            Ok(end) => end,
+            Err(error) => return Ok(cannot_run(program, &error)),
+        };
     drop(forwarding);
     // A fault in reading the results must not replace the job's status.
-    let _ = std::panic::catch_unwind(move || run.conclude(status, args.quiet));
+    let _ = std::panic::catch_unwind(move || run.conclude(status, stopped_by, args.quiet));
     Ok(child::pass_on(status))
 }
 

@@ -4,13 +4,16 @@ use super::forward::Variables;
 use crate::input::{progress, shown};
 use crate::ledgers::{self, Job, Search};
 use crate::message::{say, warn};
-use crate::recover::{Plan, recover_job};
+use crate::recover::{JobEnd, Plan, recover_job};
 use crate::stored::{self, Stored};
 use crate::{render, symbols};
+use fpmpi_profile::cgroup::MemoryGroup;
+use fpmpi_profile::model::LauncherEnd;
 use fpmpi_profile::store;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant, SystemTime};
@@ -40,6 +43,8 @@ pub struct Run {
     log: Option<NamedTempFile>,
     /// Where reports go unless the job changes directory or settings. They serve where it cannot reach the log.
     likely_directories: Vec<PathBuf>,
+    /// The job's ranks on this node run in it, or below it.
+    cgroup: MemoryGroup,
 }
 
 impl Run {
@@ -48,16 +53,24 @@ impl Run {
         let named = files.iter().filter_map(|&name| Some(stored::directory_of(Path::new(settings.get(name)?)).into()));
         let others =
             settings.get("MPI_PROFILE_DIR").map(PathBuf::from).into_iter().chain([".".into(), env::temp_dir()]);
-        Self { id, start: SystemTime::now(), log, likely_directories: named.chain(others).collect() }
+        Self {
+            id,
+            start: SystemTime::now(),
+            log,
+            likely_directories: named.chain(others).collect(),
+            cgroup: MemoryGroup::find(),
+        }
     }
 
-    pub fn conclude(self, status: ExitStatus, quiet: bool) {
+    pub fn conclude(self, status: ExitStatus, stopped_by: Option<i32>, quiet: bool) {
+        let launcher = LauncherEnd { status: status.code(), signal: stopped_by.or(status.signal()) };
+        let end = JobEnd { launcher, oom_kills: self.cgroup.oom_kills() };
         let announced = self.announced_directories();
         let candidates = announced.iter().chain(&self.likely_directories);
         let directories: BTreeSet<_> = candidates.filter_map(|directory| directory.canonicalize().ok()).collect();
         let jobs = self.unfinished_jobs(&directories);
 
-        let mut profiles: Vec<_> = jobs.iter().filter_map(recovered).collect();
+        let mut profiles: Vec<_> = jobs.iter().filter_map(|job| recovered(job, end, jobs.len() == 1)).collect();
         for _ in 0..ATTEMPTS {
             if self.add_written(&directories, &mut profiles) && (announced.is_empty() || !profiles.is_empty()) {
                 break;
@@ -129,13 +142,17 @@ impl Run {
     }
 }
 
-fn recovered(job: &Job) -> Option<Stored> {
+/// The command's status says nothing of one among several jobs.
+fn recovered(job: &Job, mut end: JobEnd, is_only_one: bool) -> Option<Stored> {
+    if !is_only_one {
+        end.launcher.status = None;
+    }
     let first = job.first();
     let plan = Plan {
         path: first.output().into(),
         keep_earlier: first.process.keep_earlier,
         keep_ledgers: false,
-        job_has_ended: true,
+        end: Some(end),
     };
     let complain = |error: &_| warn(format!("cannot make a profile: {error:#}; `fpmpi recover` can try again"));
     recover_job(job, &plan, false).inspect_err(complain).ok()

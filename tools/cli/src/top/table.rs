@@ -20,7 +20,8 @@ pub fn lines(jobs: &[JobState], by_share: bool) -> Vec<String> {
         };
         let (here, wall, command) = (job.ranks.len(), words::seconds(job.wall_s), words::command(&job.command));
         lines.push(format!("{here} of {} ranks here, for {wall}{stalled}: {BOLD}{command}{BOLD:#}", job.size));
-        let heading = row(["rank", "pid", "MPI", "MPI now", "calls/s", "sends/s", "sent/s"].map(String::from), "where");
+        let heading =
+            row(["rank", "pid", "MPI", "MPI now", "calls/s", "sends/s", "sent/s", "memory"].map(String::from), "where");
         lines.push(format!("{BOLD}{heading}{BOLD:#}"));
 
         let mut ranks: Vec<_> = job.ranks.iter().collect();
@@ -29,6 +30,7 @@ pub fn lines(jobs: &[JobState], by_share: bool) -> Vec<String> {
             ranks.sort_by(|left, right| share(right).total_cmp(&share(left)));
         }
         lines.extend(ranks.into_iter().map(rank_line));
+        lines.extend(memory_line(job));
         lines.extend(job.causes.iter().map(|cause| words::safe(cause).into()));
         let tree = moments::hang_tree(&job.tree, usize::MAX).rows;
         let width = tree.iter().map(|row| row[0].text.len()).max().unwrap_or(0).max("ranks".len());
@@ -40,8 +42,23 @@ pub fn lines(jobs: &[JobState], by_share: bool) -> Vec<String> {
     lines
 }
 
-fn row([rank, pid, share, recent, calls, sends, bytes]: [String; 7], place: &str) -> String {
-    format!("{rank:>5} {pid:>7} {share:>5} {recent:>7} {calls:>7} {sends:>7} {bytes:>9}  {place}")
+/// What the ranks here hold together, if they have a limit or some grow steadily.
+fn memory_line(job: &JobState) -> Option<String> {
+    let ranks = || job.ranks.iter().filter_map(|rank| Some((rank.rank, rank.memory?)));
+    let mut clauses = Vec::new();
+    if let Some(limit) = ranks().filter_map(|(_, memory)| memory.limit_kb).min() {
+        clauses.push(format!("the cgroup's limit is {}", words::kilobytes(limit)));
+    }
+    let growing = ranks().filter_map(|(rank, memory)| Some((rank, memory.growth_kb_per_s?)));
+    if let Some((rank, rate)) = growing.max_by(|a, b| a.1.total_cmp(&b.1)) {
+        clauses.push(format!("{ALARM}rank {rank} grows by {} a second{ALARM:#}", words::kilobytes(rate as u64)));
+    }
+    let held = words::kilobytes(ranks().map(|(_, memory)| memory.resident_kb).fold(0, u64::saturating_add));
+    (!clauses.is_empty()).then(|| format!("These ranks hold {held}; {}.", clauses.join("; ")))
+}
+
+fn row([rank, pid, share, recent, calls, sends, bytes, memory]: [String; 8], place: &str) -> String {
+    format!("{rank:>5} {pid:>7} {share:>5} {recent:>7} {calls:>7} {sends:>7} {bytes:>9} {memory:>9}  {place}")
 }
 
 fn rank_line(rank: &RankState) -> String {
@@ -55,7 +72,8 @@ fn rank_line(rank: &RankState) -> String {
         None => ["-"; 4].map(String::from),
     };
     let (number, pid, share) = (rank.rank.to_string(), rank.pid.to_string(), words::percent(rank.mpi_share));
-    row([number, pid, share, recent, calls, sends, bytes], &place(rank))
+    let memory = rank.memory.map_or("-".into(), |memory| words::kilobytes(memory.resident_kb));
+    row([number, pid, share, recent, calls, sends, bytes, memory], &place(rank))
 }
 
 /// In at most seven columns.

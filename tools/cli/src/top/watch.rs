@@ -5,7 +5,7 @@ use crate::symbols::Resolver;
 use fpmpi_profile::analysis;
 use fpmpi_profile::ledger::{Ledger, places};
 use fpmpi_profile::merge::Partial;
-use fpmpi_profile::model::{Activity, Call, Hang, HangNode, Location};
+use fpmpi_profile::model::{Activity, Call, Hang, HangNode, Location, MemoryUse};
 use serde::Serialize;
 use std::collections::HashMap;
 use std::path::Path;
@@ -42,6 +42,7 @@ pub struct RankState {
     /// Of a rank that has been outside MPI for long enough to tell.
     pub activity: Option<Activity>,
     pub function: Option<Location>,
+    pub memory: Option<MemoryUse>,
     pub polling: bool,
     pub finalizing: bool,
     pub stalled: bool,
@@ -154,6 +155,7 @@ impl Watcher {
             last_call,
             activity: ledger.activity(),
             function,
+            memory: ledger.memory(),
             polling: ledger.is_polling(),
             finalizing: facts.ending.is_none(),
             stalled: in_call_s >= self.stall.as_secs_f64(),

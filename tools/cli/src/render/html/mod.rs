@@ -7,6 +7,7 @@ mod bars;
 mod flame;
 mod heat_map;
 mod histograms;
+mod memory;
 mod ranks;
 mod scale;
 mod table;
@@ -80,7 +81,11 @@ fn folded(title: &str, content: Markup) -> Markup {
 fn chapter(profile: &Profile, chapter: Chapter) -> Markup {
     let (id, gist, charts) = match chapter {
         Chapter::Code => ("code", code(profile), Vec::new()),
-        Chapter::Ranks => ("ranks", ranks::charts(profile), vec![("Timeline", ranks::timeline(profile))]),
+        Chapter::Ranks => (
+            "ranks",
+            ranks::charts(profile),
+            vec![("Timeline", ranks::timeline(profile)), ("Memory", memory::plot(profile))],
+        ),
         Chapter::Messages => {
             let sizes = ("Sizes and latency", histograms::histograms(profile));
             ("messages", None, vec![sizes, ("Partners", traffic::charts(profile))])
