@@ -36,7 +36,8 @@ impl LongIntervals {
         if row.stretches == 0.0 || steps < MIN_RATIO * site.stretches {
             return None;
         }
-        let (extra_s, usual_count) = (row.work_s - row.queued_s, row.stretches * (steps / site.stretches - 1.0));
+        // A few of the recorded intervals may be short ones, so only the number of all steps is sure to be enough.
+        let (extra_s, usual_count) = (row.work_s - row.queued_s, row.stretches * steps / site.stretches);
         Some(Self { extra_s, count: row.stretches, usual_count, usual_s: 0.0, is_all_or_nothing: true })
     }
 
