@@ -112,6 +112,8 @@ pub struct Code {
 #[derive(Clone, Debug)]
 pub struct LateRanks {
     pub code: Code,
+    /// How much of the lead lies in that code.
+    pub share_in_code: f64,
     /// How much longer the latest takes than the mean of the others, in the code where they differ.
     pub lead_s: f64,
     /// The whole time outside MPI of the mean late rank, and of the mean other one.

@@ -314,6 +314,15 @@ fn a_root_is_serial_only_where_the_others_have_nothing_to_do() {
 }
 
 #[test]
+fn a_root_is_not_serial_where_the_others_do_the_same_work_before_another_call() {
+    let profile = without_sampling(job(2, |rank| match rank {
+        0 => vec![phase("MPI_Recv", 28, [9.0, 0.0, 0.0], 0.0, 1), phase("MPI_Bcast", 30, [0.0; 3], 0.0, 0)],
+        _ => vec![phase("MPI_Send", 29, [2.0, 0.0, 0.0], 0.0, 0), phase("MPI_Bcast", 30, [0.0; 3], 7.0, 0)],
+    }));
+    assert_eq!(found(&profile), [(SlowRank, Some(0), 30)]);
+}
+
+#[test]
 fn one_role_waits_for_another() {
     let profile = job(4, |rank| match rank {
         3 => vec![phase("MPI_Recv", 70, [0.0, 0.0, 2.0], 8.0, 0)],
@@ -390,6 +399,26 @@ fn two_ranks_that_are_late_in_different_phases_are_both_found_in_full() {
     });
     assert_eq!(found(&profile), [(SlowRank, Some(0), 40), (Blocked, Some(1), 50)]);
     assert_near(profile.analysis.findings[0].seconds, 2.5);
+    assert_near(profile.analysis.findings[1].seconds, 2.0);
+}
+
+#[test]
+fn the_manuals_example_has_the_budget_that_it_says() {
+    let profile = job(4, |rank| {
+        let (extra_s, blocked_s) = (if rank == 0 { 4.0 } else { 0.0 }, if rank == 1 { 2.0 } else { 0.0 });
+        vec![
+            phase("MPI_Allreduce", 40, [2.0, extra_s, 0.0], 4.0 - extra_s, 0),
+            Phase { blocked_s, ..phase("MPI_Allreduce", 50, [2.0, 0.0, 0.0], 2.0 - blocked_s, 1) },
+        ]
+    });
+    let mut lines = Vec::new();
+    for entry in profile.analysis.budget.iter().filter(|entry| entry.seconds > 1e-6) {
+        lines.push(format!("{:?} {:.2}", entry.part, entry.seconds));
+        let causes = entry.causes.iter().filter(|cause| cause.seconds > 1e-6);
+        lines.extend(causes.map(|cause| format!("for {:?} {:.2}", cause.cause, cause.seconds)));
+    }
+    assert_eq!(lines, ["Computing 5.00", "Blocked 0.50", "Waiting 4.50", "for SlowRank 3.00", "for Blocked 1.50"]);
+    assert_near(profile.analysis.findings[0].seconds, 3.0);
     assert_near(profile.analysis.findings[1].seconds, 2.0);
 }
 

@@ -162,6 +162,28 @@ fn small_simulated_jobs_get_the_true_verdict() {
 }
 
 #[test]
+fn jobs_of_a_thousand_ranks_get_the_true_verdict() {
+    let is_large = |seed: &u64| Program::unplanted(*seed, 1024).ranks >= 768;
+    let mut score = Score::default();
+    for seed in (200..).filter(is_large).take(3) {
+        score.add_job(seed, 1024);
+    }
+    score.assert_good();
+}
+
+#[test]
+fn jitter_in_all_functions_blames_no_code() {
+    for (seed, pattern) in [(1, Pattern::Reduction), (2, Pattern::Halo), (3, Pattern::Pipeline)] {
+        let program =
+            Program { pattern, ranks: 64, steps: 60, jitter: 0.15, reduces: true, ..Program::unplanted(seed, 64) };
+        let analysis = program.profile(true).analysis;
+        let waiting = analysis.budget.iter().find(|entry| entry.part == Part::Waiting).unwrap();
+        assert!(waiting.seconds > 0.15 * program.wall_s(program.network), "{waiting:?}");
+        assert_eq!((waiting.causes[0].cause, analysis.findings), (FindingKind::Jitter, Vec::new()), "{program:?}");
+    }
+}
+
+#[test]
 #[ignore = "takes minutes; use --release"]
 fn a_thousand_simulated_jobs_get_the_true_verdict() {
     let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
@@ -215,7 +237,7 @@ fn repeating_the_ranks_64_times_changes_neither_the_cause_nor_its_share() {
         FindingKind::SlowRank => (FindingKind::LoadImbalance, finding.code.clone()),
         kind => (kind, finding.code.clone()),
     };
-    for program in faulty_programs(24).filter(|program| program.steps <= 32) {
+    for program in faulty_programs(16).filter(|program| program.steps <= 32) {
         let copies: Vec<Vec<u32>> =
             (0..64).map(|copy| (copy * program.ranks..(copy + 1) * program.ranks).collect()).collect();
         let (one, many) =

@@ -105,6 +105,15 @@ impl MeanCode {
         self.sites.get(&index).copied().unwrap_or_default()
     }
 
+    /// The time in the function, or else in the interval.
+    pub fn time_in_s(&self, code: Code) -> f64 {
+        match (code.function, code.interval.and_then(|interval| interval.before)) {
+            (Some(function), _) => self.function_s(function),
+            (None, Some(call)) => self.own_work_s.get(&call.path.unwrap_or(call.site)).copied().unwrap_or(0.0),
+            (None, None) => self.final_work_s,
+        }
+    }
+
     pub fn function_s(&self, index: u32) -> f64 {
         self.functions.get(&index).map_or(0.0, |row| row.time_s)
     }

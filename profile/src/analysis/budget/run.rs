@@ -71,6 +71,18 @@ impl<'a> Run<'a> {
         least(self.workers.iter().map(|rank| rank.states.waiting_s))
     }
 
+    /// Whether some rank queued for a core long enough to account for a good part of the waiting that all ranks have.
+    pub fn lacks_cores(&self) -> bool {
+        let least_s = self.least_waiting_s();
+        self.workers.iter().any(|worker| worker.states.all_queued_s > least_s / 4.0)
+    }
+
+    /// What the mean rank waits because its partners queue for cores outside MPI.
+    pub fn waiting_for_queued_partners_s(&self) -> f64 {
+        let mean_s = self.mean(|worker| worker.states.queued_s);
+        mean_s.max(greatest(self.workers.iter().map(|worker| worker.states.queued_s)) - mean_s)
+    }
+
     /// A breakdown's rows: by call path if the profile has any, and otherwise by site.
     pub fn rows<'b>(&self, breakdown: &'b Breakdown) -> &'b [CallShare] {
         if self.profile.code.paths.is_empty() { &breakdown.sites } else { &breakdown.paths }

@@ -5,11 +5,17 @@ use crate::analysis::evidence::{Code, LateRanks};
 use crate::model::FindingKind;
 use crate::words::{counted, seconds};
 
+/// Code that has less of a lead is only said to have most of it.
+const NEARLY_ALL: f64 = 0.9;
+
 const WHEN_BLOCKED: &str = "Look there for reading or writing files, sleeping, a lock, a wait for a GPU or paging (strace \
                             -T shows the system calls), and do it less often or in the background.";
 
 pub fn late_ranks(writer: Writer, late: &LateRanks) -> Sentences {
     let (ranks, code, lead, saving) = (writer.ranks(), writer.code(late.code), seconds(late.lead_s), writer.saving());
+    let is_named = late.code.function.is_some() || late.code.interval.is_some();
+    let code =
+        if is_named && late.share_in_code < NEARLY_ALL { format!(", most of all {code}") } else { format!(" {code}") };
     let others = late.only_other.map_or("the others".into(), |rank| format!("rank {rank}"));
     let knows_cores = writer.profile.ranks.iter().all(|rank| rank.cores.is_some());
     let does = match (late.is_blocked, knows_cores) {
@@ -18,14 +24,14 @@ pub fn late_ranks(writer: Writer, late: &LateRanks) -> Sentences {
         (false, false) => writer.verb("works", "work"),
     };
     let up_to = writer.verb("", "up to ");
-    let longer = format!("{} {does} {up_to}{lead} longer than {others} {code}", capital(&ranks));
+    let longer = format!("{} {does} {up_to}{lead} longer than {others}{code}", capital(&ranks));
     let evening_out = if late.is_blocked { "Evening that out" } else { "Sharing that work evenly" };
     let remedy = if late.is_dropped { "Avoiding that" } else { evening_out };
 
     let (cause, remedy, advice) = match (writer.diagnosis.kind, late.stall_start_s) {
         (FindingKind::Unexplained, _) => (
             format!(
-                "{} {} {up_to}{lead} longer than {others} {code}, for no known reason",
+                "{} {} {up_to}{lead} longer than {others}{code}, for no known reason",
                 capital(&ranks),
                 writer.verb("takes", "take")
             ),
@@ -34,7 +40,7 @@ pub fn late_ranks(writer: Writer, late: &LateRanks) -> Sentences {
              Check the ranks' binding first.",
         ),
         (_, Some(start_s)) => (
-            format!("Once, {} into the run, {ranks} {does} for {lead} {code}", seconds(start_s)),
+            format!("Once, {} into the run, {ranks} {does} for {lead}{code}", seconds(start_s)),
             remedy,
             if late.is_blocked {
                 "Look at what happens then: a file, a lock, paging, or the process being stopped. If another run has no \
@@ -45,7 +51,7 @@ pub fn late_ranks(writer: Writer, late: &LateRanks) -> Sentences {
             },
         ),
         (FindingKind::SerialRoot, _) => (
-            format!("{} {does} for {lead} {code}, which keeps {others} waiting", capital(&ranks)),
+            format!("{} {does} for {lead}{code}, which keeps {others} waiting", capital(&ranks)),
             remedy,
             "Share out what this rank does alone, do it less often, or let the other ranks work meanwhile.",
         ),
@@ -71,7 +77,7 @@ pub fn late_ranks(writer: Writer, late: &LateRanks) -> Sentences {
     let on_average = |is_one: bool| if is_one { "" } else { " on average" };
     let on_node = writer.host().filter(|_| writer.diagnosis.kind == FindingKind::SlowNode);
     let evidence = format!(
-        "Outside MPI, {ranks} spent {}{} and {others} {}{}.{}{}{}",
+        "Outside MPI, {ranks} spent {}{} and {others} spent {}{}.{}{}{}",
         seconds(late.late_s),
         on_average(writer.diagnosis.ranks.len() == 1),
         seconds(late.others_s),

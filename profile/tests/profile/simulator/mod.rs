@@ -34,6 +34,11 @@ impl Program {
         }
     }
 
+    /// A program without a planted cause.
+    pub fn unplanted(seed: u64, most_ranks: u32) -> Self {
+        Self::healthy(seed, most_ranks, &mut Rng::with_seed(seed))
+    }
+
     fn healthy(seed: u64, most_ranks: u32, random: &mut Rng) -> Self {
         use Pattern::*;
         let mut between = |low: f64, high: f64| low * (high / low).powf(random.f64());

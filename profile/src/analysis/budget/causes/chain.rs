@@ -4,8 +4,8 @@ use super::cores::TIME_SLICE_S;
 use super::rest;
 use crate::analysis::budget::books::Books;
 use crate::analysis::budget::code::MeanCode;
+use crate::analysis::budget::network;
 use crate::analysis::budget::run::{Run, SiteRow};
-use crate::analysis::budget::{greatest, network};
 use crate::analysis::evidence::{CallSite, Code, Diagnosis, Evidence};
 use crate::analysis::share;
 use crate::model::{FindingKind, Kind, Part};
@@ -37,8 +37,12 @@ pub fn one_way_waits_s(run: &Run) -> f64 {
 
 /// A shorter wait may be for a message under way, or for a partner that has lost its core.
 fn shortest_link_s(run: &Run) -> f64 {
-    let lacks_cores = run.workers.iter().any(|worker| worker.states.all_queued_s > run.least_waiting_s() / 4.0);
-    slowest_message_s(run).max(if lacks_cores { 3.0 * TIME_SLICE_S } else { 0.0 })
+    slowest_message_s(run).max(shortest_wait_for_work_s(run))
+}
+
+/// Where ranks lack cores, a shorter wait may be for a partner that has lost its own.
+pub fn shortest_wait_for_work_s(run: &Run) -> f64 {
+    if run.lacks_cores() { 2.0 * TIME_SLICE_S } else { 0.0 }
 }
 
 /// The longest that the network can take for the job's mean message.
@@ -61,9 +65,7 @@ pub fn charge(run: &Run, books: &mut Books) {
         run.sites(|row| row.routine.successful.is_some() && sites.iter().all(|site| site.index != row.index));
     let blocking = run.sites(|row| row.routine.successful.is_none());
     let short_waits_s = run.waiting_s(&blocking) - run.long_waits_s(&blocking, shortest_link_s(run));
-    // Whatever a partner queues for a core, it is waited for too.
-    let queued_s = run.mean(|worker| worker.states.queued_s);
-    let for_cores_s = queued_s.max(greatest(run.workers.iter().map(|worker| worker.states.queued_s)) - queued_s);
+    let for_cores_s = run.waiting_for_queued_partners_s();
     let left_s = books.left_s(Part::Waiting) - run.waiting_s(&other_polls) - short_waits_s - for_cores_s;
     // A rank can wait for all the computing of the others, and for no more.
     let own_s = run.mean(|worker| worker.states.own_s());

@@ -88,7 +88,8 @@ fn reason(worst: &Member, cores: &CoreUse, on_node: &[&Member]) -> CoreShortage 
         CoreShortage::Hypervisor
     } else if cores.busy_threads > cores.allowed_count {
         CoreShortage::ConfinedThreads { fits }
-    } else if threads(&rivals) <= their_cores && accounts_for_it(cores.launcher_running_s) {
+    } else if threads(&rivals) <= their_cores && accounts_for_it(2.0 * cores.launcher_running_s) {
+        // The kernel's own threads take about as long again to pass the output through a terminal.
         CoreShortage::Launcher { running_s: cores.launcher_running_s }
     } else if threads(&rivals) <= their_cores {
         CoreShortage::OtherProcesses

@@ -9,7 +9,7 @@ use crate::analysis::budget::books::Books;
 use crate::analysis::budget::code::{self, MIN_EXPLAINED, MeanCode};
 use crate::analysis::budget::phases::Phases;
 use crate::analysis::budget::run::Run;
-use crate::analysis::budget::{greatest, greatest_by};
+use crate::analysis::budget::{greatest, greatest_by, network};
 use crate::analysis::evidence::{Code, Diagnosis, Evidence};
 use crate::analysis::share;
 use crate::model::{Breakdown, CallShare, FindingKind, Part};
@@ -138,15 +138,29 @@ pub fn charge(run: &Run, books: &mut Books) {
     // Long waits that are in no call, and those that other causes have been charged with.
     let at_the_end_s = run.mean(|worker| run.wall_s - worker.rank.wall_s);
     let charged_s = books.charged_s(Part::Waiting, |cause| cause != FindingKind::Unfinished);
-    let long_waits_s =
-        |found: &Variation| run.long_waits_s(&sites, found.worst.extra_each_s() / 4.0) + at_the_end_s - charged_s;
+    let shortest_s = chain::shortest_wait_for_work_s(run).max(network::slowest_latency_s(run));
+    let long_waits_s = |found: &Variation| {
+        // Polls may lie between pieces of work, so only those just before the varying interval count as one wait.
+        let before = code::interval_before(run, found.row).and_then(|interval| interval.after).map(|call| call.site);
+        let waits: Vec<_> =
+            sites.iter().copied().filter(|row| row.routine.successful.is_none() || Some(row.index) == before).collect();
+        run.long_waits_s(&waits, (found.worst.extra_each_s() / 4.0).max(shortest_s)) + at_the_end_s - charged_s
+    };
     // In a chain too, some calls of a site come after computing and others do not.
     let may_be_a_chain = chain::one_way_waits_s(run) >= left_s / 4.0;
     let waiting_site = run.chief_wait(&sites).and_then(|call| run.site(call.site)).filter(|_| !may_be_a_chain);
     let steps = waiting_site.map_or(0, |row| row.routine.successful.unwrap_or(row.site.calls).max);
     let mut variations = variations(run, &Phases::of(run), &all, steps as f64);
     variations.retain(|found| found.worst.stand_out() && found.waiting_s > 0.0);
-    let Some(chief) = greatest_by(&variations, |found| found.waiting_s.min(long_waits_s(found))) else { return };
+    // Any program with several exchanges in a row has calls with nothing before them. If ranks really have that work
+    // in turn, each waits for about as long as it works.
+    let for_cores_s = run.waiting_for_queued_partners_s();
+    variations
+        .retain(|found| !found.worst.is_all_or_nothing || long_waits_s(found) - for_cores_s >= found.extra_s / 2.0);
+    for found in &mut variations {
+        found.waiting_s = found.waiting_s.min(long_waits_s(found)).max(0.0);
+    }
+    let Some(chief) = greatest_by(&variations, |found| found.waiting_s) else { return };
 
     // Ranks that lack cores are late in turn anyway, so then only a large variation counts.
     let queued_s = greatest(run.workers.iter().map(|worker| worker.states.all_queued_s));

@@ -6,7 +6,7 @@ use crate::analysis::budget::code::{self, MeanCode};
 use crate::analysis::budget::phases::Phases;
 use crate::analysis::budget::run::{Member, Run};
 use crate::analysis::budget::{least, mean};
-use crate::analysis::evidence::{CallSite, Code, Diagnosis, Evidence, LateRanks};
+use crate::analysis::evidence::{CallSite, Code, Diagnosis, Evidence, Interval, LateRanks};
 use crate::analysis::share;
 use crate::model::{Bounds, FindingKind, Kind, LateRank};
 use std::collections::BTreeMap;
@@ -27,17 +27,20 @@ pub fn diagnose(run: &Run, phases: &Phases, lead: &Lead, lost_s: f64) -> Diagnos
     code.function = code.function.filter(|_| !is_blocked);
     let call = code::waiting_call(run, &others, &late, lost_s);
 
+    // None if the others never make the call that ends that code.
     let others_in_code_s = match code {
-        Code { function: Some(function), .. } => others.function_s(function),
-        Code { interval: Some(interval), .. } => {
-            let row = interval.before.map(|call| call.path.unwrap_or(call.site));
-            row.map_or(lead.others_s, |row| others.own_work_s.get(&row).copied().unwrap_or(0.0))
+        Code { function: None, interval: Some(Interval { before: Some(call), .. }) } => {
+            others.own_work_s.get(&call.path.unwrap_or(call.site)).copied()
         }
-        _ => f64::INFINITY,
+        Code { function: None, interval: None } => Some(lead.others_s),
+        _ => Some(others.time_in_s(code)),
     };
-    let is_exclusive = others_in_code_s < MAX_SHARE_OF_OTHERS * lead.lead_s;
+    let is_negligible = |seconds: f64| seconds < MAX_SHARE_OF_OTHERS * lead.lead_s;
     let is_role = lead.others.iter().all(|other| other.role != lead.late[0].role);
-    let is_serial = is_exclusive && call.is_some_and(|call| is_root(run, lead, call));
+    // The others may do the same work before another call.
+    let is_serial =
+        is_negligible(others_in_code_s.unwrap_or(lead.others_s)) && call.is_some_and(|call| is_root(run, lead, call));
+    let is_exclusive = others_in_code_s.is_none_or(is_negligible);
     let stall_start_s = stall::start_of_the_only_long_interval(run, lead, code, is_exclusive && !is_serial);
     let kind = if has_unknown_state(lead.late[0]) {
         FindingKind::Unexplained
@@ -71,6 +74,7 @@ pub fn diagnose(run: &Run, phases: &Phases, lead: &Lead, lost_s: f64) -> Diagnos
     let early_s = run.wall_s - mean(lead.others.iter().map(|other| other.rank.wall_s));
     let evidence = LateRanks {
         code,
+        share_in_code: share(late.time_in_s(code) - others.time_in_s(code), mean_lead_s),
         lead_s: lead.lead_s,
         late_s: own_s(&lead.late),
         others_s: own_s(&lead.others),

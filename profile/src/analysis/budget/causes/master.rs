@@ -30,6 +30,7 @@ pub fn charge(run: &Run, books: &mut Books) {
     let taken_over_s = run.profile.mean(surplus_s * run.servers.len() as f64);
     let evidence = LateRanks {
         code,
+        share_in_code: share(masters.time_in_s(code), master_s),
         lead_s: master_s,
         late_s: master_s,
         others_s: worker_s,
