@@ -12,6 +12,7 @@ pub mod placement;
 pub mod polling;
 pub mod program;
 pub mod report;
+pub mod runtimes;
 pub mod store;
 #[cfg(feature = "synthetic")]
 pub mod synthetic;

@@ -1,4 +1,5 @@
-//! Evidence beside the counts of calls: which code ran, and whether it had a core. docs/call-paths.md gives the methods.
+//! Evidence beside the counts of calls: which code ran, whether it had a core, and what else the process did.
+//! docs/call-paths.md gives the methods.
 //!
 //! Each source of evidence is a folder with its own state, setting and records in the ledger. When to collect is decided
 //! apart from that, in two ways:
@@ -9,11 +10,14 @@
 
 mod call_paths;
 mod cpu_samples;
+mod file_io;
+mod launch;
 mod memory;
 mod sampler;
 mod schedule;
 mod scheduler;
 mod stacks;
+mod transport;
 
 pub use call_paths::OwnFrame;
 pub use sampler::Sampler;
@@ -62,11 +66,19 @@ trait Collector: Send {
     }
 }
 
-/// Makes a collector, on the thread that initializes MPI; or none, if it is switched off or has nothing to read.
+/// Makes a collector, on the thread that initializes MPI; or none, if it is switched off or has nothing more to read.
 type NewCollector = fn(&'static Collectors) -> Option<Box<dyn Collector>>;
 
-const COLLECTORS: &[NewCollector] =
-    &[cpu_samples::collector, call_paths::collector, scheduler::collector, memory::collector];
+/// Those that come first begin last and end first, and so see least of the others' work.
+const COLLECTORS: &[NewCollector] = &[
+    file_io::collector,
+    cpu_samples::collector,
+    call_paths::collector,
+    scheduler::collector,
+    memory::collector,
+    transport::collector,
+    launch::collector,
+];
 
 static INSTANCE: OnceBox<Collectors> = OnceBox::new();
 
@@ -153,7 +165,7 @@ impl Collectors {
 
     /// For the thread that begins the wall time.
     pub fn begin(&self) {
-        for (collector, _) in &mut *self.scheduled.lock() {
+        for (collector, _) in self.scheduled.lock().iter_mut().rev() {
             collector.begin();
         }
         self.with_stacks(|stacks, _| stacks.threads[0].start_off_cpu_clock(self));
@@ -164,11 +176,16 @@ impl Collectors {
         if !self.has_begun() {
             return beat + 1;
         }
+        if self.has_ended() {
+            return u64::MAX;
+        }
         let (age, mut soonest) = (self.age(), u64::MAX);
         for (collector, due) in &mut *self.scheduled.lock() {
             let beats = collector.beats_between_updates(age).max(1);
-            // The time of day may have been set back.
-            if (beat >= *due || *due > beat + 2 * beats) && !self.has_ended() {
+            // No beat has been set yet, or the time of day has been set back.
+            if *due == 0 || *due > beat + 2 * beats {
+                *due = (beat + 1).next_multiple_of(beats);
+            } else if beat >= *due && !self.has_ended() {
                 collector.update();
                 *due = (beat + 1).next_multiple_of(beats);
             }

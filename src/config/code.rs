@@ -1,4 +1,4 @@
-//! The settings for call paths, sampling and cores.
+//! The settings for the collectors.
 
 use serde::{Deserialize, Serialize};
 
@@ -23,10 +23,18 @@ pub struct CodeSettings {
     pub paths: PathSetting,
     pub sampling: SamplingSetting,
     pub cores: bool,
+    pub io: bool,
+    pub transport: bool,
 }
 
 impl Default for CodeSettings {
     fn default() -> Self {
-        Self { paths: PathSetting::Sampled, sampling: SamplingSetting::UnlessFiltered, cores: true }
+        Self {
+            paths: PathSetting::Sampled,
+            sampling: SamplingSetting::UnlessFiltered,
+            cores: true,
+            io: true,
+            transport: true,
+        }
     }
 }

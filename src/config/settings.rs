@@ -173,6 +173,8 @@ impl Settings {
                 assign(&mut self.code.sampling, boolean(text).map(setting))
             }
             "FPMPI_CORES" => assign(&mut self.code.cores, boolean(text)),
+            "FPMPI_IO" => assign(&mut self.code.io, boolean(text)),
+            "FPMPI_TRANSPORT" => assign(&mut self.code.transport, boolean(text)),
             "FPMPI_TRACE" => assign(&mut self.trace.scope, trace::scope(text)),
             "FPMPI_TRACE_SIZE" => assign(&mut self.trace.bytes, trace::ring_bytes(text)),
             "FPMPI_STALL_SECONDS" => assign(&mut self.stall_ms, milliseconds(text)),

@@ -1,6 +1,7 @@
 //! What the analysis found, as data. `report::findings` puts it into words.
 
 use crate::model::{Bounds, FindingKind};
+use crate::runtimes::ThreadLibrary;
 
 /// One cause of lost time. Its seconds are of the run's wall time.
 #[derive(Clone, Debug)]
@@ -72,6 +73,27 @@ pub enum Evidence {
         written: u64,
         read: u64,
     },
+    OwnFileIo(OwnFileIo),
+    IdleThreads(IdleThreads),
+    /// `bytes` is what the ranks sent through MPI. Without a device, the connections lie within nodes.
+    SlowTransport {
+        tcp_bytes: u64,
+        bytes: u64,
+        rdma_device: Option<String>,
+    },
+    LittleWork {
+        messages: u64,
+        message_bytes: u64,
+        computing_each_s: f64,
+    },
+    Pickling {
+        calls: u64,
+        object_bytes: u64,
+    },
+    /// PETSc sent values that were set in other ranks' rows.
+    Assembly {
+        bytes: u64,
+    },
     /// `awaited` is the nearest call that makes the requests or sends the messages that the polls look for.
     Polling {
         polls: u64,
@@ -133,6 +155,33 @@ pub struct LateRanks {
     pub stall_start_s: Option<f64>,
 }
 
+/// Reading or writing outside MPI, whichever of the two weighs more.
+#[derive(Clone, Debug)]
+pub struct OwnFileIo {
+    pub is_writing: bool,
+    /// Over all ranks.
+    pub calls: u64,
+    pub bytes: u64,
+    /// That of the rank with most I/O, and whether other ranks name another.
+    pub file: Option<String>,
+    pub has_other_files: bool,
+    /// An index into `code.nodes`, where samples show the user's own code.
+    pub sample: Option<u32>,
+    pub interval: Option<Interval>,
+}
+
+/// The team of the rank whose threads were idle for longest.
+#[derive(Clone, Debug)]
+pub struct IdleThreads {
+    pub threads: u32,
+    /// How many of them worked on average, outside MPI.
+    pub useful_cores: f64,
+    /// Most of the loss is beside code that only one thread runs, and not in a parallel region.
+    pub is_serial: bool,
+    /// An index into `code.nodes`: that code, or that region.
+    pub sample: Option<u32>,
+}
+
 /// Ranks were ready to run and had no core.
 #[derive(Clone, Debug)]
 pub struct Cores {
@@ -160,6 +209,12 @@ pub enum CoreShortage {
     OtherProcesses,
     /// So many ranks are bound to so many cores, on a node that has enough.
     OverlappingBindings {
+        ranks: u64,
+        cores: u64,
+    },
+    /// A library starts threads on each of `ranks` ranks, which have only `cores` cores between them.
+    LibraryThreads {
+        library: &'static ThreadLibrary,
         ranks: u64,
         cores: u64,
     },

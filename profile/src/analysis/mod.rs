@@ -26,7 +26,7 @@ pub fn analyze(profile: &mut Profile) {
     let wall_s = total(|rank| rank.wall_s);
     // A profile with only the format's fixed fields has waits by routine, and none by rank.
     let wait_s = total(|rank| rank.wait_s).max(profile.called_routines().map(|(_, row)| row.wait_s.sum).sum());
-    let Accounts { budget, perfect_network, diagnoses } = budget::of(profile);
+    let Accounts { budget, perfect_network, cores, diagnoses } = budget::of(profile);
     profile.analysis = Analysis {
         mpi_share: share(total(|rank| rank.wall_s * rank.mpi_share), wall_s),
         wait_share: share(wait_s, total(|rank| rank.mpi_s)),
@@ -34,6 +34,7 @@ pub fn analyze(profile: &mut Profile) {
         budget,
         perfect_network,
         efficiency: efficiency::of(profile, perfect_network),
+        cores,
         warnings: warnings::of(profile),
         findings: crate::report::findings::write(profile, &diagnoses),
         late_ranks: blame::late_ranks(profile),

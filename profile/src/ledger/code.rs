@@ -153,7 +153,6 @@ impl Ledger {
             _ => run[0].to_string(),
         });
         let quota = Some(cores.quota.get()).filter(|&quota| quota != 0);
-        let others = self.records.code.other_threads.as_ref();
         Some(CoreUse {
             running_s: seconds(running),
             queued_s: seconds(queued),
@@ -166,8 +165,6 @@ impl Ledger {
             launcher_running_s: seconds(cores.launcher_running_ns.get()),
             threads: cores.threads.get() as u32,
             busy_threads: cores.busy_threads.get() as u32,
-            sampled_others: others.map_or(0, |others| others.most_at_once.get() as u32),
-            sampled_others_s: others.map_or(0.0, |others| seconds(others.sampled_ns.get())),
             allowed: ranges.collect::<Vec<_>>().join(","),
             allowed_count: allowed.len() as u32,
             node_cores: cores.node_cores.get() as u32,

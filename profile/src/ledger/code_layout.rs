@@ -18,6 +18,15 @@ pub mod omission {
     pub const SAMPLES_LOST: u64 = 1 << 9;
 }
 
+/// Values of `Computing::kind`, each as the [`SampleKind`](crate::model::SampleKind) of the same name.
+pub mod sample_kind {
+    pub const COMPUTING: u64 = 0;
+    pub const PARALLEL: u64 = 1;
+    pub const IDLE: u64 = 2;
+    pub const FILE_IO: u64 = 3;
+    pub const MPI4PY: u64 = 4;
+}
+
 /// `Caller::module` of a line of Python, whose `offset` is the id of a [`PythonLine`].
 pub const PYTHON: u64 = u64::MAX;
 /// No path has more callers.
@@ -149,6 +158,10 @@ words! {
         /// Of the threads that call MPI, whose samples are in [`Samples`] too; and of the others.
         ns: Word,
         other_threads_ns: Word,
+        /// One of [`sample_kind`].
+        kind: Word,
+        /// How often the first thread was found here waiting for a file. Those are no samples.
+        times_blocked: Word,
     }
 
     /// The sampled threads that do not call MPI.

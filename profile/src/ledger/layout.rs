@@ -486,6 +486,7 @@ pub enum Fact {
         phase: bool,
     },
     PythonLine(super::code_layout::PythonLine),
+    Launch(super::process_layout::Launch),
 }
 
 /// The process that keeps a ledger.

@@ -14,6 +14,8 @@ pub mod memory;
 pub mod moments;
 mod pauses;
 pub mod places;
+mod process;
+pub mod process_layout;
 mod read;
 mod state;
 pub mod submission;
@@ -81,6 +83,7 @@ pub(crate) struct Records {
     pub regions: Vec<Region>,
     pub phase_rows: Vec<PhaseRow>,
     pub code: code::CodeRecords,
+    pub process: process::ProcessRecords,
     pub longest: Vec<moments::Longest>,
     pub memory: Option<memory::MemoryLog>,
     pub checks: checks::CheckRecords,

@@ -190,7 +190,8 @@ impl Reader {
             }
             Region::KIND => records.regions.push(widened(payload)),
             PhaseRow::KIND => records.phase_rows.push(widened(payload)),
-            20..=39 => records.code.read(kind, payload)?,
+            20..=28 => records.code.read(kind, payload)?,
+            29..=39 => records.process.read(kind, payload),
             Longest::KIND => records.longest.push(widened(payload)),
             TraceStatus::KIND => records.trace_status = Some(widened(payload)),
             CpuUsage::KIND => records.cpu_usage = Some(widened(payload)),
@@ -205,6 +206,7 @@ impl Reader {
         let records = &mut self.records;
         match fact {
             Fact::PythonLine(line) => records.code.add_python(line)?,
+            Fact::Launch(launch) => records.process.launch = launch,
             Fact::Process(process) => self.process = Some(process),
             Fact::Routine { id, name, kind, sized, polls } => {
                 records.routines.insert(id.into(), RoutineFact { name, kind, sized, polls });

@@ -229,7 +229,7 @@ impl Partial {
 }
 
 fn job_of(ledger: &Ledger) -> Job {
-    let process = &ledger.process;
+    let (process, launch) = (&ledger.process, &ledger.records.process.launch);
     Job {
         command: process.command.clone(),
         ranks: ledger.facts.ranks,
@@ -245,6 +245,9 @@ fn job_of(ledger: &Ledger) -> Job {
         cores: process.submission.cores(ledger.facts.ranks),
         batch: process.submission.batch.clone(),
         launcher: None,
+        // A spawned world has the variables of its parent's launcher.
+        launched: launch.launcher.clone().filter(|_| !process.spawned),
+        settings: launch.settings.clone(),
     }
 }
 
@@ -293,6 +296,10 @@ fn rank_of(ledger: &Ledger, site_counters: &[SiteFigures]) -> Rank {
         paused: ledger.facts.flags & flag::PAUSED != 0,
         memory: ledger.memory().map(Box::new),
         unfinished: ledger.facts.ending.map(|ending| Box::new(unfinished(ledger, ending))),
+        physical_core: ledger.physical_core(),
+        sampled: ledger.sampled_time().map(Box::new),
+        io: ledger.io_use().map(Box::new),
+        tcp: ledger.tcp_use().map(Box::new),
         ..Rank::default()
     }
 }

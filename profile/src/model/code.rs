@@ -79,6 +79,9 @@ model! {
         pub time_s: Spread<f64>,
         /// Over all ranks.
         pub samples: u64,
+        /// Its debug information says that it was compiled without optimization. Only the command finds that out.
+        #[serde(default)]
+        pub unoptimized: bool,
     }
 
     /// A function's own time on a core outside MPI, through one chain of callers. It is always sampled.
@@ -94,6 +97,28 @@ model! {
         pub other_threads_s: Spread<f64>,
         /// Over all ranks and threads.
         pub samples: u64,
+        pub kind: SampleKind,
+        /// How often a rank was found here waiting for a file. Such a chain of callers has Python's lines too.
+        pub times_blocked: u64,
+    }
+
+    /// What a sample was doing, judged by the libraries and functions in its stack.
+    #[derive(Copy, Eq, PartialOrd, Ord)]
+    #[serde(rename_all = "snake_case")]
+    pub enum SampleKind {
+        /// Reading, writing or formatting, in a language's runtime or in a library such as HDF5.
+        FileIo,
+        /// Spinning in the runtime of OpenMP or of a numerical library.
+        Idle,
+        /// Under mpi4py, which pickles objects there.
+        Mpi4py,
+        /// Computing inside an OpenMP region.
+        Parallel,
+        #[default]
+        Computing,
+        /// Something that a later version of fpmpi knows.
+        #[serde(other)]
+        Other,
     }
 
     /// Ranks that call MPI repeatedly from the same set of sites.
@@ -198,12 +223,6 @@ model! {
         /// The threads that were seen, and those of them that ran or were queued for a tenth of the time.
         pub threads: u32,
         pub busy_threads: u32,
-        /// The most threads that were sampled at once without calling MPI, and the part of `others_running_s` in which
-        /// they were. Threads that live only for some milliseconds are missed.
-        #[serde(default)]
-        pub sampled_others: u32,
-        #[serde(default)]
-        pub sampled_others_s: f64,
         /// The cores that the first thread or any busy one may use, in the kernel's notation, such as `0-3,8`.
         pub allowed: String,
         pub allowed_count: u32,
@@ -304,9 +323,14 @@ impl Breakdown {
 impl CoreUse {
     /// The ranges of cores in `allowed`.
     pub fn allowed_ranges(&self) -> impl Iterator<Item = std::ops::RangeInclusive<u32>> {
-        self.allowed.split(',').filter_map(|part| {
-            let (first, last) = part.split_once('-').unwrap_or((part, part));
-            Some(first.parse().ok()?..=last.parse().ok()?)
-        })
+        core_ranges(&self.allowed)
     }
+}
+
+/// The ranges in a list of cores in the kernel's notation, such as `0-3,8`.
+pub fn core_ranges(list: &str) -> impl Iterator<Item = std::ops::RangeInclusive<u32>> {
+    list.split(',').filter_map(|part| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        Some(first.parse().ok()?..=last.parse().ok()?)
+    })
 }

@@ -19,6 +19,9 @@ model! {
         pub perfect_network: Option<Bounds>,
         /// Null where no time was recorded, or where pauses of recording keep the ranks from being compared.
         pub efficiency: Option<Efficiency>,
+        /// Null without the scheduler's figures.
+        #[serde(default)]
+        pub cores: Option<CoresUsed>,
         /// The greatest saving first. A healthy run has none.
         pub findings: Vec<Finding>,
         /// What is wrong whatever it costs.
@@ -72,6 +75,14 @@ model! {
         pub seconds: f64,
     }
 
+    #[derive(Copy)]
+    pub struct CoresUsed {
+        /// The job's `cores`, or as many as its busy threads occupied if that is more.
+        pub allotted: u64,
+        /// How many were computing on average: not in MPI or I/O, and not spinning or asleep for lack of work.
+        pub useful: f64,
+    }
+
     /// A time that is only known to lie between two figures.
     #[derive(Copy)]
     pub struct Bounds {
@@ -119,6 +130,14 @@ model! {
         Stall,
         /// Ranks work one after another, because each waits for the result of the one before it.
         SerialChain,
+        /// Threads had a core and no work, beside a serial part or in an uneven loop.
+        IdleThreads,
+        /// Messages went over TCP within a node, or beside an RDMA device.
+        SlowTransport,
+        /// The ranks compute for too short a time between messages: the problem is too small for them.
+        TooLittleWork,
+        /// mpi4py pickled large objects.
+        Pickling,
         /// Small differences from step to step, in no code in particular. It is in the budget, and never a finding.
         Jitter,
         /// A rank that hands out work waits for requests. It is in the budget, and never a finding.

@@ -1,6 +1,7 @@
 //! What was run, and with which settings.
 
-use super::Batch;
+use super::{Batch, Launcher};
+use std::collections::BTreeMap;
 
 model! {
     pub struct Job {
@@ -41,6 +42,12 @@ model! {
         /// Set in the profile of an unfinished job that `fpmpi run` made.
         #[serde(default)]
         pub launcher: Option<LauncherEnd>,
+        /// Null if no known launcher started the lowest rank.
+        #[serde(default)]
+        pub launched: Option<Launcher>,
+        /// The variables of MPI and of thread libraries that were set on the lowest rank, from a fixed list of names.
+        #[serde(default)]
+        pub settings: BTreeMap<String, String>,
     }
 
     /// How the command that `fpmpi run` started came to its end.

@@ -20,6 +20,7 @@ mod diagnosis;
 mod job;
 mod memory;
 mod moments;
+mod process;
 mod ranks;
 mod warnings;
 
@@ -31,6 +32,7 @@ pub use diagnosis::*;
 pub use job::*;
 pub use memory::*;
 pub use moments::*;
+pub use process::*;
 pub use ranks::*;
 pub use warnings::*;
 

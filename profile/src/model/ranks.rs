@@ -1,6 +1,6 @@
 //! The ranks, and the traffic between them.
 
-use super::{CoreUse, Kind, Location, MemoryUse, RankRange};
+use super::{CoreUse, IoUse, Kind, Location, MemoryUse, PhysicalCore, RankRange, SampledTime, TcpUse};
 
 model! {
     pub struct Rank {
@@ -63,6 +63,18 @@ model! {
         pub cores: Option<Box<CoreUse>>,
         #[serde(default)]
         pub memory: Option<Box<MemoryUse>>,
+        /// Null unless the rank is bound within one core that has several hardware threads.
+        #[serde(default)]
+        pub physical_core: Option<PhysicalCore>,
+        /// Null without samples.
+        #[serde(default)]
+        pub sampled: Option<Box<SampledTime>>,
+        /// Null where the kernel's counts were not read.
+        #[serde(default)]
+        pub io: Option<Box<IoUse>>,
+        /// Null where next to nothing went over TCP.
+        #[serde(default)]
+        pub tcp: Option<Box<TcpUse>>,
     }
 
     /// One call of one rank.

@@ -14,6 +14,12 @@ model! {
         /// Communicators, windows, datatypes or requests pile up, or a request was lost.
         LeakedHandles,
         MemoryGrowth,
+        /// The launcher started several processes, and the world has one.
+        LaunchMismatch,
+        /// Much of the time goes to code that was compiled without optimization.
+        UnoptimizedBuild,
+        /// Ranks are bound to hardware threads of one core while other cores are free.
+        SharedPhysicalCore,
         /// Something that a later version of fpmpi knows.
         #[default]
         #[serde(other)]

@@ -91,3 +91,13 @@ pub fn binding(profile: &Profile) -> Option<String> {
         _ => binding,
     })
 }
+
+/// How many of the job's cores did useful work, for a job with threads or with more cores than ranks.
+pub fn usefulness(profile: &Profile) -> Option<String> {
+    let cores = profile.analysis.cores.filter(|cores| cores.allotted > profile.ranks.len() as u64)?;
+    Some(format!(
+        "{:.1} of the job's {} were computing on average",
+        cores.useful,
+        words::counted(cores.allotted, "core")
+    ))
+}

@@ -34,6 +34,8 @@ pub fn of(profile: &Profile, chapter: Chapter) -> Vec<Fact> {
                 plain("Efficiency", efficiency(profile)),
                 plain("Cores", cores::binding(profile)),
                 memory::fact(profile),
+                plain("Threads", cores::usefulness(profile)),
+                plain("Settings", settings(profile)),
             ]
         }
         Chapter::Messages => vec![
@@ -43,6 +45,14 @@ pub fn of(profile: &Profile, chapter: Chapter) -> Vec<Fact> {
         ],
     };
     facts.into_iter().flatten().collect()
+}
+
+/// The recorded variables of MPI and of thread libraries, without those that a launcher sets by itself.
+fn settings(profile: &Profile) -> Option<String> {
+    let chosen =
+        profile.job.settings.iter().filter(|(name, _)| !name.contains("_policy") && !name.starts_with("SLURM"));
+    let all = Vec::from_iter(chosen.map(|(name, value)| format!("{name}={value}"))).join(" ");
+    (!all.is_empty()).then(|| words::clipped(&words::safe(&all), 200))
 }
 
 fn balance(profile: &Profile) -> Option<Fact> {

@@ -15,6 +15,7 @@ mod placement;
 mod reader;
 mod report;
 mod samples;
+mod shared_causes;
 mod simulated;
 mod simulator;
 mod store;

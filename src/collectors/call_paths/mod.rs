@@ -8,12 +8,13 @@ pub mod paths;
 mod python;
 
 use super::stacks::Stacks;
+use super::stacks::addresses::{ModuleOffset, ReturnAddress};
 use super::stacks::unwind::Registers;
 use super::{Collector, Collectors, Site};
 use crate::config::PathSetting;
 use crate::ledger::Ledger;
 use crate::os::loader::Loaded;
-use crate::os::memory::CheckedMemory;
+use crate::os::memory::{CheckedMemory, Memory};
 use crate::os::python::{Interpreter, is_interpreter};
 use crate::os::scheduler::this_thread;
 use crate::os::{clock, registers};
@@ -67,6 +68,17 @@ impl CallPaths {
             self.seek_python(loaded);
         }
         self.python.as_ref()?.0.thread_state(loaded)
+    }
+
+    /// The callers of a thread with these `native` frames, innermost first, with Python's if it has that state.
+    pub fn callers_of(
+        &mut self,
+        native: impl Iterator<Item = ReturnAddress>,
+        memory: &impl Memory,
+        python_state: Option<usize>,
+    ) -> &[ModuleOffset] {
+        let python = python_state.and_then(|state| self.python_thread(state));
+        self.callers.find(native, memory, python)
     }
 
     fn python_thread(&self, state: usize) -> Option<PythonThread> {

@@ -29,13 +29,15 @@ impl ComputingPaths {
     }
 
     /// The record of a function with these callers, innermost first, or with as many of them as there is room for.
+    /// `kind` is one of [`sample_kind`](fpmpi_profile::ledger::code_layout::sample_kind).
     pub fn record(
         &mut self,
         tree: &mut CallerTree,
         function: ModuleOffset,
+        kind: u64,
         callers: &[ModuleOffset],
     ) -> &'static Computing {
-        let key = FxBuildHasher.hash_one((function, callers));
+        let key = FxBuildHasher.hash_one((function, kind, callers));
         if let Some(record) = self.records.get(&key) {
             return record;
         }
@@ -47,18 +49,19 @@ impl ComputingPaths {
         };
         if callers.len() > room {
             self.status.omit(omission::PATHS_FULL);
-            return self.record(tree, function, &callers[..room]);
+            return self.record(tree, function, kind, &callers[..room]);
         }
         let other_functions = ModuleOffset { module: 0, offset: Location::OTHER_SITES };
         if self.records.len() + 1 >= MAX_RECORDS && function != other_functions {
             self.status.omit(omission::FUNCTIONS_FULL);
-            return self.record(tree, other_functions, &[]);
+            return self.record(tree, other_functions, kind, &[]);
         }
         let caller = tree.intern(callers, &mut self.added_callers);
         let record = self.ledger.append(|record: &Computing| {
             record.module.set(function.module);
             record.offset.set(function.offset);
             record.caller.set(caller.into());
+            record.kind.set(kind);
         });
         self.records.insert(key, record);
         record

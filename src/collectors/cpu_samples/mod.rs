@@ -7,12 +7,13 @@
 mod computing;
 mod functions;
 mod sources;
+mod unwinder;
 
 pub(super) use sources::{collector, sample_first_thread};
 
 use super::Collectors;
 use super::call_paths::paths::PathId;
-use super::stacks::addresses::{Addresses, ModuleOffset};
+use super::stacks::addresses::Addresses;
 use super::stacks::tree::CallerTree;
 use super::stacks::unwind::Registers;
 use super::stacks::{MpiThread, Stacks};
@@ -20,12 +21,15 @@ use crate::config::SamplingSetting;
 use crate::ledger::Ledger;
 use crate::os::clock;
 use crate::os::loader::{Loaded, ModuleId};
-use crate::os::sampling::{Event, Ring, Sample, Source};
+use crate::os::memory::Memory;
+use crate::os::sampling::{Event, Ring, Source};
+use crate::os::thread_io::Blocked;
 use computing::ComputingPaths;
-use fpmpi_profile::ledger::code_layout::{CodeStatus, MAX_DEPTH, omission};
+use fpmpi_profile::ledger::code_layout::{CodeStatus, omission, sample_kind};
 use functions::{Functions, OpenInterval};
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
+use unwinder::{Unwinder, Unwound};
 
 /// What the kernel's interrupt for one sample takes from a thread, as measured in a virtual machine.
 const SAMPLE_COST_NS: u64 = 7000;
@@ -38,13 +42,12 @@ pub struct CpuSamples {
     computing: ComputingPaths,
     /// The busy threads that do not call MPI, by the kernel's id.
     others: BTreeMap<u32, Stream>,
-    /// The callers of the sample in hand, innermost first. It is kept for its room.
-    callers: Vec<ModuleOffset>,
 }
 
 /// The samples of one thread.
 struct Stream {
     source: Source,
+    unwinder: Unwinder,
     /// The time of samples that were lost while the thread was computing.
     owed_ns: u64,
     was_computing: bool,
@@ -83,19 +86,20 @@ impl ThreadSamples {
 
 impl Stream {
     fn new(source: Source, loaded: &Loaded) -> Self {
-        Self { source, owed_ns: 0, was_computing: false, unloads: loaded.unloads(), next_module: loaded.next_id() }
+        let (unloads, next_module) = (loaded.unloads(), loaded.next_id());
+        Self { source, unwinder: Unwinder::default(), owed_ns: 0, was_computing: false, unloads, next_module }
     }
 
     /// Empties the ring up to `head`. If the thread was computing, `book` gets each sample with the time that it stands
-    /// for; or no sample, where the code that it fell in cannot be told.
+    /// for.
     fn drain(
         &mut self,
         (head, is_computing): (u64, bool),
-        loaded: &Loaded,
+        (addresses, loaded): (&mut Addresses, &Loaded),
         status: &CodeStatus,
-        mut book: impl FnMut(Option<&Sample<'_>>, u64),
+        mut book: impl FnMut(Unwound<'_>, u64),
     ) {
-        let Self { source, owed_ns, was_computing, unloads, next_module } = self;
+        let Self { source, unwinder, owed_ns, was_computing, unloads, next_module } = self;
         let period_ns = source.setup.period_ns;
         // A module that has come since may lie where another one was when the sample was taken.
         let is_sure = |address: usize| *unloads == loaded.unloads() || loaded.is_unchanged_at(address, *next_module);
@@ -108,7 +112,11 @@ impl Stream {
                 if is_computing {
                     let repaid_ns = period_ns.min(*owed_ns);
                     *owed_ns -= repaid_ns;
-                    book(Some(&sample).filter(|sample| is_sure(sample.address)), period_ns + repaid_ns);
+                    if !is_sure(sample.address) {
+                        book(Unwound::UNKNOWN, period_ns + repaid_ns);
+                    } else if !addresses.is_own(sample.address) {
+                        book(unwinder.unwind(&sample, addresses, loaded), period_ns + repaid_ns);
+                    }
                 }
             }
         });
@@ -120,35 +128,10 @@ impl Stream {
     }
 }
 
-/// A sample's function, with its callers in `callers`; `None` if the thread was running fpmpi's own code.
-fn unwind(
-    sample: Option<&Sample<'_>>,
-    addresses: &mut Addresses,
-    loaded: &Loaded,
-    callers: &mut Vec<ModuleOffset>,
-) -> Option<ModuleOffset> {
-    callers.clear();
-    let Some(Sample { address, stack }) = sample else { return Some(ModuleOffset::default()) };
-    if addresses.is_own(*address) {
-        return None;
-    }
-    let Some(instruction) = addresses.instruction(loaded, *address) else { return Some(ModuleOffset::default()) };
-    // Python's frames cannot be read afterwards, and those of its interpreter would say nothing.
-    if let Some(stack) = stack.as_ref().filter(|_| !instruction.is_in_python) {
-        let frame = stack.frame_registers.map(Some);
-        let registers = Registers { address: *address, stack: stack.stack_pointer, frame, link: stack.link_register };
-        let own_code = addresses.own_code();
-        let frames = addresses.walk(loaded, instruction.step.take(registers, stack), stack);
-        let native = frames.take(MAX_DEPTH).take_while(|(_, caller)| !caller.is_in_python);
-        callers.extend(native.filter(|(address, _)| !own_code.contains(address)).map(|(_, caller)| caller.frame));
-    }
-    Some(instruction.function)
-}
-
 impl CpuSamples {
     pub fn new(ledger: &'static Ledger, status: &'static CodeStatus) -> Self {
         let (functions, computing) = (Functions::new(ledger, status), ComputingPaths::new(ledger, status));
-        Self { status, functions, computing, others: BTreeMap::new(), callers: Vec::new() }
+        Self { status, functions, computing, others: BTreeMap::new() }
     }
 
     /// For a thread that has begun to call MPI, whose samples in there must not count.
@@ -158,12 +141,10 @@ impl CpuSamples {
 
     fn drain_others(&mut self, addresses: &mut Addresses, tree: &mut CallerTree, loaded: &Loaded, counts: bool) {
         for stream in self.others.values_mut() {
-            stream.drain((stream.source.head(), counts), loaded, self.status, |sample, ns| {
-                if let Some(function) = unwind(sample, addresses, loaded, &mut self.callers) {
-                    let record = self.computing.record(tree, function, &self.callers);
-                    record.samples.add(1);
-                    record.other_threads_ns.add(ns);
-                }
+            stream.drain((stream.source.head(), counts), (addresses, loaded), self.status, |sample, ns| {
+                let record = self.computing.record(tree, sample.function, sample.kind, sample.callers);
+                record.samples.add(1);
+                record.other_threads_ns.add(ns);
             });
         }
     }
@@ -179,10 +160,10 @@ impl Stacks {
         let is_computing = is_computing(thread);
         let ThreadSamples { stream: Some(stream), interval, .. } = &mut thread.samples else { return 0 };
         let samples = &mut self.samples;
-        stream.drain((head, is_computing), loaded, samples.status, |sample, ns| {
-            let Some(function) = unwind(sample, &mut self.addresses, loaded, &mut samples.callers) else { return };
+        stream.drain((head, is_computing), (&mut self.addresses, loaded), samples.status, |sample, ns| {
+            let function = sample.function;
             samples.functions.book(function, ns, interval);
-            let record = samples.computing.record(&mut self.tree, function, &samples.callers);
+            let record = samples.computing.record(&mut self.tree, function, sample.kind, sample.callers);
             record.samples.add(1);
             record.ns.add(ns);
             thread.last_seen.module.set(function.module);
@@ -190,6 +171,25 @@ impl Stacks {
             thread.last_seen.sampled_ticks.set(clock::ticks());
         });
         head
+    }
+
+    /// Books that the first thread was found waiting for a file, if it `is_still_there` once its stack has been read.
+    pub fn book_blocked_on_file(
+        &mut self,
+        loaded: &Loaded,
+        Blocked { address, stack_pointer, .. }: Blocked,
+        memory: &impl Memory,
+        is_still_there: impl FnOnce() -> bool,
+    ) {
+        let Some(instruction) = self.addresses.instruction(loaded, address) else { return };
+        let registers = Registers { address, stack: stack_pointer, frame: [None; 2], link: None };
+        let frames = self.addresses.walk(loaded, instruction.step.take(registers, memory), memory);
+        let callers = self.paths.callers_of(frames.map(|(_, frame)| frame), memory, self.threads[0].python_state);
+        if is_still_there() {
+            let record =
+                self.samples.computing.record(&mut self.tree, instruction.function, sample_kind::FILE_IO, callers);
+            record.times_blocked.add(1);
+        }
     }
 
     /// Ends a thread's compute interval. Its samples go to the path of the call that ended it, and to its `bucket`.

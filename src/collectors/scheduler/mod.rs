@@ -49,7 +49,10 @@ struct Scheduler {
     record: &'static Cores,
     threads: BTreeMap<u32, Observed>,
     ended_threads: u64,
-    ended_queued_ns: u64,
+    /// The sums of those threads, as they were last seen.
+    ended: ThreadTimes,
+    /// The most threads that one update has found, and the next one has not.
+    most_short_lived: u64,
     start_ns: u64,
     /// The time on cores of the program's threads when the profile began.
     program_start_ns: u64,
@@ -82,7 +85,8 @@ pub(super) fn collector(collectors: &'static Collectors) -> Option<Box<dyn Colle
         record,
         threads: BTreeMap::new(),
         ended_threads: 0,
-        ended_queued_ns: 0,
+        ended: ThreadTimes::default(),
+        most_short_lived: 0,
         start_ns: 0,
         program_start_ns: 0,
         own_running_ns: 0,
@@ -159,21 +163,26 @@ impl Scheduler {
             self.threads.append(&mut alive);
             return None;
         };
-        for ended in std::mem::replace(&mut self.threads, alive).into_values() {
-            self.ended_threads += 1;
-            self.ended_queued_ns += ended.since_first().queued_ns;
+        let ended = std::mem::replace(&mut self.threads, alive);
+        self.ended_threads += ended.len() as u64;
+        self.most_short_lived = self.most_short_lived.max(ended.len() as u64);
+        for times in ended.into_values().map(Observed::since_first) {
+            self.ended.running_ns += times.running_ns;
+            self.ended.queued_ns += times.queued_ns;
         }
         Some(first)
     }
 
     fn write_threads(&self, first: ThreadTimes) {
         let (record, observed_ns) = (self.record, monotonic_ns() - self.start_ns);
-        let (mut busy, mut all_queued_ns, mut allowed) = (0, self.ended_queued_ns, [0; CORE_WORDS]);
+        let (mut busy, mut all_queued_ns, mut allowed) = (0, self.ended.queued_ns, [0; CORE_WORDS]);
+        let mut seen_running_ns = self.ended.running_ns;
         for (&thread, observed) in &self.threads {
             let ThreadTimes { running_ns, queued_ns } = observed.since_first();
             let is_busy = (running_ns + queued_ns) * 10 >= observed_ns;
             busy += u64::from(is_busy);
             all_queued_ns += queued_ns;
+            seen_running_ns += running_ns;
             if is_busy || thread == self.collectors.first_thread {
                 scheduler::add_allowed_cores(thread, &mut allowed);
             }
@@ -181,6 +190,13 @@ impl Scheduler {
         // The process's clock also has the threads that came and went between two updates.
         let all_running_ns =
             scheduler::process_running_ns().saturating_sub(self.program_start_ns + self.own_running_ns);
+        let unseen_ns = all_running_ns.saturating_sub(seen_running_ns);
+        if unseen_ns * 10 >= observed_ns {
+            // The program makes its threads anew all the time. The few that were seen stand for the others.
+            busy += self.most_short_lived;
+            let queued = u128::from(unseen_ns) * u128::from(self.ended.queued_ns);
+            all_queued_ns += queued.checked_div(self.ended.running_ns.into()).unwrap_or(0) as u64;
+        }
         record.running_ns.set(first.running_ns);
         record.queued_ns.set(first.queued_ns);
         record.observed_ns.set(observed_ns);

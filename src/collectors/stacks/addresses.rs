@@ -1,10 +1,12 @@
 //! Turns addresses into modules and offsets, which mean the same on every rank, and remembers what the unwind tables
 //! say of them.
 
+use super::purpose::{ModulePurpose, Purpose};
 use super::unwind::{Function, Registers, Scratch, Step};
 use crate::ledger::Ledger;
 use crate::os::loader::{self, Loaded, Member, ModuleId};
 use crate::os::memory::Memory;
+use fpmpi_profile::words::file_name;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -28,6 +30,7 @@ pub struct ReturnAddress {
     pub function: usize,
     /// Its module has the name of a Python interpreter.
     pub is_in_python: bool,
+    pub purpose: Purpose,
 }
 
 /// What is known of an instruction that a sample fell on.
@@ -37,12 +40,14 @@ pub struct Instruction {
     /// Its function, as the ledger's samples give one.
     pub function: ModuleOffset,
     pub is_in_python: bool,
+    pub purpose: Purpose,
 }
 
 #[derive(Clone, Copy)]
 struct KnownModule {
     id_in_ledger: u64,
     is_python: bool,
+    purpose: ModulePurpose,
 }
 
 pub struct Addresses {
@@ -53,16 +58,16 @@ pub struct Addresses {
     returns: FxHashMap<usize, ReturnAddress>,
     /// Runs of instructions that have one step, by their first bytes and with their ends.
     instructions: BTreeMap<usize, (usize, Instruction)>,
+    /// Of the functions of the languages' runtimes, by their first bytes.
+    purposes: FxHashMap<usize, Purpose>,
     scratch: Box<Scratch>,
     /// Empty if the library is linked into the program.
     own_code: Range<usize>,
 }
 
 /// `python3.12` or `libpython3.12.so.1.0`, and not an extension such as `MPI.cpython-312.so`.
-fn is_python(module: &Member) -> bool {
-    let path = module.path();
-    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    name.trim_start_matches("lib").starts_with("python")
+fn is_python(path: &str) -> bool {
+    file_name(path).trim_start_matches("lib").starts_with("python")
 }
 
 impl Addresses {
@@ -73,6 +78,7 @@ impl Addresses {
             modules: FxHashMap::default(),
             returns: FxHashMap::default(),
             instructions: BTreeMap::new(),
+            purposes: FxHashMap::default(),
             scratch: Box::new(Scratch::new_in()),
             own_code: if loader::is_in_program() { 0..0 } else { loader::own_span() },
         }
@@ -93,12 +99,25 @@ impl Addresses {
         if self.modules.len() < known {
             self.returns.clear();
             self.instructions.clear();
+            self.purposes.clear();
         }
     }
 
     fn module(&mut self, module: &Member) -> KnownModule {
-        let learn = || KnownModule { id_in_ledger: self.ledger.module_id(module), is_python: is_python(module) };
-        *self.modules.entry(module.id).or_insert_with(learn)
+        *self.modules.entry(module.id).or_insert_with(|| {
+            let path = module.path().to_string_lossy().into_owned();
+            let (is_python, purpose) = (is_python(&path), ModulePurpose::of(&path));
+            KnownModule { id_in_ledger: self.ledger.module_id(module), is_python, purpose }
+        })
+    }
+
+    /// That of the function which starts at this address.
+    fn purpose(&mut self, module: &Member, function: usize) -> Purpose {
+        let of_module = self.module(module).purpose;
+        if let Some(purpose) = of_module.of_all_functions() {
+            return purpose;
+        }
+        *self.purposes.entry(function).or_insert_with(|| of_module.of_function(module.function_at(function)))
     }
 
     /// The frames from `first` outwards, each with its return address. The walk ends at code that is in no module, such
@@ -130,11 +149,13 @@ impl Addresses {
         let module = loaded.around(call)?;
         let (known, function) = (self.module(module), Function::around(module, call));
         let step = function.as_ref().and_then(|function| function.step(call, &mut self.scratch));
+        let function = function.map_or(0, |function| function.addresses().start);
         let found = ReturnAddress {
             step: step.map_or(Step::NONE, |(step, _)| step),
             frame: ModuleOffset { module: known.id_in_ledger, offset: address.wrapping_sub(module.base) as u64 },
-            function: function.map_or(0, |function| function.addresses().start),
+            function,
             is_in_python: known.is_python,
+            purpose: self.purpose(module, function),
         };
         if self.returns.len() == MAX_CACHED {
             self.returns.clear();
@@ -152,11 +173,13 @@ impl Addresses {
         }
         let module = loaded.around(address)?;
         let (known, function) = (self.module(module), Function::around(module, address));
-        let offset = function.as_ref().map_or(0, |function| function.addresses().start.wrapping_sub(module.base) + 1);
+        let start = function.as_ref().map(|function| function.addresses().start);
+        let offset = start.map_or(0, |start| start.wrapping_sub(module.base) + 1);
         let step = function.and_then(|function| function.step(address, &mut self.scratch));
         let (step, addresses) = step.unwrap_or((Step::NONE, address..address + 1));
         let function = ModuleOffset { module: known.id_in_ledger, offset: offset as u64 };
-        let found = Instruction { step, function, is_in_python: known.is_python };
+        let purpose = self.purpose(module, start.unwrap_or(0));
+        let found = Instruction { step, function, is_in_python: known.is_python, purpose };
         if self.instructions.len() == MAX_CACHED {
             self.instructions.clear();
         }

@@ -1,6 +1,7 @@
 //! What call paths and CPU samples share: the unwinder, the tree of callers, and the threads that call MPI.
 
 pub mod addresses;
+pub mod purpose;
 pub mod tree;
 pub mod unwind;
 

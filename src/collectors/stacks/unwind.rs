@@ -155,7 +155,7 @@ impl<'a> Function<'a> {
         Some((Step { stack, address, frame }, row.start_address() as usize..row.end_address() as usize))
     }
 
-    /// The two forms of expression that GCC gives a function that realigns the stack.
+    /// The two forms of expression that GCC gives a function that realigns the stack, and that of the PLT.
     fn evaluate(&self, expression: UnwindExpression<usize>) -> Option<Rule> {
         let mut operations = expression.get(&self.section).ok()?.operations(self.entry.cie().encoding());
         let Operation::RegisterOffset { register, offset, .. } = operations.next().ok()?? else { return None };
@@ -163,6 +163,8 @@ impl<'a> Function<'a> {
         match (operations.next().ok()?, operations.next().ok()?) {
             (None, _) => Some(Rule::Sum(base, offset)),
             (Some(Operation::Deref { size: 8, space: false, .. }), None) => Some(Rule::SavedAt(base, offset)),
+            // It adds a word in the entry's last instruction, which runs once.
+            (Some(Operation::RegisterOffset { .. }), Some(_)) => Some(Rule::Sum(base, offset)),
             _ => None,
         }
     }

@@ -8,13 +8,15 @@ mod books;
 mod causes;
 mod code;
 mod network;
+mod own_io;
 mod phases;
 mod roles;
 mod run;
 mod states;
+mod threads;
 
 use super::evidence::Diagnosis;
-use crate::model::{Bounds, BudgetEntry, FindingKind, Profile};
+use crate::model::{Bounds, BudgetEntry, CoresUsed, FindingKind, Profile};
 use books::Books;
 
 use run::Run;
@@ -31,6 +33,7 @@ const MIN_SHARE_WITHOUT_A_SURE_SAVING: f64 = 0.25;
 pub struct Accounts {
     pub budget: Vec<BudgetEntry>,
     pub perfect_network: Option<Bounds>,
+    pub cores: Option<CoresUsed>,
     /// Those that are worth reporting, the greatest saving first.
     pub diagnoses: Vec<Diagnosis>,
 }
@@ -42,7 +45,12 @@ pub fn of(profile: &Profile) -> Accounts {
         charge(&run, &mut books);
     }
     let (budget, perfect_network) = (books.budget(&run), Some(network::saving(&run, &books)));
-    Accounts { budget, perfect_network, diagnoses: worth_reporting(&run, books.diagnoses) }
+    Accounts {
+        budget,
+        perfect_network,
+        cores: threads::cores_used(&run),
+        diagnoses: worth_reporting(&run, books.diagnoses),
+    }
 }
 
 fn worth_reporting(run: &Run, mut diagnoses: Vec<Diagnosis>) -> Vec<Diagnosis> {

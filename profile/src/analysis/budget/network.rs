@@ -44,6 +44,7 @@ fn is_the_programs(cause: FindingKind) -> bool {
             | Stall
             | SerialChain
             | FileIo
+            | Pickling
             | SharedCores
             | Unfinished
     )

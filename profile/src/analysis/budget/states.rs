@@ -1,5 +1,6 @@
 //! Splits one rank's time into states that exclude each other.
 
+use super::own_io::OwnIo;
 use crate::analysis::share;
 use crate::model::{CallShare, CoreUse, Kind, Part, Profile, Rank};
 
@@ -24,6 +25,9 @@ pub struct States {
     pub poll_loops_s: f64,
     /// The part of the time outside MPI that followed the last call of a rank that did not finish.
     pub after_last_call_s: f64,
+    /// The part of `file_io_s` that lies outside MPI, and the part of that in which the rank was blocked.
+    pub own_io_s: f64,
+    pub blocked_on_files_s: f64,
     /// How long the rank was kept from a core, inside MPI or outside.
     pub all_queued_s: f64,
 }
@@ -59,7 +63,15 @@ impl States {
             states.unfinished_s += wall_s - rank.wall_s;
         }
         if let Some(cores) = &rank.cores {
-            states.split_off_time_without_a_core(cores, rank.wall_s, sampled_s(profile, rank));
+            states.split_off_time_without_a_core(cores, rank.wall_s, sampled_s(rank));
+        }
+        if let Some(io) = &rank.io {
+            let OwnIo { on_core_s, blocked_s } = OwnIo::of(rank, io, states.computing_s, states.blocked_s);
+            states.computing_s -= on_core_s;
+            states.blocked_s -= blocked_s;
+            states.blocked_on_files_s = blocked_s;
+            states.own_io_s = on_core_s + blocked_s;
+            states.file_io_s += states.own_io_s;
         }
         states
     }
@@ -119,9 +131,8 @@ impl States {
 }
 
 /// The time in sampled functions, if it is known to be that of one thread.
-fn sampled_s(profile: &Profile, rank: &Rank) -> f64 {
-    let breakdown = profile.code.rank(rank.rank).filter(|_| rank.threads <= 1);
-    breakdown.into_iter().flat_map(|breakdown| &breakdown.functions).map(|function| function.time_s).sum()
+fn sampled_s(rank: &Rank) -> f64 {
+    rank.sampled.as_ref().filter(|_| rank.threads <= 1).map_or(0.0, |sampled| sampled.time_s)
 }
 
 /// A profile with only the format's fixed fields has waiting by routine and none by rank, so each rank gets its share.

@@ -1,5 +1,6 @@
 //! Facts about a job that are wrong whatever they cost.
 
+mod launch;
 mod memory;
 mod mistakes;
 
@@ -7,7 +8,10 @@ use crate::model::{Profile, Warning};
 
 /// The gravest first.
 pub fn of(profile: &Profile) -> Vec<Warning> {
-    let mut warnings = mistakes::of(profile);
+    let mut warnings = Vec::from_iter(launch::mismatch(profile));
+    warnings.extend(mistakes::of(profile));
     warnings.extend(memory::of(profile));
+    warnings.extend(launch::unoptimized_build(profile));
+    warnings.extend(launch::shared_physical_core(profile));
     warnings
 }

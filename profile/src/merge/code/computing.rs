@@ -2,8 +2,8 @@
 
 use super::places::{Key, Numbering, Places};
 use super::shares::{ComputingSums, split_lightest};
-use crate::merge::rows::{Nanoseconds, Row, Sides, Tally, row};
-use crate::model::{Code, ComputingPath};
+use crate::merge::rows::{Least, Nanoseconds, Row, Sides, Tally, row};
+use crate::model::{Code, ComputingPath, SampleKind};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -17,8 +17,10 @@ struct ComputingRow {
     time: Tally,
     other_threads: Tally,
     samples: u64,
+    kind: Least<SampleKind>,
+    times_blocked: u64,
 }
-row!(ComputingRow { ranks, time, other_threads, samples });
+row!(ComputingRow { ranks, time, other_threads, samples, kind, times_blocked });
 
 impl ComputingRow {
     fn weight(&self) -> u128 {
@@ -31,15 +33,17 @@ impl ComputingRow {
 pub struct ComputingRows(BTreeMap<Key, ComputingRow>);
 
 impl ComputingRows {
-    pub fn of(rank: u32, sums: &BTreeMap<Key, ComputingSums>) -> Self {
+    pub fn of(rank: u32, sums: &BTreeMap<Key, ComputingSums>, kinds: &BTreeMap<Key, (SampleKind, u64)>) -> Self {
         let tally = |sum: Nanoseconds| Tally::of(rank, u64::try_from(sum.0).unwrap_or(u64::MAX));
-        let row = |sums: &ComputingSums| ComputingRow {
+        let row = |sums: &ComputingSums, &(kind, times_blocked)| ComputingRow {
             ranks: 1,
             time: tally(sums.time),
             other_threads: tally(sums.other_threads),
             samples: sums.samples,
+            kind: Least(kind),
+            times_blocked,
         };
-        Self(sums.iter().map(|(&node, sums)| (node, row(sums))).collect())
+        Self(sums.iter().zip(kinds.values()).map(|((&node, sums), kind)| (node, row(sums, kind))).collect())
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = Key> {
@@ -63,6 +67,7 @@ impl ComputingRows {
             row.time.join(light.time);
             row.other_threads.join(light.other_threads);
             row.samples = row.samples.saturating_add(light.samples);
+            row.times_blocked = row.times_blocked.saturating_add(light.times_blocked);
         }
         true
     }
@@ -81,6 +86,8 @@ impl ComputingRows {
                 time_s: row.time.seconds(),
                 other_threads_s: row.other_threads.seconds(),
                 samples: row.samples,
+                kind: row.kind.0,
+                times_blocked: row.times_blocked,
             });
         }
         indices

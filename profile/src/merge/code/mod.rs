@@ -98,7 +98,7 @@ impl CodeRows {
     pub fn of(ledger: &Ledger, figures: &[SiteFigures], row: &mut Rank) -> Self {
         let Some(status) = &ledger.records.code.status else { return Self::default() };
         let (rank, bits) = (ledger.facts.rank, status.omissions.get());
-        let RankCode { places, mut shares, extras, role } = RankCode::of(ledger, figures, bits);
+        let RankCode { places, mut shares, extras, kinds, role } = RankCode::of(ledger, figures, bits);
         (row.role, row.cores) = (role, ledger.core_use().map(Box::new));
 
         let tally = |sum: Nanoseconds| Tally::of(rank, u64::try_from(sum.0).unwrap_or(u64::MAX));
@@ -120,7 +120,7 @@ impl CodeRows {
         let functions = (shares.functions.iter())
             .map(|(&key, sums)| (key, FunctionRow { ranks: 1, time: tally(sums.time), samples: sums.samples }));
         let (paths, functions) = (paths.collect(), functions.collect());
-        let computing = ComputingRows::of(rank, &shares.computing);
+        let computing = ComputingRows::of(rank, &shares.computing, &kinds);
 
         shares.keep_longest(MERGED_ROLE_ROWS);
         let roles = [(role, RoleRow { ranks: 1, shares: shares.clone() })].into();
@@ -286,6 +286,7 @@ impl CodeRows {
             ranks: row.ranks as u32,
             time_s: row.time.seconds(),
             samples: row.samples,
+            unoptimized: false,
         }));
     }
 }

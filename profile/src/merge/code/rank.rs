@@ -9,6 +9,7 @@ use crate::ledger::layout::Word;
 use crate::ledger::{Ledger, code_layout::omission};
 use crate::merge::calls::{SiteFigures, Sums};
 use crate::merge::rows::{Row, Sides, add};
+use crate::model::SampleKind;
 use std::collections::BTreeMap;
 
 /// A site that is called less often, such as one that reads the input, has no say in the rank's role.
@@ -29,6 +30,8 @@ pub struct RankCode {
     pub places: Places,
     pub shares: Shares,
     pub extras: BTreeMap<Key, PathExtras>,
+    /// Of each of `shares.computing`: its kind, and how often the rank was found blocked there.
+    pub kinds: BTreeMap<Key, (SampleKind, u64)>,
     pub role: u32,
 }
 
@@ -113,9 +116,13 @@ impl RankCode {
 
         let functions: Vec<_> = code.samples.iter().map(|at| frame(&mut rank.places, &at.module, &at.offset)).collect();
         rank.add_functions(ledger, &functions, &found);
-        for record in code.computing.iter().filter(|record| record.samples.get() > 0) {
+        for record in code.computing.iter().filter(|record| record.samples.get() > 0 || record.times_blocked.get() > 0)
+        {
             let function = frame(&mut rank.places, &record.module, &record.offset);
             let node = rank.places.add_node(caller_of(&nodes, &record.caller), function);
+            let (kind, times_blocked) = rank.kinds.entry(node).or_default();
+            *kind = record.sample_kind().min(*kind);
+            times_blocked.absorb(record.times_blocked.get(), Sides::NONE);
             let (time, other_threads) = (record.ns.get().into(), record.other_threads_ns.get().into());
             add(&mut rank.shares.computing, node, ComputingSums { time, other_threads, samples: record.samples.get() });
         }

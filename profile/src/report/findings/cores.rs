@@ -59,7 +59,7 @@ fn binding_options(profile: &Profile, threads: u32) -> String {
 }
 
 /// Why the worst rank lacked cores, what mends that in a few words, and the advice in full.
-fn reason(writer: Writer, shortage: CoreShortage, worst: &Rank, cores: &CoreUse) -> (String, &'static str, String) {
+fn reason(writer: Writer, shortage: CoreShortage, worst: &Rank, cores: &CoreUse) -> (String, String, String) {
     let node = if writer.is_brief { "the node".into() } else { node(&worst.host) };
     let own_cores = if writer.is_brief { counted(cores.allowed_count.into(), "core") } else { core_list(cores) };
     let (threads, node_cores) = (cores.busy_threads.max(1), counted(cores.node_cores.into(), "core"));
@@ -70,11 +70,11 @@ fn reason(writer: Writer, shortage: CoreShortage, worst: &Rank, cores: &CoreUse)
                 cores.quota_cores.map_or("its quota".into(), |quota| format!("{quota:.1} cores' worth of time"));
             let advice = "Raise the limit on processor time (docker run --cpus, a pod's limits.cpu, or systemd's \
                           CPUQuota), or start no more ranks and threads than it allows.";
-            (format!("the cgroup on {node} is limited to {quota}"), "Lifting that limit", advice.into())
+            (format!("the cgroup on {node} is limited to {quota}"), "Lifting that limit".into(), advice.into())
         }
         CoreShortage::Hypervisor => (
             format!("{node} is a virtual machine, whose host took about {}", seconds(cores.stolen_s)),
-            "Cores of its own",
+            "Cores of its own".into(),
             "Use a machine whose cores are not shared with others; top shows the time taken as st.".into(),
         ),
         CoreShortage::ConfinedThreads { fits } => {
@@ -82,13 +82,13 @@ fn reason(writer: Writer, shortage: CoreShortage, worst: &Rank, cores: &CoreUse)
             let room = if fits { "" } else { ", with fewer ranks on each node" };
             (
                 format!("the {threads} busy threads of rank {} are bound to {own_cores}", worst.rank),
-                if fits { "A core for each" } else { "Another binding" },
+                if fits { "A core for each".into() } else { "Another binding".into() },
                 format!("Give each rank a core for each thread{room} ({options}), or {fewer}."),
             )
         }
         CoreShortage::Launcher { running_s } => (
             format!("the launcher, which forwards the job's own output, ran for {}", seconds(running_s)),
-            "Printing less",
+            "Printing less".into(),
             "Print fewer lines, print from one rank only, or let each rank write to a file of its own.".into(),
         ),
         CoreShortage::OtherProcesses => {
@@ -100,16 +100,30 @@ fn reason(writer: Writer, shortage: CoreShortage, worst: &Rank, cores: &CoreUse)
             }
             (
                 format!("other processes must be using {own_cores}, which the job leaves free"),
-                "A node of its own",
+                "A node of its own".into(),
                 advice,
             )
         }
         CoreShortage::OverlappingBindings { ranks, cores } => (
             format!("{} are bound to {cores} of the {node_cores} of {node}", counted(ranks, "rank")),
-            "Spreading them out",
+            "Spreading them out".into(),
             format!(
                 "Give each rank cores of its own: {options}. If the job was allotted only these cores, ask for more or \
                  start fewer ranks."
+            ),
+        ),
+        CoreShortage::LibraryThreads { library, ranks, cores } => (
+            format!(
+                "{} runs {threads} threads on each of {ranks} ranks that share {}",
+                library.name,
+                counted(cores, "core")
+            ),
+            format!("{}={}", library.variable, cores / ranks),
+            format!(
+                "Set {}={} for the job, or bind each rank to cores of its own, which makes most such libraries start \
+                 no more threads than those.",
+                library.variable,
+                cores / ranks
             ),
         ),
         CoreShortage::TooManyRanks { ranks, threads: all_threads } => {
@@ -122,7 +136,7 @@ fn reason(writer: Writer, shortage: CoreShortage, worst: &Rank, cores: &CoreUse)
             };
             (
                 format!("{node} runs {}{with} on {node_cores}", counted(ranks, "rank")),
-                "Fewer ranks",
+                "Fewer ranks".into(),
                 format!(
                     "Start at most {} on such a node ({option}, or srun --ntasks-per-node={most}).",
                     counted(most, "rank")

@@ -5,6 +5,7 @@
 mod calls;
 mod cores;
 mod late;
+mod shared;
 
 use crate::analysis::evidence::{CallSite, Code, Diagnosis, Evidence, Interval};
 use crate::analysis::share;
@@ -56,6 +57,16 @@ impl<'a> Writer<'a> {
             Evidence::LargeTransfers { bytes, bytes_per_s } => calls::large_transfers(self, bytes, bytes_per_s),
             Evidence::Communicators { made_by_each_rank } => calls::communicators(self, made_by_each_rank),
             Evidence::FileIo { calls, written, read } => calls::file_io(self, calls, written, read),
+            Evidence::OwnFileIo(ref io) => shared::own_file_io(self, io),
+            Evidence::IdleThreads(ref idle) => shared::idle_threads(self, idle),
+            Evidence::SlowTransport { tcp_bytes, bytes, ref rdma_device } => {
+                shared::slow_transport(self, tcp_bytes, bytes, rdma_device.as_deref())
+            }
+            Evidence::LittleWork { messages, message_bytes, computing_each_s } => {
+                shared::little_work(self, messages, message_bytes, computing_each_s)
+            }
+            Evidence::Pickling { calls, object_bytes } => shared::pickling(self, calls, object_bytes),
+            Evidence::Assembly { bytes } => shared::assembly(self, bytes),
             Evidence::Polling { polls, successes, awaited } => calls::polling(self, polls, successes, awaited),
             Evidence::Unexplained { queued_s } => calls::unexplained(self, queued_s),
         }

@@ -104,6 +104,7 @@ fn with_callers_of_samples() -> Profile {
             time_s: function.time_s,
             other_threads_s,
             samples: function.samples,
+            ..ComputingPath::default()
         });
     }
     for rank in &mut code.ranks {

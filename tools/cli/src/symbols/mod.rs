@@ -5,6 +5,7 @@ mod debug_files;
 mod demangle;
 mod elf;
 mod module;
+mod optimization;
 
 use crate::input::shown;
 use crate::message::say;
@@ -34,10 +35,29 @@ fn name_places(profile: &mut Profile) -> (bool, Resolver) {
             keep_outermost(&mut frame.location);
         }
     }
+    let changed = mark_unoptimized(profile, &resolver) | changed;
     if changed {
         analysis::analyze(profile);
     }
     (changed, resolver)
+}
+
+/// Returns whether it found any. That takes a pass over a module's debug information, so cold modules are left out.
+fn mark_unoptimized(profile: &mut Profile, resolver: &Resolver) -> bool {
+    const MIN_SHARE_OF_MODULE: f64 = 0.05;
+    let mut by_module = HashMap::<_, f64>::new();
+    for function in &profile.code.functions {
+        *by_module.entry(function.location.module.clone()).or_default() += function.time_s.sum;
+    }
+    let (all_s, mut has_found): (f64, _) = (by_module.values().sum(), false);
+    for function in profile.code.functions.iter_mut().filter(|function| !function.unoptimized) {
+        let Location { module, build_id, offset, .. } = &function.location;
+        let is_hot = by_module[module] >= MIN_SHARE_OF_MODULE * all_s;
+        let module = module.clone().filter(|_| is_hot).and_then(|path| resolver.modules.get(&(path, build_id.clone())));
+        function.unoptimized = module.is_some_and(|module| module.is_unoptimized(offset.wrapping_sub(1)));
+        has_found |= function.unoptimized;
+    }
+    has_found
 }
 
 /// Like [`resolve_quietly`], and says which files could not give their source lines.

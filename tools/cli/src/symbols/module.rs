@@ -1,9 +1,11 @@
 //! Looks addresses up in one executable or library, provided that it is still the one that ran.
 
 use super::elf::Elf;
-use super::{copies, debug_files, demangle};
+use super::{copies, debug_files, demangle, optimization};
 use addr2line::Loader;
 use fpmpi_profile::model::{Frame, Location};
+use std::cell::OnceCell;
+use std::ops::Range;
 use std::path::Path;
 
 /// Why a module gives no names.
@@ -19,6 +21,7 @@ pub struct Module {
     files: Vec<Elf>,
     dwarf: Option<Loader>,
     rebuilt: bool,
+    unoptimized: OnceCell<Vec<Range<u64>>>,
 }
 
 impl Module {
@@ -37,12 +40,18 @@ impl Module {
         let files: Vec<_> = module.into_iter().chain(debug).collect();
         let dwarf = (files.iter().find(|elf| elf.has_dwarf))
             .and_then(|elf| Loader::new_with_sup(&elf.path, debug_files::supplement_of(elf)).ok());
-        Self { files, dwarf, rebuilt }
+        Self { files, dwarf, rebuilt, unoptimized: OnceCell::new() }
     }
 
     /// `None` if the module, a copy or a debug file was found.
     pub fn loss(&self) -> Option<Loss> {
         self.files.is_empty().then_some(if self.rebuilt { Loss::Rebuilt } else { Loss::Missing })
+    }
+
+    /// Whether the debug information says that the code at this address was compiled without optimization.
+    pub fn is_unoptimized(&self, address: u64) -> bool {
+        let find = || optimization::unoptimized_code(&self.files.iter().find(|elf| elf.has_dwarf)?.path);
+        self.unoptimized.get_or_init(|| find().unwrap_or_default()).iter().any(|code| code.contains(&address))
     }
 
     pub fn describe(&self, location: &mut Location) {

@@ -2,7 +2,7 @@
 
 use crate::analysis::budget::books::Books;
 use crate::analysis::budget::run::{Member, Run};
-use crate::analysis::budget::{greatest, greatest_by};
+use crate::analysis::budget::{greatest, greatest_by, threads};
 use crate::analysis::evidence::{CoreShortage, Cores, Diagnosis, Evidence};
 use crate::analysis::share;
 use crate::model::{Bounds, CoreUse, FindingKind, Part};
@@ -38,7 +38,7 @@ pub fn charge(run: &Run, books: &mut Books) {
 
     let on_node: Vec<&Member> =
         run.workers.iter().chain(&run.servers).filter(|rank| rank.rank.host == worst.rank.host).collect();
-    let reason = reason(worst, cores, &on_node);
+    let reason = reason(run, worst, cores, &on_node);
     // However the ranks and threads are bound, the node's cores still have all their computing to do.
     let saving_with = |computing_s: fn(&Member, &CoreUse) -> f64| {
         let ranks = on_node.iter().filter_map(|rank| Some((rank, rank.rank.cores.as_deref()?)));
@@ -50,6 +50,11 @@ pub fn charge(run: &Run, books: &mut Books) {
     let (saving_s, bounds) = match reason {
         // Threads that are set free would only meet the other ranks, which spin while they wait.
         CoreShortage::ConfinedThreads { fits: false } => (0.0, None),
+        // The library's threads spin in ways that samples cannot tell from work, so only the rank's own time is sure.
+        CoreShortage::LibraryThreads { .. } => {
+            let without_queueing_s = lost_s.min(most(|rank| rank.states.all_queued_s)).max(most_s);
+            (without_queueing_s, Some(Bounds { least_s: most_s, most_s: without_queueing_s }))
+        }
         // Ranks that hand their cores to each other in every call may have computed in what was sampled as queueing.
         CoreShortage::TooManyRanks { .. } => {
             let least_s =
@@ -72,7 +77,7 @@ fn core_set(cores: &CoreUse) -> impl Iterator<Item = u32> {
     cores.allowed_ranges().flatten().take(MAX_CORES)
 }
 
-fn reason(worst: &Member, cores: &CoreUse, on_node: &[&Member]) -> CoreShortage {
+fn reason(run: &Run, worst: &Member, cores: &CoreUse, on_node: &[&Member]) -> CoreShortage {
     let accounts_for_it = |seconds: f64| seconds >= worst.states.all_queued_s / 2.0;
     let own: BTreeSet<u32> = core_set(cores).collect();
     let on_node: Vec<&CoreUse> = on_node.iter().filter_map(|other| other.rank.cores.as_deref()).collect();
@@ -81,11 +86,14 @@ fn reason(worst: &Member, cores: &CoreUse, on_node: &[&Member]) -> CoreShortage 
     let threads = |ranks: &[&CoreUse]| ranks.iter().map(|cores| u64::from(cores.busy_threads.max(1))).sum::<u64>();
     let their_cores = rivals.iter().flat_map(|cores| core_set(cores)).collect::<BTreeSet<_>>().len() as u64;
     let fits = threads(&on_node) <= u64::from(cores.node_cores);
+    let are_threads_the_excess = !fits && rivals.len() > 1 && rivals.len() as u64 <= their_cores;
 
     if cores.throttled_s.is_some_and(accounts_for_it) {
         CoreShortage::Quota
     } else if accounts_for_it(cores.stolen_s) {
         CoreShortage::Hypervisor
+    } else if are_threads_the_excess && let Some(library) = threads::owner_of_threads(run.profile) {
+        CoreShortage::LibraryThreads { library, ranks: rivals.len() as u64, cores: their_cores }
     } else if cores.busy_threads > cores.allowed_count {
         CoreShortage::ConfinedThreads { fits }
     } else if threads(&rivals) <= their_cores && accounts_for_it(2.0 * cores.launcher_running_s) {

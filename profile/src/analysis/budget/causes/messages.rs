@@ -9,11 +9,11 @@ use crate::model::{Bounds, FindingKind, Kind, Part, Site, Spread};
 use std::collections::BTreeSet;
 
 /// From this size, a message's time depends on its length more than on the latency.
-const LARGE_BYTES: u64 = 64 << 10;
+pub const LARGE_BYTES: u64 = 64 << 10;
 /// Fewer tiny messages or new communicators for each rank are set-up, and not worth joining.
 const MIN_REPEATS: f64 = 100.0;
 
-fn total(sites: &[SiteRow], of: impl Fn(&Site) -> u64) -> u64 {
+pub fn total(sites: &[SiteRow], of: impl Fn(&Site) -> u64) -> u64 {
     sites.iter().map(|row| of(row.site)).fold(0, u64::saturating_add)
 }
 
@@ -21,12 +21,12 @@ fn bytes(sites: &[SiteRow]) -> u64 {
     total(sites, |site| site.bytes_sent).max(total(sites, |site| site.bytes_received))
 }
 
-fn carries_messages(row: SiteRow) -> bool {
+pub fn carries_messages(row: SiteRow) -> bool {
     row.routine.sized && !matches!(row.routine.kind, Kind::File | Kind::Other | Kind::Completion)
 }
 
 /// Whether a site starts or completes transfers that other calls describe.
-fn serves_requests(row: SiteRow) -> bool {
+pub fn serves_requests(row: SiteRow) -> bool {
     let blocks = matches!(row.routine.kind, Kind::Completion | Kind::Probe) && row.routine.successful.is_none();
     blocks || matches!(row.site.routine.as_str(), "MPI_Start" | "MPI_Startall")
 }

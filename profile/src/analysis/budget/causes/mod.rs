@@ -7,21 +7,29 @@ mod chain;
 mod cores;
 mod file_io;
 mod hot_spot;
+mod idle_threads;
 mod imbalance;
 mod late_ranks;
+mod little_work;
 mod master;
 mod messages;
+mod packing;
 mod polling;
 mod rest;
 mod stall;
+mod transport;
 
 use super::books::Books;
 use super::run::Run;
 
 /// Causes that are measured come before those that are inferred from what is left.
 pub const IN_ORDER: &[fn(&Run, &mut Books)] = &[
-    // Some ranks have more to do than others.
+    // What the ranks do outside MPI.
     file_io::charge,
+    idle_threads::charge,
+    packing::charge_pickling,
+    packing::charge_assembly,
+    // Some ranks have more to do than others.
     imbalance::charge,
     // Even the busiest rank waits.
     master::charge,
@@ -29,9 +37,11 @@ pub const IN_ORDER: &[fn(&Run, &mut Books)] = &[
     hot_spot::charge,
     chain::charge,
     cores::charge,
+    transport::charge,
     messages::charge_communicators,
     messages::charge_tiny,
     messages::charge_large,
+    little_work::charge,
     polling::charge,
     rest::charge,
 ];

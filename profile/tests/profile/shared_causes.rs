@@ -1,0 +1,49 @@
+//! Causes that need hardware which a test machine lacks, on made-up jobs: an RDMA device, and hardware threads.
+
+use crate::assert_near;
+use fpmpi_profile::analysis::analyze;
+use fpmpi_profile::model::{FindingKind, PhysicalCore, Profile, Rank, TcpUse, WarningKind};
+use fpmpi_profile::synthetic::{Builder, Calls, profile};
+
+/// Four ranks that each send 100,000 messages of 4 KiB in 4 of their 10 seconds.
+fn job(change: impl Fn(&mut Rank)) -> Profile {
+    let mut profile = profile((0..4).map(|rank| {
+        let mut ledger = Builder::new(rank, 4, 10.0);
+        ledger.calls(Calls { sent: 4096, ..Calls::new("MPI_Send", 5, 100_000, 4.0) });
+        ledger
+    }));
+    profile.ranks.iter_mut().for_each(change);
+    analyze(&mut profile);
+    profile
+}
+
+#[test]
+fn tcp_between_nodes_is_a_cause_only_beside_an_rdma_device() {
+    let transport = |bytes: u64, device: Option<&str>| {
+        let rdma_device = device.map(str::to_owned);
+        let tcp = TcpUse { bytes_sent_between_nodes: bytes, bytes_received: bytes, rdma_device, ..TcpUse::default() };
+        let findings = job(|rank| rank.tcp = Some(Box::new(tcp.clone()))).analysis.findings;
+        findings.into_iter().find(|finding| finding.kind == FindingKind::SlowTransport)
+    };
+    let all_bytes = 100_000 * (4096 + 16);
+    let finding = transport(all_bytes, Some("mlx5_0")).unwrap();
+    assert!(finding.summary.contains("beside the RDMA device mlx5_0"), "{finding:?}");
+    assert_near(finding.seconds, 4.0 - 100_000.0 * (2e-6 + 4096.0 / 10e9));
+    assert!(transport(all_bytes, None).is_none() && transport(all_bytes / 10, Some("mlx5_0")).is_none());
+}
+
+#[test]
+fn ranks_that_share_a_physical_core_are_warned_of_only_beside_a_free_core() {
+    let warnings = |ranks_per_core: u32, available: u32| {
+        let profile = job(|rank| {
+            rank.host = "node".into();
+            rank.physical_core = Some(PhysicalCore { id: rank.rank / ranks_per_core, available });
+        });
+        Vec::from_iter(profile.analysis.warnings.into_iter().filter(|it| it.kind == WarningKind::SharedPhysicalCore))
+    };
+    assert_eq!(
+        warnings(2, 4)[0].summary,
+        "Ranks 0 and 1 share one physical core, while their node has 2 cores that no rank is bound to."
+    );
+    assert!(warnings(2, 2).is_empty() && warnings(1, 8).is_empty());
+}
