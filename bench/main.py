@@ -11,6 +11,7 @@ import accuracy
 import applications
 import calls
 import diagnosis
+import diagnosis_shared
 import paths
 import polls
 import tracing
@@ -37,7 +38,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}, diagnosis or all; calls by default")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}, diagnosis, its part shared, or all; calls by default")
     parser.add_argument("--mpi", choices=list(LAUNCH_OPTIONS), action="append", help="only this MPI")
     parser.add_argument("--runs", type=int, default=3, help="the runs that each median is over (3)")
     parser.add_argument("--library", type=Path, required=True, help="the build of fpmpi to measure")
@@ -52,7 +53,7 @@ def parse_arguments() -> argparse.Namespace:
         help="another profiler to preload; {mpi} in its path stands for openmpi or mpich",
     )
     arguments = parser.parse_args()
-    for part in set(arguments.parts) - {*PARTS, "diagnosis", "all"}:
+    for part in set(arguments.parts) - {*PARTS, "diagnosis", "shared", "all"}:
         parser.error(f"there is no part called {part!r}")
     if min(arguments.runs, arguments.jobs) < 1:
         parser.error("--runs and --jobs must be at least 1")
@@ -62,7 +63,7 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def study_diagnosis(arguments: argparse.Namespace) -> None:
+def study_diagnosis(arguments: argparse.Namespace, parts: list[str]) -> None:
     """Its jobs are spread over the MPIs, and it needs the command that was built beside the library."""
     mpis, library = arguments.mpi or list(LAUNCH_OPTIONS), arguments.library.resolve()
     with tempfile.TemporaryDirectory(prefix="fpmpi-bench-") as temporary:
@@ -70,7 +71,10 @@ def study_diagnosis(arguments: argparse.Namespace) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         seeds = range(arguments.seed, arguments.seed + arguments.jobs)
         bench = Bench(mpis[0], directory, library, {}, arguments.runs)
-        diagnosis.diagnosis(diagnosis.Study(bench, library.with_name("fpmpi"), mpis, seeds))
+        study = diagnosis.Study(bench, library.with_name("fpmpi"), mpis, seeds)
+        if "diagnosis" in parts:
+            diagnosis.diagnosis(study)
+        diagnosis_shared.verdicts_and_savings(study)
 
 
 def main() -> None:
@@ -85,8 +89,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory(prefix="fpmpi-bench-") as directory:
             for part in filter(PARTS.__contains__, parts):
                 PARTS[part](Bench(mpi, Path(directory), arguments.library.resolve(), peers, arguments.runs))
-    if "diagnosis" in parts:
-        study_diagnosis(arguments)
+    if "diagnosis" in parts or "shared" in parts:
+        study_diagnosis(arguments, parts)
 
 
 if __name__ == "__main__":

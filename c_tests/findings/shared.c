@@ -10,11 +10,14 @@
 enum { CELLS = 20000, ROWS = 400 };
 
 static int is_healthy;
+/* WORK_PERCENT scales the computing, so that a benchmark can vary the share of a cause. */
+static long work_percent = 100;
 static double cells[CELLS], received[CELLS];
 
 __attribute__((noipa)) static double relax(long turns)
 {
     double sum = 0;
+    turns = turns * work_percent / 100;
     for (long turn = 0; turn < turns; turn++)
         sum = sum * 0.5 + sin((double)(turn % 1000)); /* line: relax */
     return sum;
@@ -93,7 +96,7 @@ static void serial(void)
             cells[0] = prepare(3000000);
 #pragma omp parallel for num_threads(2)
         for (int row = 0; row < ROWS; row++)
-            cells[row] = relax(is_healthy ? 10000 : 2500);
+            cells[row] = relax(is_healthy ? 2500 + 750000 / work_percent : 2500);
         sum_up();
     }
 }
@@ -171,5 +174,7 @@ int main(int argc, char **argv)
         SCENARIO(many_threads), SCENARIO(halo), SCENARIO(endless_halo), SCENARIO(small_problem), SCENARIO(compute),
     };
     is_healthy = argc > 2;
+    if (getenv("WORK_PERCENT"))
+        work_percent = atol(getenv("WORK_PERCENT"));
     return run_scenario(argc, argv, scenarios, COUNT_OF(scenarios));
 }

@@ -124,10 +124,14 @@ each_mpi! {
     fn a_launcher_of_another_mpi_starts_worlds_of_one(mpi) {
         let other = if mpi.family == Family::OpenMpi { Mpi::mpich() } else { Mpi::openmpi() };
         let job = other.job(mpi.compile("ring.c"), 2).envs(mpi.env.clone()).env("FPMPI_FILENAME_PATTERN", "%p.txt");
+        let log = tempfile::tempdir().unwrap();
+        let job = job.env("FPMPI_LOG_DIR", log.path()).env("FPMPI_LOG_MIN_SECONDS", "0");
         let run = (alone(), as_users_run(job).run()).1;
         let profiles: Vec<_> = run.files().into_iter().filter(|name| name.ends_with(".json")).collect();
         let first_warnings = profiles.iter().map(|name| read_profile(run.path(name)).analysis.warnings.remove(0));
         assert_eq!(Vec::from_iter(first_warnings.map(|warning| warning.kind)), [WarningKind::LaunchMismatch; 2]);
+        let sums = Job::command(command()).args(["jobs", "--format", "csv"]).arg(log.path()).run().stdout;
+        assert!(sums.contains(",warned_launch_mismatch_jobs") && sums.trim_end().ends_with(",2"), "{sums}");
         assert_healthy(&mpi.job(mpi.compile("ring.c"), 1).env("SLURM_STEP_NUM_TASKS", "8"));
     }
 

@@ -4,6 +4,7 @@ use crate::model::{Fate, Profile, Rank};
 use crate::report::figures::Split;
 use crate::words;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 /// A name is cut to this many characters.
 const MAX_NAME_CHARACTERS: usize = 256;
@@ -40,6 +41,9 @@ pub struct Accounting {
     /// The part of `mpi_core_hours` that was waiting. Calls that never returned are not in it.
     pub wait_core_hours: f64,
     pub findings: Vec<Stake>,
+    /// The kinds of its warnings.
+    #[serde(default)]
+    pub warnings: BTreeSet<String>,
     /// What ended a job that did not finish.
     #[serde(default)]
     pub fate: Option<Fate>,
@@ -57,6 +61,10 @@ pub(super) fn cut(name: &str) -> String {
     name.chars().take(MAX_NAME_CHARACTERS).collect()
 }
 
+fn name_of(kind: impl Serialize) -> String {
+    serde_json::json!(kind).as_str().unwrap_or_default().to_owned()
+}
+
 impl Accounting {
     pub fn of(profile: &Profile) -> Self {
         let (job, batch) = (&profile.job, profile.job.batch.as_ref());
@@ -69,7 +77,7 @@ impl Accounting {
 
         let mut findings: Vec<Stake> = Vec::new();
         for finding in &profile.analysis.findings {
-            let kind = serde_json::json!(finding.kind).as_str().unwrap_or_default().to_owned();
+            let kind = name_of(finding.kind);
             let core_hours = total(&|_| finding.seconds);
             match findings.iter_mut().find(|stake| stake.kind == kind) {
                 Some(stake) => stake.core_hours += core_hours,
@@ -99,6 +107,7 @@ impl Accounting {
             mpi_core_hours: total(&|rank| rank.wall_s * rank.mpi_share),
             wait_core_hours: total(&|rank| Split::of_rank(rank).waiting),
             findings,
+            warnings: profile.analysis.warnings.iter().map(|warning| name_of(warning.kind)).collect(),
             fate: profile.analysis.hang.as_ref().and_then(|hang| hang.fate),
         }
     }

@@ -3,7 +3,9 @@
 use super::deaths;
 use super::scan::Skipped;
 use fpmpi_profile::log::Accounting;
-use fpmpi_profile::model::{Fate, FindingKind};
+use fpmpi_profile::model::{Fate, FindingKind, WarningKind};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -52,8 +54,8 @@ pub enum Order {
 const OTHER_KIND: &str = "other";
 
 /// Kinds become columns, so those that this version does not know share one.
-fn known_kind(name: &str) -> &str {
-    let is_known = serde_json::from_value::<FindingKind>(json!(name)).is_ok_and(|kind| json!(kind) == name);
+fn known_kind<Kind: Serialize + DeserializeOwned>(name: &str) -> &str {
+    let is_known = serde_json::from_value::<Kind>(json!(name)).is_ok_and(|kind| json!(kind) == name);
     if is_known { name } else { OTHER_KIND }
 }
 
@@ -67,7 +69,7 @@ impl FromStr for Order {
             "waiting" | "wait" => Self::Waiting,
             "lost" => Self::Lost,
             "at_stake" => Self::AtStake,
-            kind if known_kind(kind) == kind => Self::Finding(kind.into()),
+            kind if known_kind::<FindingKind>(kind) == kind => Self::Finding(kind.into()),
             _ => {
                 return Err(
                     "it should be mpi, waiting, total, at-stake, lost, or a kind of finding such as load_imbalance",
@@ -92,6 +94,8 @@ pub struct Group {
     pub wait_core_hours: f64,
     /// By kind.
     pub findings: BTreeMap<String, KindSum>,
+    /// The jobs with a warning and all their core-hours, by its kind.
+    pub warnings: BTreeMap<String, KindSum>,
     /// The jobs that died and all their core-hours, by cause.
     pub deaths: BTreeMap<Fate, KindSum>,
 }
@@ -108,8 +112,13 @@ impl Group {
             sum.jobs += 1;
             sum.core_hours += job.core_hours;
         }
+        for kind in &job.warnings {
+            let sum = self.warnings.entry(known_kind::<WarningKind>(kind).into()).or_default();
+            sum.jobs += 1;
+            sum.core_hours += job.core_hours;
+        }
         for stake in &job.findings {
-            let sum = self.findings.entry(known_kind(&stake.kind).into()).or_default();
+            let sum = self.findings.entry(known_kind::<FindingKind>(&stake.kind).into()).or_default();
             sum.jobs += 1;
             sum.core_hours += stake.core_hours;
         }

@@ -98,6 +98,15 @@ fn findings_table(ranking: &Ranking) -> Table {
     Table::new(&["<Finding", "Jobs", "Core-hours at stake", &most, "Its core-hours"], rows, usize::MAX)
 }
 
+fn warnings_table(ranking: &Ranking) -> Table {
+    let mut kinds = Vec::from_iter(&ranking.all.warnings);
+    kinds.sort_by(|(_, a), (_, b)| b.core_hours.total_cmp(&a.core_hours));
+    let rows = kinds
+        .into_iter()
+        .map(|(kind, sum)| vec![Cell::text(kind_words(kind)), Cell::count(sum.jobs), hours_cell(sum.core_hours)]);
+    Table::new(&["<Warning", "Jobs", "Their core-hours"], rows, usize::MAX)
+}
+
 fn deaths_table(ranking: &Ranking) -> Table {
     let mut causes = Vec::from_iter(&ranking.all.deaths);
     causes.sort_by(|(_, a), (_, b)| b.core_hours.total_cmp(&a.core_hours));
@@ -121,6 +130,7 @@ pub fn terminal(ranking: &Ranking, limit: usize) -> String {
     let sorted_kind = if let Order::Finding(kind) = &ranking.order { Some(kind.as_str()) } else { None };
     screen.table(&groups_table(ranking, sorted_kind.as_slice(), limit));
     screen.table(&findings_table(ranking));
+    screen.table(&warnings_table(ranking));
     screen.table(&deaths_table(ranking));
     for (index, remark) in remarks(ranking, limit).iter().enumerate() {
         if index == 0 {
@@ -138,6 +148,7 @@ pub fn page(ranking: &Ranking, limit: usize) -> String {
             section { h2 { (caption(ranking)) } (html::table(&groups_table(ranking, &ranking.all.kinds(), limit))) }
         }
         @if !ranking.all.findings.is_empty() { section { h2 { "Findings" } (html::table(&findings_table(ranking))) } }
+        @if !ranking.all.warnings.is_empty() { section { h2 { "Warnings" } (html::table(&warnings_table(ranking))) } }
         @if !ranking.all.deaths.is_empty() { section { h2 { "Jobs that died" } (html::table(&deaths_table(ranking))) } }
         @for remark in remarks(ranking, limit) { p.faint { (remark) } }
     };
@@ -157,6 +168,9 @@ pub fn csv(ranking: &Ranking, limit: usize) -> io::Result<Vec<u8>> {
             .number("at_stake_core_hours", group.figure(&Order::AtStake));
         let kinds = ranking.all.findings.keys();
         let line = kinds.fold(line, |line, kind| line.number(format_args!("{kind}_core_hours"), group.in_kind(kind)));
+        for kind in ranking.all.warnings.keys() {
+            line.number(format_args!("warned_{kind}_jobs"), group.warnings.get(kind).map_or(0, |sum| sum.jobs));
+        }
         ranking.all.deaths.keys().fold(line, |line, &cause| {
             line.number(format_args!("lost_{}_core_hours", deaths::name(cause)), group.lost_to(cause))
         })
