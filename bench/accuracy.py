@@ -1,6 +1,5 @@
 """How close the reported waiting is to the truth."""
 
-import json
 from statistics import median
 
 from jobs import Bench, print_table
@@ -17,7 +16,7 @@ def waits(bench: Bench) -> None:
         errors = {}
         for _ in range(bench.runs):
             output = bench.launch([program, str(delay_us), str(doubles)], bench.library, f"FPMPI_SYNC_METHOD={method}")
-            routines = json.loads((bench.directory / "profile.json").read_text())["routines"]
+            routines = bench.profile()["routines"]
             for routine, truth_s in map(str.split, output.splitlines()):
                 errors.setdefault(routine, []).append(routines[routine]["wait_s"]["sum"] / float(truth_s) - 1)
         name = f"{delay_us / 1000:g} ms late, {doubles * 8:,} B, {method}"

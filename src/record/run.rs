@@ -185,10 +185,13 @@ impl Call<'_> {
         let state = self.thread_state();
         let enter = || {
             state.skip_pauses(now);
+            let follows_untimed_polls = state.poll_run.unbooked_polls() != 0;
             if self.is_in_run_of_polls() {
                 state.end_block_of_polls(now, is_poll);
             }
-            self.book_compute_interval(now, state.sampler.is_due(now))
+            let start = self.book_compute_interval(now, state.sampler.is_due(now));
+            // Booking those takes as long as a poll does, and this one's duration will stand for many.
+            if follows_untimed_polls && start == now { clock::ticks() } else { start }
         };
         catch_panic(enter).unwrap_or(now)
     }
@@ -201,9 +204,9 @@ impl Call<'_> {
         state.skip_pauses(end);
         let start = self.estimate_start_of_poll(end, has_failed);
         self.resolved().counters.site.untimed_polls.add(1);
-        // After a usual block, a new sample can only be from this poll, and so is not of computing.
         let was_long = state.end_block_of_polls(start, true);
-        self.book_compute_interval(start, was_long && state.sampler.is_due(start));
+        // There was no sample when the poll began, so one that is there now fell inside it, and is not of computing.
+        self.book_compute_interval(start, was_long && !self.has_samples() && state.sampler.is_due(start));
         start
     }
 

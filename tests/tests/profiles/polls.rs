@@ -33,6 +33,10 @@ each_mpi! {
         let (profile, [polls, loop_s]) = (run.profile(), ["polls", "loop"].map(|of| run.measurements(of)[0]));
         let [test, probe] = ["MPI_Test", "MPI_Iprobe"].map(|name| profile.routine(name));
         assert_eq!((test.calls.sum, probe.calls.sum), (polls as u64, 2 * polls as u64));
+        let in_mpi = |module: &String| ["libmpi", "libopen-pal", "libuc", "mca_"].iter().any(|name| module.contains(name));
+        let of_mpi = profile.code.functions.iter().filter(|function| function.location.module.as_ref().is_some_and(in_mpi));
+        let sampled_s: f64 = of_mpi.map(|function| function.time_s.sum).sum();
+        assert!(sampled_s < 0.02, "samples inside polls count as computing: {:#?}", profile.code.functions);
         assert!(test.wait_estimated_s > 0.0 && probe.wait_estimated_s > 0.0);
         assert!((0.25..1.02).contains(&((test.time_s.sum + probe.time_s.sum) / loop_s)), "{test:?} {probe:?} {loop_s}");
     }
