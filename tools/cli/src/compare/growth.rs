@@ -1,6 +1,7 @@
 //! How a program's times move with its rank count.
 
 use super::best_count::WORTHWHILE;
+use fpmpi_profile::analysis::share;
 use fpmpi_profile::model::{FindingKind, Job, Part, Profile};
 use fpmpi_profile::report::figures::{self, mean};
 use fpmpi_profile::report::hot_spots;
@@ -9,6 +10,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// A routine's trend is fitted only to times of this share of the run. Shorter ones are mostly chance.
 pub const LEAST_FITTED: f64 = 0.01;
+
+/// From this share of a run, time queued for a core distorts the study even where it makes no finding.
+const MUCH_QUEUING: f64 = 0.1;
 
 /// How many of a run's longest functions and calls are kept.
 const HOT_SPOTS: usize = 200;
@@ -65,10 +69,16 @@ fn warning(runs: &[Run], weak: bool) -> Option<String> {
 
 fn own_warnings(profile: &Profile) -> Vec<String> {
     let analysis = &profile.analysis;
-    let lack_of_cores = analysis.findings.iter().filter(|finding| finding.kind == FindingKind::SharedCores);
-    let summaries =
-        analysis.warnings.iter().map(|warning| &warning.summary).chain(lack_of_cores.map(|finding| &finding.summary));
-    summaries.map(|summary| words::safe(summary).into()).collect()
+    let mut warnings: Vec<String> =
+        analysis.warnings.iter().map(|warning| words::safe(&warning.summary).into()).collect();
+    let queued_s = analysis.budget.iter().find(|entry| entry.part == Part::Queued).map_or(0.0, |entry| entry.seconds);
+    let queued = share(queued_s, figures::wall_s(profile));
+    if let Some(finding) = analysis.findings.iter().find(|finding| finding.kind == FindingKind::SharedCores) {
+        warnings.push(words::safe(&finding.summary).into());
+    } else if queued >= MUCH_QUEUING {
+        warnings.push(format!("Its ranks were queued for a core for {} of the run.", words::percent(queued)));
+    }
+    warnings
 }
 
 fn code_times(profile: &Profile) -> CodeTimes {

@@ -4,7 +4,7 @@ use super::growth::{Run, Study};
 use super::{best_count, diff, plot, scaling, sites};
 use crate::render::samples::*;
 use fpmpi_profile::analysis::analyze;
-use fpmpi_profile::model::{Finding, FindingKind, Location, Profile, Site, Warning};
+use fpmpi_profile::model::{BudgetEntry, Finding, FindingKind, Location, Part, Profile, Site, Warning};
 use fpmpi_profile::synthetic::{self, Builder, Calls};
 use insta::assert_snapshot;
 
@@ -298,6 +298,9 @@ fn scaling_carries_over_what_is_wrong_with_a_run() {
     crowded.analysis.findings =
         vec![Finding { kind: FindingKind::SharedCores, summary: "No cores.".into(), ..Finding::default() }];
     crowded.analysis.warnings = vec![Warning { summary: "Built with -O0.".into(), ..Warning::default() }];
+    let mut queued = ring(4);
+    queued.analysis.budget = vec![BudgetEntry { part: Part::Queued, seconds: 3.0, causes: Vec::new() }];
+    assert_eq!(Run::of("n4.json", &queued).warnings, ["Its ranks were queued for a core for 30% of the run."]);
     let study = Study::of(vec![Run::of("n4.json", &ring(4)), Run::of("n8.json", &crowded)], false);
     for view in [plain(&scaling::tables(&study, 8, 120)), scaling::page(&study)] {
         for warning in ["No cores.", "Built with -O0."] {
