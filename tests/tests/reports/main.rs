@@ -78,7 +78,7 @@ fn the_reports_of_lammps_are_short() {
     profile.notes.clear();
     fs::write(run.path("fpmpi_profile.json"), serde_json::to_vec(&profile).unwrap()).unwrap();
 
-    let summary = fpmpi(&run, &["report"]);
+    let summary = Job::command(command()).in_scratch(&run.scratch).env("COLUMNS", "100").arg("report").run().stdout;
     assert!(summary.lines().count() <= 30, "{summary}");
     let text = fpmpi(&run, &["report", "--format", "text"]);
     let story = &text[text.find("\nWhere the time went\n").unwrap()..];

@@ -84,7 +84,11 @@ pub fn idle_threads(writer: Writer, idle: &IdleThreads) -> Sentences {
         ),
         (false, _) => (
             place.as_ref().map_or("has more of a loop's work".into(), |place| {
-                format!("has more of the work in the parallel region {}", place.own.label())
+                let label = place.own.label();
+                format!(
+                    "has more of the work in the parallel region of {}",
+                    label.trim_start_matches("OpenMP region in ")
+                )
             }),
             "Sharing it evenly",
             "Give the loop schedule(dynamic) or schedule(guided), or divide it by its work and not by its iterations.",

@@ -3,6 +3,7 @@
 use super::terminal::{ALARM, FAINT, STRONG, Screen, TRANSFER, WAITING, sparkline, styled};
 use clap::builder::styling::{AnsiColor, Style};
 use fpmpi_profile::model::{Part, Profile};
+use fpmpi_profile::report::facts::Fact;
 use fpmpi_profile::report::tree::{self, CallTree, Detail};
 use fpmpi_profile::report::{Chapter, budget, budget_words, calls, facts, moments, ranks, regions, verdict};
 use fpmpi_profile::words::{self, clipped, percent};
@@ -10,6 +11,9 @@ use fpmpi_profile::words::{self, clipped, percent};
 /// The tree of callers gets the lines that the rest leaves of a screen, within bounds.
 const SCREEN_LINES: usize = 30;
 const TREE_ROWS: (usize, usize) = (6, 12);
+
+/// Where the screen is full, these give way in this order. The text and the page have them.
+const DISPENSABLE_FACTS: [&str; 6] = ["Settings", "Cores", "Efficiency", "Memory", "Sends", "Waited for"];
 
 /// How many of each are shown.
 const CAUSES: usize = 3;
@@ -32,25 +36,38 @@ pub fn summary(profile: &Profile, width: usize) -> String {
     let brief = !verdict::hang_causes(profile).is_empty();
     what_to_change(profile, brief, &mut screen);
 
-    let mut rest = Screen::new(width);
-    if !brief {
-        for table in [regions::regions(profile, REGIONS), regions::phases(profile, REGIONS)] {
-            rest.table(&table.only(&["Region", "Phase", "Time", "In MPI", "Top routine"]).without_empty_columns());
-        }
-        rest.gap();
-        for fact in Chapter::ALL.into_iter().flat_map(|chapter| facts::of(profile, chapter)) {
-            let text = format!("{} {}", sparkline(fact.chart), fact.text);
-            rest.paragraph(&format!("{:<12}", fact.name), PLAIN, text.trim_start());
-        }
-    }
-    closing(profile, &mut rest);
     screen.gap();
-    if !brief {
-        // The tree also has its headings and an empty line.
-        let rows = SCREEN_LINES.saturating_sub(screen.lines() + rest.lines() + 2).clamp(TREE_ROWS.0, TREE_ROWS.1);
-        which_code(profile, rows, &mut screen);
+    if brief {
+        closing(profile, &mut screen);
+        return screen.finish();
     }
-    screen.finish() + &rest.finish()
+
+    // The tree also has its headings and an empty line.
+    let room = SCREEN_LINES.saturating_sub(screen.lines() + 2);
+    let mut facts: Vec<_> = Chapter::ALL.into_iter().flat_map(|chapter| facts::of(profile, chapter)).collect();
+    let mut ending = after_the_tree(profile, &facts, width);
+    for name in DISPENSABLE_FACTS {
+        if ending.lines() + TREE_ROWS.0 > room {
+            facts.retain(|fact| fact.name != name);
+            ending = after_the_tree(profile, &facts, width);
+        }
+    }
+    which_code(profile, room.saturating_sub(ending.lines()).clamp(TREE_ROWS.0, TREE_ROWS.1), &mut screen);
+    screen.finish() + &ending.finish()
+}
+
+fn after_the_tree(profile: &Profile, facts: &[Fact], width: usize) -> Screen {
+    let mut screen = Screen::new(width);
+    for table in [regions::regions(profile, REGIONS), regions::phases(profile, REGIONS)] {
+        screen.table(&table.only(&["Region", "Phase", "Time", "In MPI", "Top routine"]).without_empty_columns());
+    }
+    screen.gap();
+    for fact in facts {
+        let text = format!("{} {}", sparkline(fact.chart.iter().copied()), fact.text);
+        screen.paragraph(&format!("{:<12}", fact.name), PLAIN, text.trim_start());
+    }
+    closing(profile, &mut screen);
+    screen
 }
 
 fn more(screen: &mut Screen, all: usize, shown: usize, noun: &str) {
