@@ -35,7 +35,7 @@ class Cause:
 CAUSES = [
     Cause("dump", 2, "file_io", "write_dump"),
     Cause("print", 1, "file_io", "standard output"),
-    Cause("uneven", 1, "idle_threads", "parallel region"),
+    Cause("uneven", 1, "idle_threads", "region of uneven"),
     Cause("serial", 1, "idle_threads", "prepare"),
     Cause("small_problem", 2, "too_little_work", "fewer ranks", is_comparable=False),
     # Debian's MPICH can hang in its own MPI_Finalize over TCP, and its mpi4py is built for Open MPI.

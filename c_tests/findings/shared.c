@@ -47,6 +47,23 @@ static void dump(void)
         fclose(file);
 }
 
+/* Both ranks format their cells in each of 80 steps, and rank 0 writes the text. It holds a larger file open, which it
+ * has only read. */
+static void gathered_dump(void)
+{
+    enum { WIDTH = 24 };
+    static char text[CELLS * WIDTH + 1], gathered[2][CELLS * WIDTH];
+    int file = rank_in(WORLD) == 0 ? open("cells.txt", O_WRONLY | O_CREAT, 0600) : -1;
+    CHECK(lseek(open("/proc/self/exe", O_RDONLY), 1 << 30, SEEK_SET) > 0);
+    for (int step = 0; step < 80; step++) {
+        relax(400000);
+        for (int cell = 0; cell < CELLS; cell++)
+            snprintf(text + cell * WIDTH, WIDTH + 1, "%.17e\n", 1 + sqrt(cell) / 1000); /* line: format */
+        MPI_Gather(text, CELLS * WIDTH, MPI_CHAR, gathered, CELLS * WIDTH, MPI_CHAR, 0, WORLD);
+        CHECK(file < 0 || write(file, gathered, sizeof gathered) == sizeof gathered);
+    }
+}
+
 static void *read_slowly(void *pipe)
 {
     char bytes[4096];
@@ -172,6 +189,7 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         SCENARIO(dump), SCENARIO(print), SCENARIO(uneven), SCENARIO(serial), SCENARIO(new_threads),
         SCENARIO(many_threads), SCENARIO(halo), SCENARIO(endless_halo), SCENARIO(small_problem), SCENARIO(compute),
+        SCENARIO(gathered_dump),
     };
     is_healthy = argc > 2;
     if (getenv("WORK_PERCENT"))

@@ -95,9 +95,11 @@ pub fn target_of(descriptor: u32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/self/fd/{descriptor}")).ok()
 }
 
-/// Where in its file one of them stands.
-pub fn position_of(descriptor: u32) -> Option<u64> {
-    field(&fs::read_to_string(format!("/proc/self/fdinfo/{descriptor}")).ok()?, "pos:")
+/// Where in its file one of them stands, and whether it is open for writing.
+pub fn position_and_mode_of(descriptor: u32) -> Option<(u64, bool)> {
+    let info = fs::read_to_string(format!("/proc/self/fdinfo/{descriptor}")).ok()?;
+    // The flags are in octal, and their last digit is the mode of access.
+    Some((field(&info, "pos:")?, field(&info, "flags:")? % 10 != 0))
 }
 
 /// The process's memory, read through the kernel. That is safe while another thread changes or unmaps it.

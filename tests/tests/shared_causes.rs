@@ -88,6 +88,12 @@ each_mpi! {
         assert_healthy(&scenario(mpi, 2, "dump").arg("healthy"));
     }
 
+    fn all_ranks_format_what_one_writes(mpi) {
+        let found = profile(&scenario(mpi, 2, "gathered_dump"));
+        assert_at(&first(&found, FindingKind::FileIo, &["to cells.txt"]).code, "shared.c", "format");
+        assert_eq!(beside_cores(&found).len(), 1, "{:#?}", found.analysis);
+    }
+
     fn standard_output_blocks_even_where_nothing_is_sampled(mpi) {
         let found = profile(&scenario(mpi, 1, "print").env("FPMPI_SAMPLING", "no"));
         let finding = first(&found, FindingKind::FileIo, &["standard output", "writes of"]);
@@ -99,7 +105,7 @@ each_mpi! {
     }
 
     fn an_uneven_loop_and_a_serial_part_leave_threads_idle(mpi) {
-        for (name, words, policy) in [("uneven", "parallel region", "passive"), ("serial", "alone", "active")] {
+        for (name, words, policy) in [("uneven", "parallel region of uneven", "passive"), ("serial", "alone", "active")] {
             let job = scenario(mpi, 1, name).env("OMP_WAIT_POLICY", policy);
             let found = profile(&job);
             assert_at(&first(&found, FindingKind::IdleThreads, &[words]).code, "shared.c", name);
@@ -157,7 +163,11 @@ each_mpi! {
 fn threads_that_are_made_anew_in_each_step_share_their_core() {
     let job = scenario(&Mpi::mpich(), 1, "new_threads");
 
-    first(&profile(&job.clone().prefix(["taskset", "-c", "0"])), FindingKind::SharedCores, &["threads", "bound to"]);
+    first(
+        &profile(&job.clone().prefix(["taskset", "-c", "0"])),
+        FindingKind::SharedCores,
+        &["2 busy threads", "bound to"],
+    );
     assert_healthy(&job);
 }
 

@@ -5,6 +5,13 @@ use crate::model::Launcher;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+/// Whether a rank's writing weighs more than its reading, each given as calls and bytes.
+pub fn is_mostly_writing(writes: (u64, u64), reads: (u64, u64)) -> bool {
+    // A call is taken to cost as much as some pages.
+    let cost = |(calls, bytes): (u64, u64)| calls.saturating_mul(16 << 10).saturating_add(bytes);
+    cost(writes) >= cost(reads)
+}
+
 words! {
     /// The first thread's I/O since `Header::start`, as in [`IoUse`](crate::model::IoUse).
     FileIo = 29 {

@@ -1,7 +1,7 @@
 //! Finds the file that a rank uses most, from how far its descriptors move and which ones it is found blocked on.
 
-use crate::os::thread_io::{descriptors, position_of, target_of};
-use fpmpi_profile::ledger::process_layout::{FileIo, set_text};
+use crate::os::thread_io::{descriptors, position_and_mode_of, target_of};
+use fpmpi_profile::ledger::process_layout::{FileIo, is_mostly_writing, set_text};
 use rustc_hash::FxHashMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -11,12 +11,18 @@ const MAX_DESCRIPTORS: usize = 256;
 /// Being found blocked on a file stands for tens of milliseconds, in which about this much could be written.
 const BYTES_PER_BLOCKING: u64 = 16 << 20;
 
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct File {
+    name: PathBuf,
+    is_for_writing: bool,
+}
+
 pub struct Files {
     record: &'static FileIo,
     /// Where each open file stood when they were last listed.
-    positions: FxHashMap<(u32, PathBuf), u64>,
+    positions: FxHashMap<(u32, File), u64>,
     /// The bytes that each file is known to have moved.
-    weights: FxHashMap<PathBuf, u64>,
+    weights: FxHashMap<File, u64>,
 }
 
 /// The name for a descriptor of the program's, if reading or writing it is file I/O. A launcher gives its ranks pipes or
@@ -32,8 +38,13 @@ fn name_of(descriptor: u32) -> Option<PathBuf> {
     }
 }
 
-fn open_files() -> FxHashMap<(u32, PathBuf), u64> {
-    let position = |descriptor| Some(((descriptor, name_of(descriptor)?), position_of(descriptor)?));
+fn file_and_position(descriptor: u32) -> Option<(File, u64)> {
+    let (name, (position, is_for_writing)) = (name_of(descriptor)?, position_and_mode_of(descriptor)?);
+    Some((File { name, is_for_writing }, position))
+}
+
+fn open_files() -> FxHashMap<(u32, File), u64> {
+    let position = |descriptor| file_and_position(descriptor).map(|(file, position)| ((descriptor, file), position));
     descriptors().into_iter().take(MAX_DESCRIPTORS).filter_map(position).collect()
 }
 
@@ -57,19 +68,27 @@ impl Files {
 
     /// Tells whether the descriptor is a file's.
     pub fn note_blocked_on(&mut self, descriptor: u32) -> bool {
-        let Some(name) = name_of(descriptor) else { return false };
-        self.add(&name, BYTES_PER_BLOCKING);
+        let Some((file, _)) = file_and_position(descriptor) else { return false };
+        self.add(&file, BYTES_PER_BLOCKING);
         true
     }
 
-    fn add(&mut self, name: &PathBuf, bytes: u64) {
-        if bytes == 0 || (self.weights.len() == MAX_FILES && !self.weights.contains_key(name)) {
-            return;
+    fn add(&mut self, file: &File, bytes: u64) {
+        if bytes > 0 && (self.weights.len() < MAX_FILES || self.weights.contains_key(file)) {
+            *self.weights.entry(file.clone()).or_default() += bytes;
         }
-        *self.weights.entry(name.clone()).or_default() += bytes;
-        if let Some((heaviest, &bytes)) = self.weights.iter().max_by_key(|&(_, bytes)| bytes) {
-            self.record.file_bytes.set(bytes);
-            set_text(&self.record.file, heaviest.as_os_str().as_bytes());
-        }
+    }
+
+    /// Records the heaviest file of those that are written, or of those that are read if the rank mostly reads.
+    pub fn record_heaviest(&self) {
+        let record = self.record;
+        let is_writing = is_mostly_writing(
+            (record.writes.get(), record.bytes_written.get()),
+            (record.reads.get(), record.bytes_read.get()),
+        );
+        let files = self.weights.iter().filter(|(file, _)| file.is_for_writing == is_writing);
+        let heaviest = files.max_by_key(|&(_, bytes)| bytes);
+        record.file_bytes.set(heaviest.map_or(0, |(_, &bytes)| bytes));
+        set_text(&record.file, heaviest.map_or(&[][..], |(file, _)| file.name.as_os_str().as_bytes()));
     }
 }

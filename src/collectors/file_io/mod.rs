@@ -67,6 +67,7 @@ impl Io {
             self.listed_bytes = bytes;
             self.files.follow_positions();
         }
+        self.files.record_heaviest();
     }
 
     /// Whether the thread has been off its core since the last update, which is quicker to ask than what it is doing.

@@ -46,7 +46,13 @@ impl<'a> Run<'a> {
     pub fn of(profile: &'a Profile) -> Option<Self> {
         let ranks = || profile.ranks.iter();
         let wall_s = Some(greatest(ranks().map(|rank| rank.wall_s))).filter(|&wall_s| wall_s > 0.0)?;
-        let member = |rank| Member { rank, states: States::of(profile, rank, wall_s), breakdown: None, role: 0 };
+        let most_formatting_s = super::own_io::most_formatting_s(profile);
+        let member = |rank| Member {
+            rank,
+            states: States::of(profile, rank, wall_s, most_formatting_s),
+            breakdown: None,
+            role: 0,
+        };
         let mut members: Vec<Member> = ranks().map(member).collect();
         let breakdowns = assign_breakdowns(profile, &mut members);
         let (workers, servers) = roles::assign(profile, &breakdowns, members);

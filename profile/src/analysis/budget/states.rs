@@ -34,7 +34,7 @@ pub struct States {
 
 impl States {
     /// `wall_s` is the job's.
-    pub fn of(profile: &Profile, rank: &Rank, wall_s: f64) -> Self {
+    pub fn of(profile: &Profile, rank: &Rank, wall_s: f64, most_formatting_s: f64) -> Self {
         let in_mpi_s = rank.wall_s * rank.mpi_share.clamp(0.0, 1.0);
         let unreturned_s = rank.in_call.as_ref().map_or(0.0, |call| call.seconds).min(in_mpi_s);
         let in_calls_s = in_mpi_s - unreturned_s;
@@ -66,7 +66,8 @@ impl States {
             states.split_off_time_without_a_core(cores, rank.wall_s, sampled_s(rank));
         }
         if let Some(io) = &rank.io {
-            let OwnIo { on_core_s, blocked_s } = OwnIo::of(rank, io, states.computing_s, states.blocked_s);
+            let OwnIo { on_core_s, blocked_s } =
+                OwnIo::of(rank, io, states.computing_s, states.blocked_s, most_formatting_s);
             states.computing_s -= on_core_s;
             states.blocked_s -= blocked_s;
             states.blocked_on_files_s = blocked_s;

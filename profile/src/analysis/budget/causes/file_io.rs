@@ -4,6 +4,7 @@ use crate::analysis::budget::books::Books;
 use crate::analysis::budget::run::{Member, Run};
 use crate::analysis::budget::{code, greatest, greatest_by};
 use crate::analysis::evidence::{Diagnosis, Evidence, OwnFileIo};
+use crate::ledger::process_layout::is_mostly_writing;
 use crate::model::{FindingKind, IoUse, Kind, Part, SampleKind, Site};
 use crate::names::{Names, Origin};
 use std::collections::BTreeMap;
@@ -51,12 +52,13 @@ fn own_file_io(run: &Run, busy: &[&Member], lost_s: f64) -> OwnFileIo {
     let total = |of: fn(&IoUse) -> u64| all().map(of).fold(0, u64::saturating_add);
     let (writes, reads) =
         ((total(|io| io.writes), total(|io| io.bytes_written)), (total(|io| io.reads), total(|io| io.bytes_read)));
-    // A call is taken to cost as much as some pages.
-    let cost = |(calls, bytes): (u64, u64)| calls as f64 * 16384.0 + bytes as f64;
-    let is_writing = cost(writes) >= cost(reads);
+    let is_writing = is_mostly_writing(writes, reads);
     let (calls, bytes) = if is_writing { writes } else { reads };
-    let mut files =
-        busy.iter().map(|rank| rank.rank).chain(&run.profile.ranks).filter_map(|rank| rank.io.as_ref()?.file.as_ref());
+    let ranks = busy.iter().map(|rank| rank.rank).chain(&run.profile.ranks);
+    let mut files = ranks
+        .filter_map(|rank| rank.io.as_deref())
+        .filter(|io| is_mostly_writing((io.writes, io.bytes_written), (io.reads, io.bytes_read)) == is_writing)
+        .filter_map(|io| io.file.as_ref());
     let file = files.next().cloned();
     let has_other_files = files.any(|other| Some(other) != file.as_ref());
 
