@@ -88,7 +88,7 @@ impl PollRun {
     /// Whether a block's gaps, of `ticks` in all, show a loop that does next to nothing but poll: some 20 ns a round.
     /// The gap before a timed poll holds most of the cost of timing.
     fn is_idle(&self, ticks: u64, untimed_polls: u64) -> bool {
-        ticks <= (self.call_cost_milliticks * (20 + 4 * untimed_polls)).div_ceil(8000)
+        ticks <= (self.call_cost_milliticks * (20 + 8 * untimed_polls)).div_ceil(8000)
     }
 
     /// Counts a timed poll towards the first ones of the run. The answer is whether those are over.

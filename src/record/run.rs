@@ -186,12 +186,15 @@ impl Call<'_> {
         let enter = || {
             state.skip_pauses(now);
             let follows_untimed_polls = state.poll_run.unbooked_polls() != 0;
-            if self.is_in_run_of_polls() {
+            let follows_poll = self.is_in_run_of_polls();
+            if follows_poll {
                 state.end_block_of_polls(now, is_poll);
             }
+            let has_computed = state.thread.left_ticks.get() < now;
             let start = self.book_compute_interval(now, state.sampler.is_due(now));
-            // Booking those takes as long as a poll does, and this one's duration will stand for many.
-            if follows_untimed_polls && start == now { clock::ticks() } else { start }
+            // All this takes about as long as a poll, so it is left out unless the whole loop counts as polling.
+            let would_distort = follows_untimed_polls || (follows_poll && is_poll && has_computed);
+            if would_distort && start == now { clock::ticks() } else { start }
         };
         catch_panic(enter).unwrap_or(now)
     }

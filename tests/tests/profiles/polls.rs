@@ -36,7 +36,7 @@ each_mpi! {
         let in_mpi = |module: &String| ["libmpi", "libopen-pal", "libuc", "mca_"].iter().any(|name| module.contains(name));
         let of_mpi = profile.code.functions.iter().filter(|function| function.location.module.as_ref().is_some_and(in_mpi));
         let sampled_s: f64 = of_mpi.map(|function| function.time_s.sum).sum();
-        assert!(sampled_s < 0.02, "samples inside polls count as computing: {:#?}", profile.code.functions);
+        assert!(sampled_s < 0.004, "samples inside polls count as computing: {:#?}", profile.code.functions);
         assert!(test.wait_estimated_s > 0.0 && probe.wait_estimated_s > 0.0);
         assert!((0.25..1.02).contains(&((test.time_s.sum + probe.time_s.sum) / loop_s)), "{test:?} {probe:?} {loop_s}");
     }
