@@ -59,7 +59,8 @@ pub fn charge(run: &Run, books: &mut Books) {
         CoreShortage::TooManyRanks { .. } => {
             let least_s =
                 saving_with(|rank, cores| (rank.states.computing_s + rank.states.queued_s).min(cores.running_s));
-            (least_s.min(most_s), Some(Bounds { least_s: least_s.min(most_s), most_s }))
+            let least_s = least_s.min(most_s);
+            ((least_s + most_s) / 2.0, Some(Bounds { least_s, most_s }))
         }
         // A rank's own queueing is measured, and its waiting for that of its partners is inferred.
         _ => (most_s, Some(Bounds { least_s: most(|rank| rank.states.all_queued_s).min(most_s), most_s })),
