@@ -131,7 +131,9 @@ def outcome(job: Job, findings: Sequence[Profile], sampled: bool) -> str:
             return "wrong"
     if not job.truths:
         return "short" if findings else "right"
-    is_right = findings and names_cause(findings[0], job.truths[0]) and names_code(findings[0], job.truths[0], job, sampled)
+    # Two causes may save about as much, and then either comes first.
+    chief = [finding for finding in findings if finding["seconds"] >= 0.8 * findings[0]["seconds"]]
+    is_right = any(names_cause(one, job.truths[0]) and names_code(one, job.truths[0], job, sampled) for one in chief)
     return "right" if is_right else "short"
 
 

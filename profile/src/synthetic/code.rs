@@ -15,7 +15,7 @@ pub struct SampledPath<'a> {
     pub seen_s: f64,
     pub sampled_s: f64,
     pub wait_s: f64,
-    /// Groups of stretches before the calls: how many, and the seconds of each.
+    /// Groups of compute intervals before the calls: how many, and the seconds of each.
     pub stretches: &'a [(u64, f64)],
     /// The part of them that was blocked.
     pub blocked_s: f64,
@@ -78,7 +78,7 @@ impl Builder {
         number
     }
 
-    /// Adds `seconds` of samples, 100 to a second, of the function at `offset`. They fell in stretches of `stretch_s`
+    /// Adds `seconds` of samples, 100 to a second, of the function at `offset`. They fell in compute intervals of `stretch_s`
     /// before a path, or that is 0.
     pub fn samples(&mut self, offset: u64, seconds: f64, path: u64, stretch_s: f64) {
         self.record(|record: &Samples| {

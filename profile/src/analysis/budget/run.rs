@@ -7,6 +7,9 @@ use crate::analysis::{efficiency, share};
 use crate::model::{Breakdown, CallShare, Kind, Profile, Rank, Routine, Site, Spread};
 use std::collections::BTreeMap;
 
+/// A rank that has lost its core inside a call gets it back within about this time.
+pub const TIME_SLICE_S: f64 = 10e-3;
+
 /// A rank, with where its time went.
 pub struct Member<'a> {
     pub rank: &'a Rank,
@@ -75,12 +78,6 @@ impl<'a> Run<'a> {
     /// The least that any worker waits.
     pub fn least_waiting_s(&self) -> f64 {
         least(self.workers.iter().map(|rank| rank.states.waiting_s))
-    }
-
-    /// Whether some rank queued for a core long enough to account for a good part of the waiting that all ranks have.
-    pub fn lacks_cores(&self) -> bool {
-        let least_s = self.least_waiting_s();
-        self.workers.iter().any(|worker| worker.states.all_queued_s > least_s / 4.0)
     }
 
     /// What the mean rank waits because its partners queue for cores outside MPI.
@@ -168,6 +165,13 @@ impl<'a> Run<'a> {
             _ => 0.0,
         };
         self.per_rank_s(by_routine.into_values().map(long_s).sum())
+    }
+
+    /// Likewise, without what a partner that has lost its core could account for: that delays a call by a time slice
+    /// or so, and all calls by no more than it was queued.
+    pub fn waits_for_work_s(&self, sites: &[SiteRow], length_s: f64) -> f64 {
+        let queued_s = greatest(self.workers.iter().map(|worker| worker.states.all_queued_s));
+        self.long_waits_s(sites, length_s.max(2.0 * TIME_SLICE_S)).max(self.long_waits_s(sites, length_s) - queued_s)
     }
 
     /// The call in which the ranks wait most.

@@ -21,7 +21,7 @@ pub fn share_out(total: u64, known: &[u64], weights: &[u64]) -> Vec<(u64, u64)> 
     known.into_iter().zip(apportion(total.saturating_sub(known_sum), weights)).collect()
 }
 
-/// The stretches of about one length.
+/// The compute intervals of about one length.
 #[derive(Clone, Copy)]
 pub struct Group {
     pub bucket: u64,
@@ -29,7 +29,7 @@ pub struct Group {
     pub count: f64,
 }
 
-/// A path's stretches, parted at their mean length.
+/// A path's compute intervals, parted at their mean length.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Unevenness {
     /// The long ones are in this bucket and those above it.
@@ -44,7 +44,7 @@ impl Unevenness {
     /// Lengths that differ by less are taken to be one length and its noise.
     const LEAST_RATIO: f64 = 1.15;
 
-    /// `None` if the stretches are all of much the same length.
+    /// `None` if the compute intervals are all of much the same length.
     pub fn of(groups: &[Group]) -> Option<Self> {
         let total = |keep: &dyn Fn(&Group) -> bool| {
             let kept = groups.iter().filter(|group| keep(group));

@@ -1,6 +1,5 @@
 //! Ranks that work one after another, because each needs what the one before it computes.
 
-use super::cores::TIME_SLICE_S;
 use super::rest;
 use crate::analysis::budget::books::Books;
 use crate::analysis::budget::code::MeanCode;
@@ -32,17 +31,7 @@ fn one_way_sites<'a>(run: &Run<'a>, is_all_serial: bool) -> Vec<SiteRow<'a>> {
 
 /// The mean rank's waiting at such sites, in waits that are too long for a message under way.
 pub fn one_way_waits_s(run: &Run) -> f64 {
-    run.long_waits_s(&one_way_sites(run, false), shortest_link_s(run))
-}
-
-/// A shorter wait may be for a message under way, or for a partner that has lost its core.
-fn shortest_link_s(run: &Run) -> f64 {
-    slowest_message_s(run).max(shortest_wait_for_work_s(run))
-}
-
-/// Where ranks lack cores, a shorter wait may be for a partner that has lost its own.
-pub fn shortest_wait_for_work_s(run: &Run) -> f64 {
-    if run.lacks_cores() { 2.0 * TIME_SLICE_S } else { 0.0 }
+    run.waits_for_work_s(&one_way_sites(run, false), slowest_message_s(run))
 }
 
 /// The longest that the network can take for the job's mean message.
@@ -64,13 +53,13 @@ pub fn charge(run: &Run, books: &mut Books) {
     let other_polls =
         run.sites(|row| row.routine.successful.is_some() && sites.iter().all(|site| site.index != row.index));
     let blocking = run.sites(|row| row.routine.successful.is_none());
-    let short_waits_s = run.waiting_s(&blocking) - run.long_waits_s(&blocking, shortest_link_s(run));
+    let short_waits_s = run.waiting_s(&blocking) - run.waits_for_work_s(&blocking, slowest_message_s(run));
     let for_cores_s = run.waiting_for_queued_partners_s();
     let left_s = books.left_s(Part::Waiting) - run.waiting_s(&other_polls) - short_waits_s - for_cores_s;
     // A rank can wait for all the computing of the others, and for no more.
     let own_s = run.mean(|worker| worker.states.own_s());
     let lost_s = left_s.min(own_s * (run.workers.len() - 1) as f64);
-    let one_way_s = run.long_waits_s(&sites, shortest_link_s(run));
+    let one_way_s = run.waits_for_work_s(&sites, slowest_message_s(run));
     let is_shown = one_way_s >= MIN_ONE_WAY_SHARE * books.left_s(Part::Waiting) && lost_s > left_s / 2.0;
     if !is_shown || lost_s <= rest::most_jitter_s(run) || !run.ranks_compare {
         return;

@@ -1,15 +1,13 @@
 //! Ranks and threads that were ready to run and had no core.
 
 use crate::analysis::budget::books::Books;
-use crate::analysis::budget::run::{Member, Run};
-use crate::analysis::budget::{greatest, greatest_by, threads};
+use crate::analysis::budget::run::{Member, Run, TIME_SLICE_S};
+use crate::analysis::budget::{MIN_SHARE_WITHOUT_A_SURE_SAVING, greatest, greatest_by, threads};
 use crate::analysis::evidence::{CoreShortage, Cores, Diagnosis, Evidence};
 use crate::analysis::share;
 use crate::model::{Bounds, CoreUse, FindingKind, Part};
 use std::collections::BTreeSet;
 
-/// A rank that has lost its core inside a call gets it back within about this time.
-pub const TIME_SLICE_S: f64 = 10e-3;
 /// No machine has more, and a damaged profile must not fill the memory.
 const MAX_CORES: usize = 1 << 16;
 
@@ -29,6 +27,10 @@ pub fn charge(run: &Run, books: &mut Books) {
     let lost_s = queued_s + waiting_s + transfer_s;
 
     let is_outside_mpi = most(|rank| rank.states.queued_s) > lost_s / 2.0;
+    // A loss inside MPI is inferred, and ranks that only spin there queue harmlessly.
+    if !is_outside_mpi && lost_s < MIN_SHARE_WITHOUT_A_SURE_SAVING * run.wall_s {
+        return;
+    }
     let severity = |rank: &&Member| if is_outside_mpi { rank.states.queued_s } else { rank.states.all_queued_s };
     let Some(worst) = greatest_by(&run.workers, severity) else { return };
     let Some(cores) = worst.rank.cores.as_deref().filter(|_| lost_s > 0.0) else { return };

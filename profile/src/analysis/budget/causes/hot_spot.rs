@@ -138,13 +138,13 @@ pub fn charge(run: &Run, books: &mut Books) {
     // Long waits that are in no call, and those that other causes have been charged with.
     let at_the_end_s = run.mean(|worker| run.wall_s - worker.rank.wall_s);
     let charged_s = books.charged_s(Part::Waiting, |cause| cause != FindingKind::Unfinished);
-    let shortest_s = chain::shortest_wait_for_work_s(run).max(network::slowest_latency_s(run));
+    let shortest_s = network::slowest_latency_s(run);
     let long_waits_s = |found: &Variation| {
         // Polls may lie between pieces of work, so only those just before the varying interval count as one wait.
         let before = code::interval_before(run, found.row).and_then(|interval| interval.after).map(|call| call.site);
         let waits: Vec<_> =
             sites.iter().copied().filter(|row| row.routine.successful.is_none() || Some(row.index) == before).collect();
-        run.long_waits_s(&waits, (found.worst.extra_each_s() / 4.0).max(shortest_s)) + at_the_end_s - charged_s
+        run.waits_for_work_s(&waits, (found.worst.extra_each_s() / 4.0).max(shortest_s)) + at_the_end_s - charged_s
     };
     // In a chain too, some calls of a site come after computing and others do not.
     let may_be_a_chain = chain::one_way_waits_s(run) >= left_s / 4.0;
