@@ -86,6 +86,17 @@ fn assert_saves(finding: &Finding, seconds: f64) {
     assert!((finding.seconds / seconds - 1.0).abs() <= 0.2, "it saves {seconds} s: {finding:#?}");
 }
 
+/// Open MPI forwards output through a terminal. MPICH's pipes cost less than the kernel's clock tick.
+#[test]
+fn the_launchers_time_for_the_jobs_own_output_is_recorded() {
+    let launcher_s = |scenario| {
+        let profile = resolved(&planted(&Mpi::openmpi(), scenario, 2));
+        profile.ranks[0].cores.as_ref().unwrap().launcher_running_s
+    };
+    let (printing_s, silent_s) = (launcher_s("chatter"), launcher_s("rising_sleep"));
+    assert!(printing_s > silent_s, "{printing_s} s for 80,000 lines, and {silent_s} s for none");
+}
+
 each_mpi! {
     fn a_balanced_job_has_no_finding(mpi) {
         assert_eq!(beside_cores(&resolved(&planted(mpi, "balanced", 4))), [] as [&Finding; 0]);
@@ -147,12 +158,6 @@ each_mpi! {
         let profile = resolved(&planted(mpi, "late_receiver_of_a_buffer", 2));
         first_of(&profile, FindingKind::Blocked, Some(1), "detach");
         assert!(profile.routines["MPI_Buffer_detach"].wait_s.sum > 0.2, "{:#?}", profile.routines);
-    }
-
-    fn the_launchers_time_for_the_jobs_own_output_is_recorded(mpi) {
-        let launcher_s = |scenario| resolved(&planted(mpi, scenario, 2)).ranks[0].cores.as_ref().unwrap().launcher_running_s;
-        let (printing_s, silent_s) = (launcher_s("chatter"), launcher_s("rising_sleep"));
-        assert!(printing_s > silent_s, "{printing_s} s for 80,000 lines, and {silent_s} s for none");
     }
 
     fn a_lack_of_cores_does_not_hide_a_slow_rank(mpi) {

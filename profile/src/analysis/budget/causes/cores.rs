@@ -23,7 +23,10 @@ pub fn charge(run: &Run, books: &mut Books) {
         (2.0 * most(|rank| rank.states.all_queued_s - rank.states.queued_s)).min(calls.sum::<f64>() * TIME_SLICE_S);
     let waiting_s = books.charge(FindingKind::SharedCores, Part::Waiting, for_partners_s + in_calls_s);
     let off_core = run.mean(|rank| share(rank.states.all_queued_s, rank.rank.wall_s));
-    let transfer_s = books.charge(FindingKind::SharedCores, Part::Transfer, off_core * books.left_s(Part::Transfer));
+    let transfer_with_cores_s = (1.0 - off_core) * books.left_s(Part::Transfer);
+    // A call that loses its core usually counts as waiting, and only the rest of that queueing lies in transfers.
+    let in_transfers_s = run.mean(|rank| rank.states.all_queued_s) - queued_s - waiting_s;
+    let transfer_s = books.charge(FindingKind::SharedCores, Part::Transfer, in_transfers_s);
     let lost_s = queued_s + waiting_s + transfer_s;
 
     let is_outside_mpi = most(|rank| rank.states.queued_s) > lost_s / 2.0;
@@ -45,7 +48,7 @@ pub fn charge(run: &Run, books: &mut Books) {
     let saving_with = |computing_s: fn(&Member, &CoreUse) -> f64| {
         let ranks = on_node.iter().filter_map(|rank| Some((rank, rank.rank.cores.as_deref()?)));
         let all_s: f64 = ranks.map(|(rank, cores)| computing_s(rank, cores) + cores.others_running_s).sum();
-        let shortest_run_s = all_s / f64::from(cores.node_cores.max(1)) + books.left_s(Part::Transfer);
+        let shortest_run_s = all_s / f64::from(cores.node_cores.max(1)) + transfer_with_cores_s;
         lost_s.min(run.wall_s - shortest_run_s).max(0.0)
     };
     let most_s = saving_with(|rank, _| rank.states.computing_s);

@@ -169,6 +169,9 @@ pub fn charge(run: &Run, books: &mut Books) {
     let surplus_s = (run.mean(|worker| worker.states.waiting_s) - run.least_waiting_s() - charged_s).max(0.0);
     let explained_s =
         (variations.iter().map(|found| found.waiting_s).sum::<f64>() + surplus_s).min(long_waits_s(chief));
+    let of_all_others_s =
+        variations.iter().map(|found| found.mean.extra_s).sum::<f64>() * (run.workers.len() - 1) as f64;
+    let explained_s = explained_s.min(of_all_others_s);
     if is_drowned || explained_s.min(left_s) <= 0.0 {
         return;
     }
