@@ -30,10 +30,6 @@ pub fn charge(run: &Run, books: &mut Books) {
     let lost_s = queued_s + waiting_s + transfer_s;
 
     let is_outside_mpi = most(|rank| rank.states.queued_s) > lost_s / 2.0;
-    // A loss inside MPI is inferred, and ranks that only spin there queue harmlessly.
-    if !is_outside_mpi && lost_s < MIN_SHARE_WITHOUT_A_SURE_SAVING * run.wall_s {
-        return;
-    }
     let severity = |rank: &&Member| if is_outside_mpi { rank.states.queued_s } else { rank.states.all_queued_s };
     let Some(worst) = greatest_by(&run.workers, severity) else { return };
     let Some(cores) = worst.rank.cores.as_deref().filter(|_| lost_s > 0.0) else { return };
@@ -44,6 +40,11 @@ pub fn charge(run: &Run, books: &mut Books) {
     let on_node: Vec<&Member> =
         run.workers.iter().chain(&run.servers).filter(|rank| rank.rank.host == worst.rank.host).collect();
     let reason = reason(run, worst, cores, &on_node);
+    // A loss inside MPI is inferred. And more ranks than cores do little harm where they mostly sleep or spin.
+    let is_doubtful = !is_outside_mpi || matches!(reason, CoreShortage::TooManyRanks { .. });
+    if is_doubtful && lost_s < MIN_SHARE_WITHOUT_A_SURE_SAVING * run.wall_s {
+        return;
+    }
     // However the ranks and threads are bound, the node's cores still have all their computing to do.
     let saving_with = |computing_s: fn(&Member, &CoreUse) -> f64| {
         let ranks = on_node.iter().filter_map(|rank| Some((rank, rank.rank.cores.as_deref()?)));
