@@ -75,7 +75,7 @@ impl Score {
     }
 
     fn add_job(&mut self, seed: u64, most_ranks: u32) {
-        let (program, is_sampled) = (Program::random(seed, most_ranks), seed % 5 != 0);
+        let (program, is_sampled) = (Program::random(seed, most_ranks), !seed.is_multiple_of(5));
         let profile = program.profile(is_sampled);
         let (findings, wall_s) = (&profile.analysis.findings, wall_s(&profile));
         let savings: Vec<f64> = (0..program.planted.len()).map(|index| program.saving_s(index)).collect();
