@@ -216,6 +216,8 @@ impl<'a> Builder<'a> {
         let is_of_all = matches!(self.series, Series::All);
         let leaf = self.insert(steps, times);
         if is_of_all {
+            let counted = path.and_then(|path| path.calls).map_or(0, |calls| calls.sum);
+            leaf.path_calls = leaf.path_calls.saturating_add(counted);
             *leaf.sites.entry(calls.site).or_default() += path.map_or(site.time_s.sum, |path| path.time_s.sum);
         }
     }

@@ -85,6 +85,8 @@ struct Node {
     means: Means,
     /// For an MPI routine, the time that each of the profile's `sites` has here, summed over the ranks.
     sites: BTreeMap<u32, f64>,
+    /// The calls of its paths, where those were counted by path.
+    path_calls: u64,
     /// By their names, and the lines that call them.
     callees: BTreeMap<(String, Option<String>), Node>,
 }
@@ -132,6 +134,7 @@ impl Node {
             steps,
             means: last.means,
             sites: last.sites.clone(),
+            path_calls: last.path_calls,
             branches: last.branches(least_s, least_s),
             is_rest: false,
         }
@@ -149,6 +152,7 @@ pub struct Branch {
     pub branches: Vec<Branch>,
     /// It stands for all that its caller has beside the other branches.
     pub is_rest: bool,
+    path_calls: u64,
     sites: BTreeMap<u32, f64>,
 }
 

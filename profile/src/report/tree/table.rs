@@ -79,7 +79,8 @@ fn row(profile: &Profile, tree: &CallTree, branch: &Branch, depth: usize, room: 
         sum(|site| site.calls.sum),
         sum(|site| if site.bytes_sent > 0 { site.bytes_sent } else { site.bytes_received }),
     );
-    // Calls and bytes are counted by site, and cannot be split by caller.
+    // Bytes are counted by site, and so are calls without FPMPI_PATHS=all.
+    let own_calls = if has_all_their_time { calls } else { branch.path_calls };
     if !has_all_their_time {
         name = name.tip(format!("With its other callers: {}, {}", words::counted(calls, "call"), words::bytes(bytes)));
     }
@@ -98,7 +99,7 @@ fn row(profile: &Profile, tree: &CallTree, branch: &Branch, depth: usize, room: 
         Cell::time(all.unreturned_s, false, tree.wall_s).with_tone(Tone::Alarm),
         compared(&|| branch.means.chosen),
         compared(&|| tree.others(branch.means)),
-        if has_all_their_time && calls > 0 { Cell::count(calls) } else { Cell::default() },
+        if own_calls > 0 { Cell::count(own_calls) } else { Cell::default() },
         if has_all_their_time { Cell::bytes(bytes) } else { Cell::default() },
     ]
 }

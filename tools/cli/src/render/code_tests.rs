@@ -212,6 +212,17 @@ fn several_calls_from_one_line_of_python_are_one_place() {
 }
 
 #[test]
+fn a_caller_of_a_wrapper_has_calls_only_where_paths_were_counted() {
+    let mut profile = wrapped();
+    let calls = |profile: &Profile| {
+        tree_rows(profile, &["Calls"]).into_iter().find(|row| row.starts_with("-total_energy")).unwrap()
+    };
+    assert!(calls(&profile).ends_with(": "));
+    profile.code.paths[0].calls = Some(Spread { sum: 400, ..Spread::default() });
+    assert!(calls(&profile).ends_with(": 400"));
+}
+
+#[test]
 fn the_tree_says_what_was_capped() {
     let mut profile = wrapped();
     let capped = |profile: &Profile| tree_table(profile).about.concat().contains("the limit");
