@@ -19,3 +19,10 @@ pub mod synthetic;
 pub mod text;
 pub mod topology;
 pub mod words;
+
+/// Recomputes `profile.analysis`. Its sentences name places, so call it again after resolving names.
+pub fn analyze(profile: &mut model::Profile) {
+    if let Some(diagnoses) = analysis::assess(profile) {
+        profile.analysis.findings = report::findings::write(profile, &diagnoses);
+    }
+}

@@ -13,7 +13,7 @@ use crate::record::{self, Recorder, ThreadState};
 use fpmpi_profile::ledger::layout::ending;
 use fpmpi_profile::merge::Partial;
 use fpmpi_profile::model::{Location, Profile};
-use fpmpi_profile::{analysis, ledger, store, words};
+use fpmpi_profile::{ledger, store, words};
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::{CStr, c_int};
 use std::fs;
@@ -298,7 +298,7 @@ fn name_sites(profile: &mut Profile) {
     for place in sites.chain(functions).chain(frames) {
         place.function = symbol_at(place).map(|symbol| loader::demangled(&symbol));
     }
-    analysis::analyze(profile);
+    fpmpi_profile::analyze(profile);
 }
 
 /// `since` is when the merge began, which all ranks wait for.

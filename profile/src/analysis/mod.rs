@@ -12,15 +12,15 @@ pub use budget::MIN_RUN_S;
 use crate::model::{Analysis, Profile, Rank};
 use budget::Accounts;
 
-/// Recomputes `profile.analysis`. Its sentences name places, so call it again after resolving names.
-pub fn analyze(profile: &mut Profile) {
+/// Recomputes `profile.analysis`, but for its findings. Gives the diagnoses for those, unless they must stay as they are.
+pub(crate) fn assess(profile: &mut Profile) -> Option<Vec<evidence::Diagnosis>> {
     if profile.abridged {
         // The stored findings were made from tables that the log leaves out, so they stay.
         if profile.analysis.budget.is_empty() {
             let Accounts { budget, perfect_network, .. } = budget::of(profile);
             (profile.analysis.budget, profile.analysis.perfect_network) = (budget, perfect_network);
         }
-        return;
+        return None;
     }
     let total = |of: fn(&Rank) -> f64| profile.ranks.iter().map(of).sum::<f64>();
     let wall_s = total(|rank| rank.wall_s);
@@ -36,10 +36,11 @@ pub fn analyze(profile: &mut Profile) {
         efficiency: efficiency::of(profile, perfect_network),
         cores,
         warnings: warnings::of(profile),
-        findings: crate::report::findings::write(profile, &diagnoses),
+        findings: Vec::new(),
         late_ranks: blame::late_ranks(profile),
         hang: hang::of(profile),
     };
+    Some(diagnoses)
 }
 
 /// A part of a whole, from 0 to 1 whatever the figures.

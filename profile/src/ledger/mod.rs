@@ -9,6 +9,7 @@ pub mod checks;
 mod clock;
 pub(crate) mod code;
 pub mod code_layout;
+mod fact_layout;
 pub mod liveness;
 pub mod memory;
 pub mod moments;

@@ -23,7 +23,7 @@ pub use communicators::MAX_COMMUNICATORS;
 pub use edges::MAX_EDGES;
 pub use timeline::MAX_TIMELINE_ROWS;
 
-use crate::analysis::analyze;
+use crate::analyze;
 use crate::ledger::layout::flag;
 use crate::ledger::layout::{SiteCounters, cost};
 use crate::ledger::{Ledger, communicator_key};

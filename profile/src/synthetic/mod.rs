@@ -25,5 +25,5 @@ pub fn name_lines(profile: &mut Profile, file: &str) {
     for location in profile.locations_mut().filter(|location| location.module.is_some()) {
         (location.file, location.line) = (Some(file.into()), Some(location.offset as u32));
     }
-    crate::analysis::analyze(profile);
+    crate::analyze(profile);
 }

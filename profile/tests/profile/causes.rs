@@ -2,7 +2,7 @@
 
 use crate::assert_near;
 use crate::findings::found;
-use fpmpi_profile::analysis::analyze;
+use fpmpi_profile::analyze;
 use fpmpi_profile::model::FindingKind::*;
 use fpmpi_profile::model::{
     Breakdown, CallPath, CallShare, CallerNode, CoreUse, Function, FunctionShare, Location, Moment, Profile,

@@ -145,7 +145,7 @@ fn paused_time_is_in_no_efficiency() {
         for (rank, paused_s) in profile.ranks.iter_mut().zip(paused_s) {
             (rank.paused, rank.paused_s) = (true, paused_s);
         }
-        fpmpi_profile::analysis::analyze(&mut profile);
+        fpmpi_profile::analyze(&mut profile);
         profile.analysis
     };
     let alike = analysis([5.99, 5.99]);

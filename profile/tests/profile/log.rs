@@ -2,7 +2,7 @@
 
 use crate::assert_near;
 use flate2::read::GzDecoder;
-use fpmpi_profile::analysis::analyze;
+use fpmpi_profile::analyze;
 use fpmpi_profile::log::{Accounting, Record, read_accounting};
 use fpmpi_profile::model::{Batch, Finding, FindingKind, Profile};
 use fpmpi_profile::synthetic::{self, Builder, Calls};

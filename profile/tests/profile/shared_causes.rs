@@ -1,7 +1,7 @@
 //! Causes that need hardware which a test machine lacks, on made-up jobs: an RDMA device, and hardware threads.
 
 use crate::assert_near;
-use fpmpi_profile::analysis::analyze;
+use fpmpi_profile::analyze;
 use fpmpi_profile::model::{FindingKind, PhysicalCore, Profile, Rank, TcpUse, WarningKind};
 use fpmpi_profile::synthetic::{Builder, Calls, profile};
 

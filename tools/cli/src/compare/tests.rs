@@ -3,7 +3,7 @@ use super::gate::{Metric, parse_limit};
 use super::growth::{Run, Study};
 use super::{best_count, diff, plot, scaling, sites};
 use crate::render::samples::*;
-use fpmpi_profile::analysis::analyze;
+use fpmpi_profile::analyze;
 use fpmpi_profile::model::{BudgetEntry, Finding, FindingKind, Location, Part, Profile, Site, Warning};
 use fpmpi_profile::synthetic::{self, Builder, Calls};
 use insta::assert_snapshot;

@@ -1,6 +1,5 @@
 //! Fills in what a profile with only the format's fixed fields implies.
 
-use fpmpi_profile::analysis;
 use fpmpi_profile::model::{Kind, Profile, RankRange, Routine};
 use std::collections::HashSet;
 
@@ -15,7 +14,7 @@ pub fn absent_fields(profile: &mut Profile) {
         locality(profile);
     }
     if profile.analysis.budget.is_empty() {
-        analysis::analyze(profile);
+        fpmpi_profile::analyze(profile);
     }
 }
 

@@ -42,7 +42,7 @@ fn a_file_that_was_saved_again_reads_the_same() {
     original["job"]["command"] = json!(["größe", "😀", "\"1.0\\", "2.0"]);
     original["edges"][0]["bytes"] = json!((1_u64 << 60) + 1);
     let mut expected = serde_json::from_value(original.clone()).unwrap();
-    fpmpi_profile::analysis::analyze(&mut expected);
+    fpmpi_profile::analyze(&mut expected);
     let pretty = format!("{original:#}");
     let utf16 =
         |mark: &str, bytes: fn(u16) -> [u8; 2]| format!("{mark}{pretty}").encode_utf16().flat_map(bytes).collect();
@@ -148,7 +148,7 @@ fn an_absent_analysis_is_made_again() {
     let mut json = value(SOLVER);
     json.as_object_mut().unwrap().remove("analysis");
     let mut expected = solver();
-    fpmpi_profile::analysis::analyze(&mut expected);
+    fpmpi_profile::analyze(&mut expected);
     assert_eq!(parse(json.to_string().as_bytes()).unwrap().analysis, expected.analysis);
 }
 
@@ -211,7 +211,7 @@ fn a_damaged_file_is_refused_or_renders() {
                     assert_inert(table);
                 }
                 crate::compare::tests::compare_with_solver(&profile);
-                fpmpi_profile::analysis::analyze(&mut profile);
+                fpmpi_profile::analyze(&mut profile);
                 assert!(rendered(&profile, Format::Text).len() < 1 << 20);
             }
         }

@@ -10,7 +10,7 @@ use crate::{render, symbols};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use fpmpi_profile::model::{LauncherEnd, Profile};
-use fpmpi_profile::{analysis, store, words};
+use fpmpi_profile::{store, words};
 use std::collections::BTreeSet;
 use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
@@ -59,7 +59,7 @@ impl JobEnd {
         for memory in here.filter_map(|rank| rank.memory.as_mut()) {
             memory.oom_kills = memory.oom_kills.max(self.oom_kills);
         }
-        analysis::analyze(profile);
+        fpmpi_profile::analyze(profile);
     }
 }
 

@@ -206,7 +206,7 @@ fn several_calls_from_one_line_of_python_are_one_place() {
     let code = &mut profile.code;
     code.frames.iter_mut().find(|frame| frame.location.offset == 92).unwrap().location.line = Some(30);
     code.paths[0].previous = Some(2);
-    fpmpi_profile::analysis::analyze(&mut profile);
+    fpmpi_profile::analyze(&mut profile);
     let evidence = &profile.analysis.findings[0].evidence;
     assert!(evidence.contains("between calls of MPI that all come from run.py:30."), "{evidence}");
 }

@@ -21,7 +21,7 @@ pub const HOSTILE: &str = "=1+1\"'></script><img src=x onerror=alert(1)>&amp;\x1
 /// As the command reads it, which gives a stored profile its budget.
 fn stored(json: &str) -> Profile {
     let mut profile = serde_json::from_str(json).unwrap();
-    fpmpi_profile::analysis::analyze(&mut profile);
+    fpmpi_profile::analyze(&mut profile);
     profile
 }
 

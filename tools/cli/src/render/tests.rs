@@ -73,7 +73,7 @@ fn a_long_hang_leads_the_tables_and_draws_no_advice() {
     for rank in &mut profile.ranks {
         rank.mpi_share = (rank.mpi_s + 840.0) / rank.wall_s;
     }
-    fpmpi_profile::analysis::analyze(&mut profile);
+    fpmpi_profile::analyze(&mut profile);
     let stuck = |table: &Table, name| -> Vec<_> {
         table.named_rows().map(|row| format!("{}: {}", row.text(name), row.text("Not returned"))).collect()
     };

@@ -9,7 +9,6 @@ mod optimization;
 
 use crate::input::shown;
 use crate::message::say;
-use fpmpi_profile::analysis;
 use fpmpi_profile::model::{Location, Profile};
 use fpmpi_profile::words;
 use module::{Loss, Module};
@@ -37,7 +36,7 @@ fn name_places(profile: &mut Profile) -> (bool, Resolver) {
     }
     let changed = mark_unoptimized(profile, &resolver) | changed;
     if changed {
-        analysis::analyze(profile);
+        fpmpi_profile::analyze(profile);
     }
     (changed, resolver)
 }

@@ -2,7 +2,6 @@
 
 use crate::ledgers::{self, Job, Search};
 use crate::symbols::Resolver;
-use fpmpi_profile::analysis;
 use fpmpi_profile::ledger::{Ledger, places};
 use fpmpi_profile::merge::Partial;
 use fpmpi_profile::model::{Activity, Call, Hang, HangNode, Location, MemoryUse};
@@ -166,7 +165,7 @@ impl Watcher {
         let mut profile = Partial::merge_all(ledgers.iter().map(Partial::from_ledger)).0?.figures();
         let start_unix_s = profile.job.start_unix_s;
         profile.locations_mut().for_each(|location| _ = self.resolver.name(location, start_unix_s));
-        analysis::analyze(&mut profile);
+        fpmpi_profile::analyze(&mut profile);
         profile.analysis.hang
     }
 }
