@@ -80,7 +80,7 @@ impl Ledger {
         })??;
         self.header.trace_offset.set(self.header.used.get() - bytes as u64);
         self.header.trace_bytes.set(bytes as u64);
-        self.set_flag(trace_layout::TRACED);
+        self.set_flag(fpmpi_profile::ledger::layout::flag::TRACED);
         Some(chunks)
     }
 

@@ -109,8 +109,10 @@ pub mod flag {
     pub const PRECEDED: u64 = 1 << 16;
     /// The loader bound a library's calls to the MPI itself.
     pub const BOUND_DIRECTLY: u64 = 1 << 17;
+    /// The ledger has the ring of a trace.
+    pub const TRACED: u64 = 1 << 24;
     /// The library keeps the records of [`checks`](crate::ledger::checks).
-    pub const CHECKED: u64 = 1 << 24;
+    pub const CHECKED: u64 = 1 << 25;
 }
 
 /// Declares structures of [`Word`]s. One that is given a kind, as in `Thread = 3 { … }`, is a [`Record`].

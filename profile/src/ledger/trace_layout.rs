@@ -9,8 +9,6 @@ use std::ops::Range;
 
 /// The kind of the record that holds the ring. `Header::trace_offset` says where its payload lies.
 pub const RING: u32 = 43;
-/// The bit of `Header::flags` that a ledger with a ring has.
-pub const TRACED: u64 = 1 << 24;
 pub const CHUNK_EVENTS: usize = 255;
 /// The largest ring, which leaves the rest of the ledger room.
 pub const MAX_RING_BYTES: u64 = 768 << 20;

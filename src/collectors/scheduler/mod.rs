@@ -193,13 +193,14 @@ impl Scheduler {
         let unseen_ns = all_running_ns.saturating_sub(seen_running_ns);
         if unseen_ns * 10 >= observed_ns {
             // The program makes its threads anew all the time. The few that were seen stand for the others.
-            busy += self.most_short_lived;
+            let queued = u128::from(unseen_ns) * u128::from(self.ended.queued_ns);
+            let queued_ns = queued.checked_div(self.ended.running_ns.into()).unwrap_or(0) as u64;
+            all_queued_ns += queued_ns;
+            busy += self.most_short_lived.max((unseen_ns + queued_ns + observed_ns / 2) / observed_ns.max(1));
             // A thread that only starts and joins them queues behind them, but needs no core of its own.
             let only_queues =
                 (first.running_ns + first.queued_ns) * 10 >= observed_ns && first.running_ns * 20 < unseen_ns;
             busy = busy.saturating_sub(only_queues.into());
-            let queued = u128::from(unseen_ns) * u128::from(self.ended.queued_ns);
-            all_queued_ns += queued.checked_div(self.ended.running_ns.into()).unwrap_or(0) as u64;
         }
         record.running_ns.set(first.running_ns);
         record.queued_ns.set(first.queued_ns);

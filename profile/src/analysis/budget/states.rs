@@ -102,7 +102,9 @@ impl States {
 
         if cores.busy_threads > 1 {
             let own_s = outside_s - self.queued_s;
-            let each_other_thread_s = cores.others_running_s / f64::from(cores.busy_threads - 1);
+            // The first thread may only start and join the busy ones.
+            let is_busy_too = 10.0 * cores.running_s >= cores.others_running_s / f64::from(cores.busy_threads);
+            let each_other_thread_s = cores.others_running_s / f64::from(cores.busy_threads - u32::from(is_busy_too));
             let with_cores_s = (own_s - off_core_s).max(each_other_thread_s) + self.blocked_s;
             let lost_s = (own_s - with_cores_s).min(cores.others_queued_s).max(0.0);
             self.queued_s += lost_s;

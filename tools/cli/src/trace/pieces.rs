@@ -8,7 +8,6 @@ use anyhow::{Context, Result, bail, ensure};
 use fpmpi_profile::ledger::layout::flag;
 use fpmpi_profile::ledger::places::{self, TRACE_PREFIX};
 use fpmpi_profile::ledger::trace::{TraceClock, TraceKey, TraceSite};
-use fpmpi_profile::ledger::trace_layout::TRACED;
 use fpmpi_profile::model::Kind;
 use fpmpi_profile::words;
 use std::collections::{BTreeMap, HashMap};
@@ -51,7 +50,7 @@ pub struct Pieces {
 }
 
 fn is_traced(entry: &Entry) -> bool {
-    entry.facts.flags & TRACED != 0
+    entry.facts.flags & flag::TRACED != 0
 }
 
 fn is_trace_directory(path: &Path) -> bool {
