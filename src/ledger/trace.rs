@@ -3,7 +3,7 @@
 use super::{Ledger, LedgerPath};
 use crate::os::files::{self, PrivateDirectory};
 use crate::os::{node, signals};
-use fpmpi_profile::ledger::layout::ending;
+use fpmpi_profile::ledger::layout::{ending, flag};
 use fpmpi_profile::ledger::trace_layout::{self, Chunk, RING};
 use fpmpi_profile::store::sync_and_close;
 use std::ffi::CString;
@@ -80,7 +80,7 @@ impl Ledger {
         })??;
         self.header.trace_offset.set(self.header.used.get() - bytes as u64);
         self.header.trace_bytes.set(bytes as u64);
-        self.set_flag(fpmpi_profile::ledger::layout::flag::TRACED);
+        self.set_flag(flag::TRACED);
         Some(chunks)
     }
 

@@ -196,7 +196,9 @@ impl Scheduler {
             let queued = u128::from(unseen_ns) * u128::from(self.ended.queued_ns);
             let queued_ns = queued.checked_div(self.ended.running_ns.into()).unwrap_or(0) as u64;
             all_queued_ns += queued_ns;
-            busy += self.most_short_lived.max((unseen_ns + queued_ns + observed_ns / 2) / observed_ns.max(1));
+            // That estimate is rough, so it may add no more than one thread to those that ran at once.
+            let at_once = (unseen_ns + queued_ns.min(observed_ns) + observed_ns / 2) / observed_ns.max(1);
+            busy += self.most_short_lived.max(at_once);
             // A thread that only starts and joins them queues behind them, but needs no core of its own.
             let only_queues =
                 (first.running_ns + first.queued_ns) * 10 >= observed_ns && first.running_ns * 20 < unseen_ns;
