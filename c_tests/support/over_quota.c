@@ -13,8 +13,8 @@
 static int lose_data(int file)
 {
     int saved = errno;
-    char link[32], path[4096] = "";
-    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+    char link[48], path[4096] = "";
+    snprintf(link, sizeof link, "/proc/thread-self/fd/%d", file);
     int is_there = readlink(link, path, sizeof path - 1) > 0 && strstr(path, "/quota/") != NULL;
     int is_lost = is_there && lseek(file, 0, SEEK_CUR) > 0 && ftruncate(file, 0) == 0;
     errno = saved;

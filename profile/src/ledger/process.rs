@@ -37,10 +37,11 @@ fn seconds(ns: u64) -> f64 {
 /// they went through `writev` or `readv`, as Open MPI's do, and otherwise not at all.
 fn without_tcp(calls: &Word, bytes: &Word, tcp_bytes: u64, most_bytes: u64) -> (u64, u64) {
     let (calls, bytes) = (calls.get(), bytes.get());
-    if tcp_bytes < LEAST_TCP_BYTES || bytes < tcp_bytes / 10 * 9 {
+    if tcp_bytes < LEAST_TCP_BYTES || bytes == 0 {
         return (calls, bytes);
     }
-    let rest = bytes.saturating_sub(tcp_bytes).min(most_bytes);
+    let counted_tcp_bytes = if bytes < tcp_bytes / 10 * 9 { 0 } else { tcp_bytes };
+    let rest = bytes.saturating_sub(counted_tcp_bytes).min(most_bytes);
     ((u128::from(calls) * u128::from(rest) / u128::from(bytes)) as u64, rest)
 }
 
@@ -61,7 +62,7 @@ impl Ledger {
     pub(crate) fn io_use(&self) -> Option<IoUse> {
         let (record, tcp) = (self.records.process.file_io.as_ref()?, self.tcp_use().unwrap_or_default());
         let tcp_sent = tcp.bytes_sent_within_node.saturating_add(tcp.bytes_sent_between_nodes);
-        // An unfinished rank's connections were read some time before its counts, so only a file's own bytes are certain.
+        // An unfinished rank's connections and counts were read at different times, so only a file's own bytes are certain.
         let most_bytes = if self.header.finalize_ticks.get() == 0 { record.file_bytes.get() } else { u64::MAX };
         let (writes, bytes_written) = without_tcp(&record.writes, &record.bytes_written, tcp_sent, most_bytes);
         let (reads, bytes_read) = without_tcp(&record.reads, &record.bytes_read, tcp.bytes_received, most_bytes);

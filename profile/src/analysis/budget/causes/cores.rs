@@ -52,7 +52,8 @@ pub fn charge(run: &Run, books: &mut Books) {
         let shortest_run_s = all_s / f64::from(cores.node_cores.max(1)) + transfer_with_cores_s;
         lost_s.min(run.wall_s - shortest_run_s).max(0.0)
     };
-    let most_s = saving_with(|rank, _| rank.states.computing_s);
+    // A thread that sleeps until its team is done counts as computing, but takes no core.
+    let most_s = saving_with(|rank, cores| rank.states.computing_s.min(cores.running_s));
     let (saving_s, bounds) = match reason {
         // Threads that are set free would only meet the other ranks, which spin while they wait.
         CoreShortage::ConfinedThreads { fits: false } => (0.0, None),

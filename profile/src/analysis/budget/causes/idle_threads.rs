@@ -9,6 +9,10 @@ use crate::model::{FindingKind, Part, Profile, SampleKind};
 use crate::runtimes::{OPENMP, THREAD_LIBRARIES};
 use std::collections::BTreeMap;
 
+/// With even work, a team still idles for less than this share of its time: threads take a while to wake, and cores
+/// differ in speed.
+const MIN_IDLE: f64 = 0.2;
+
 /// The team of a rank whose threads were sampled, and have a core each.
 fn team_with_cores(member: &Member, threads_by_node: &BTreeMap<&str, u32>) -> Option<Team> {
     let (cores, team) = (member.rank.cores.as_deref()?, Team::of(member));
@@ -36,7 +40,7 @@ pub fn charge(run: &Run, books: &mut Books) {
     let Some((worst, team)) = greatest_by(&run.workers, |it| idle_s(it)).and_then(|it| Some((it, team_of(it)?))) else {
         return;
     };
-    if !threads::are_a_team(run.profile) {
+    if idle_s(worst) < MIN_IDLE * worst.states.computing_s || !threads::are_a_team(run.profile) {
         return;
     }
     let lost_s = books.charge(FindingKind::IdleThreads, Part::Computing, run.mean(idle_s));
