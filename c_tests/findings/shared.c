@@ -68,7 +68,7 @@ static void *read_slowly(void *pipe)
 {
     char bytes[4096];
     while (read(*(int *)pipe, bytes, sizeof bytes) > 0)
-        usleep(is_healthy ? 0 : 1000);
+        usleep(is_healthy ? 0 : 4000);
     return NULL;
 }
 

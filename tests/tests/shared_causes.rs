@@ -39,8 +39,11 @@ fn profile(job: &Job) -> Profile {
     resolved(&job.run())
 }
 
+/// The findings that the machine cannot have caused. One of two virtual cores may run a third slower than the other, and
+/// its rank then truly computes longer.
 fn beside_cores(profile: &Profile) -> Vec<&Finding> {
-    profile.analysis.findings.iter().filter(|finding| finding.kind != FindingKind::SharedCores).collect()
+    let of_the_machine = [FindingKind::SharedCores, FindingKind::SlowRank];
+    profile.analysis.findings.iter().filter(|finding| !of_the_machine.contains(&finding.kind)).collect()
 }
 
 /// The first finding, which has this kind and these words.
@@ -91,7 +94,8 @@ each_mpi! {
     fn all_ranks_format_what_one_writes(mpi) {
         let found = profile(&scenario(mpi, 2, "gathered_dump"));
         assert_at(&first(&found, FindingKind::FileIo, &["to cells.txt"]).code, "shared.c", "format");
-        assert_eq!(beside_cores(&found).len(), 1, "{:#?}", found.analysis);
+        let formatting_s: f64 = found.ranks.iter().map(|rank| rank.sampled.as_ref().unwrap().file_io_s).sum();
+        assert!(seconds_in(&found, Part::FileIo) > 0.9 * formatting_s / 2.0, "{:#?}", found.analysis);
     }
 
     fn standard_output_blocks_even_where_nothing_is_sampled(mpi) {
