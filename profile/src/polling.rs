@@ -8,6 +8,7 @@
 //!   loop does next to nothing else. Longer gaps are computing.
 
 use crate::ledger::layout::{SiteCounters, Thread};
+use crate::ledger::units::Ticks;
 
 /// A run of polls ends when its thread has not polled for this long.
 pub const LONGEST_GAP_S: f64 = 0.5;
@@ -18,21 +19,19 @@ pub fn is_recent(seconds: f64) -> bool {
 }
 
 /// The time in polling at a site whose routine is a poll.
-pub fn failed_ticks(site: &SiteCounters) -> u64 {
+pub fn failed_ticks(site: &SiteCounters) -> Ticks {
     site.ticks.get().saturating_sub(site.success_ticks.get())
 }
 
 /// If the rank is polling: the thread that polled last, and the ticks since which no thread has done anything else.
 /// `seconds_since` gives the age of a reading of the counter.
-pub fn polling_thread<'a>(threads: &[&'a Thread], seconds_since: impl Fn(u64) -> f64) -> Option<(&'a Thread, u64)> {
+pub fn polling_thread<'a>(threads: &[&'a Thread], seconds_since: impl Fn(Ticks) -> f64) -> Option<(&'a Thread, Ticks)> {
     let latest = threads.iter().max_by_key(|thread| thread.left_ticks.get())?;
-    if latest.polling_since_ticks.get() == 0 || !is_recent(seconds_since(latest.left_ticks.get())) {
+    if !latest.is_in_run_of_polls() || !is_recent(seconds_since(latest.left_ticks.get())) {
         return None;
     }
-    let last_progress = |thread: &&Thread| match thread.polling_since_ticks.get() {
-        0 => thread.left_ticks.get(),
-        since => since,
-    };
+    let last_progress =
+        |thread: &&Thread| thread.polling_since_ticks.get().nonzero().unwrap_or_else(|| thread.left_ticks.get());
     Some((latest, threads.iter().map(last_progress).max()?))
 }
 
@@ -45,10 +44,10 @@ mod tests {
     fn polling_since(states: &[(u64, u64)]) -> Option<u64> {
         let threads: Vec<Thread> = states.iter().map(|_| Thread::new_zeroed()).collect();
         for (thread, (since, left)) in threads.iter().zip(states) {
-            thread.polling_since_ticks.set(*since);
-            thread.left_ticks.set(*left);
+            thread.polling_since_ticks.set(Ticks(*since));
+            thread.left_ticks.set(Ticks(*left));
         }
-        polling_thread(&Vec::from_iter(&threads), |ticks| (1000 - ticks) as f64 / 1000.0).map(|(_, since)| since)
+        polling_thread(&Vec::from_iter(&threads), |ticks| (1000 - ticks.0) as f64 / 1000.0).map(|(_, since)| since.0)
     }
 
     #[test]

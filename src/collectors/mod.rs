@@ -31,6 +31,7 @@ use crate::os::sampling;
 use crate::os::scheduler::this_thread;
 use fpmpi_profile::ledger::code_layout::{CodeStatus, Cores};
 use fpmpi_profile::ledger::layout::SiteCounters;
+use fpmpi_profile::ledger::units::{Nanos, SiteId, Ticks};
 use once_cell::race::{OnceBox, OnceRef};
 use stacks::Stacks;
 use std::sync::atomic::Ordering::Relaxed;
@@ -44,7 +45,7 @@ pub const BEAT: Duration = Duration::from_micros(31_250);
 pub const BEATS_PER_HEARTBEAT: u64 = 8;
 
 /// A thread cannot lose its core and get it back in less than this.
-const SHORTEST_OFF_CPU_NS: u64 = 20_000;
+const SHORTEST_OFF_CPU_NS: Nanos = Nanos(20_000);
 
 /// A source of evidence that is read now and then.
 trait Collector: Send {
@@ -95,7 +96,7 @@ pub struct Collectors {
     ledger: &'static Ledger,
     settings: CodeSettings,
     status: &'static CodeStatus,
-    site_by_id: fn(u64) -> Option<Site>,
+    site_by_id: fn(SiteId) -> Option<Site>,
     /// The kernel's ids of the thread that initialized MPI, and of the background thread; 0 until that runs.
     first_thread: u32,
     background_thread: AtomicU32,
@@ -119,7 +120,12 @@ pub fn get() -> Option<&'static Collectors> {
 }
 
 /// Sets the collectors up, on the thread that initialized MPI.
-pub fn start(ledger: &'static Ledger, settings: CodeSettings, rough_rate: Rate, site_by_id: fn(u64) -> Option<Site>) {
+pub fn start(
+    ledger: &'static Ledger,
+    settings: CodeSettings,
+    rough_rate: Rate,
+    site_by_id: fn(SiteId) -> Option<Site>,
+) {
     let status = ledger.append(|_| {});
     let collectors = INSTANCE.get_or_init(|| {
         Box::new(Collectors {
@@ -209,7 +215,7 @@ impl Collectors {
 
     /// While recording is off, calls may bypass the wrappers, so neither that time nor its samples count as computing.
     /// `ticks_since_switch` is the length of the pause, or of the recording, that ends now.
-    pub fn set_recording(&self, is_recording: bool, ticks_since_switch: u64) {
+    pub fn set_recording(&self, is_recording: bool, ticks_since_switch: Ticks) {
         if self.rough_rate.ns(ticks_since_switch) >= SHORTEST_OFF_CPU_NS {
             self.close_first_threads_interval();
         }
@@ -242,11 +248,11 @@ impl Collectors {
     }
 
     fn has_begun(&self) -> bool {
-        self.ledger.header.start_unix_ns.get() != 0
+        self.ledger.header.start_unix_ns.get() != Nanos::ZERO
     }
 
     fn has_ended(&self) -> bool {
-        self.ledger.header.finalize_ticks.get() != 0
+        self.ledger.header.finalize_ticks.get() != Ticks::ZERO
     }
 
     fn is_paused(&self) -> bool {
@@ -254,7 +260,7 @@ impl Collectors {
     }
 
     fn age(&self) -> Duration {
-        Duration::from_nanos(clock::monotonic_ns() - self.start.monotonic_ns)
+        Duration::from_nanos((clock::monotonic_ns() - self.start.monotonic_ns).0)
     }
 
     fn rate(&self) -> Rate {

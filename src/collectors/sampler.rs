@@ -13,6 +13,7 @@ use crate::os::scheduler::this_thread;
 use crate::os::stack::on_own_stack;
 use fpmpi_profile::ledger::code_layout::{Path, Weights, length_bucket};
 use fpmpi_profile::ledger::layout::{SiteCounters, Thread};
+use fpmpi_profile::ledger::units::{Nanos, SiteId, Ticks};
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -23,21 +24,21 @@ const FIRST_CALLS: u64 = 128;
 const CALLS_AFTER_NEW_SITE: u64 = 8;
 const MOST_EARLY_CALLS: u64 = 1024;
 /// The lengths of shorter compute intervals are not kept.
-const SHORTEST_INTERVAL_NS: u64 = 50_000;
+const SHORTEST_INTERVAL_NS: Nanos = Nanos(50_000);
 /// A path with this much computing before it is worth a search for the path before that, which may last this many calls
 /// and inspect this many.
-const SEARCHED_WORK_NS: u64 = 20_000_000;
+const SEARCHED_WORK_NS: Nanos = Nanos(20_000_000);
 const SEARCH_CALLS: u32 = 4096;
 const SEARCH_INSPECTIONS: u64 = 16;
 /// An inspection that took longer lost its core, which is not its cost.
-const LONGEST_INSPECTION_NS: u64 = 500_000;
+const LONGEST_INSPECTION_NS: Nanos = Nanos(500_000);
 
 static NO_SAMPLES: AtomicU64 = AtomicU64::new(0);
 
 /// The hot path reads the first three fields and nothing else.
 #[repr(C)]
 pub struct Sampler {
-    due_ticks: Cell<u64>,
+    due_ticks: Cell<Ticks>,
     /// The head of the thread's ring of samples, and its value when that was last emptied.
     head: Cell<&'static AtomicU64>,
     emptied_head: Cell<u64>,
@@ -49,16 +50,16 @@ pub struct Sampler {
 /// The latest call whose time was booked to a path.
 #[derive(Clone, Copy)]
 struct BookedCall {
-    end: u64,
+    end: Ticks,
     path: &'static Path,
-    ticks: u64,
-    weight: u64,
+    ticks: Ticks,
+    weight: Ticks,
 }
 
 /// The latest call whose path is known.
 #[derive(Clone, Copy, Default)]
 struct KnownCall {
-    site_id: u64,
+    site_id: SiteId,
     /// The site's count of calls after it.
     calls: u64,
     path: PathId,
@@ -78,7 +79,7 @@ struct State {
 
 /// Forces unwinding at a few predicted calls of a site, to learn which path precedes a long compute interval.
 struct Search {
-    site_id: u64,
+    site_id: SiteId,
     counters: &'static SiteCounters,
     /// By the site's count of calls before them.
     calls: Range<u64>,
@@ -105,13 +106,13 @@ fn add_weight(weights: &Weights, weight: Weight) {
 
 impl State {
     /// What to book for a call or compute interval of `ticks`, to which the schedule gave `scheduled`.
-    fn weight(&self, collectors: &Collectors, ticks: u64, scheduled: Option<Weight>) -> Option<Weight> {
+    fn weight(&self, collectors: &Collectors, ticks: Ticks, scheduled: Option<Weight>) -> Option<Weight> {
         let is_early = self.early_calls > 0 && collectors.settings.paths != PathSetting::Off;
         if is_early { Some(Weight::Seen(ticks)) } else { scheduled }
     }
 
     /// Counts a call of `site_id` against the search, and tells whether it is one of those sought.
-    fn is_sought(&mut self, site_id: u64) -> bool {
+    fn is_sought(&mut self, site_id: SiteId) -> bool {
         let Some(search) = &mut self.search else { return false };
         let calls = search.counters.calls.get();
         let is_sought = search.site_id == site_id && search.calls.contains(&calls);
@@ -135,7 +136,7 @@ impl Sampler {
             search: None,
         };
         Self {
-            due_ticks: 0.into(),
+            due_ticks: Ticks::ZERO.into(),
             head: (&NO_SAMPLES).into(),
             emptied_head: 0.into(),
             booked: None.into(),
@@ -146,12 +147,12 @@ impl Sampler {
 
     /// Whether [`Self::before_call`] or [`Self::after_call`] has something to do.
     #[inline(always)]
-    pub fn is_due(&self, now: u64) -> bool {
+    pub fn is_due(&self, now: Ticks) -> bool {
         now >= self.due_ticks.get() || self.has_samples()
     }
 
     /// Makes [`Self::is_due`] hold from this deadline at the latest.
-    pub fn inspect_by(&self, deadline: u64) {
+    pub fn inspect_by(&self, deadline: Ticks) {
         self.due_ticks.set(self.due_ticks.get().min(deadline));
     }
 
@@ -161,18 +162,18 @@ impl Sampler {
         let granted = CALLS_AFTER_NEW_SITE.saturating_sub(state.early_calls).min(state.early_allowance);
         state.early_allowance -= granted;
         state.early_calls = (state.early_calls + granted).max(1);
-        self.due_ticks.set(0);
+        self.due_ticks.set(Ticks::ZERO);
     }
 
     /// Ends the compute interval before a call of `site_id`, whose registers are saved. Gives the time at which the call
     /// is to begin, and the interval's ticks.
-    pub fn before_call(&self, site_id: u64, now: u64, rate: Rate) -> (u64, u64) {
+    pub fn before_call(&self, site_id: SiteId, now: Ticks, rate: Rate) -> (Ticks, Ticks) {
         let Some(collectors) = super::get() else {
             self.rest();
-            return (now, 0);
+            return (now, Ticks::ZERO);
         };
         // A signal's handler may call MPI at any moment.
-        let Ok(mut state) = self.state.try_borrow_mut() else { return (now, 0) };
+        let Ok(mut state) = self.state.try_borrow_mut() else { return (now, Ticks::ZERO) };
         let state = &mut *state;
         let mut ticks = collectors.ledger.header.unpaused_ticks_since_call(self.thread, now);
         let mut scheduled = None;
@@ -182,7 +183,7 @@ impl Sampler {
                 // The schedule begins at this call, so it would pass over the interval since MPI_Init.
                 scheduled = Some(Weight::Seen(ticks));
             } else {
-                ticks = 0;
+                ticks = Ticks::ZERO;
             }
         }
         let scheduled = scheduled.or(state.schedule.weigh(ticks, now));
@@ -206,7 +207,7 @@ impl Sampler {
     }
 
     /// Inspects a call of `site_id` that has returned and is not yet counted.
-    pub fn after_call(&self, site_id: u64, start: u64, end: u64, rate: Rate) {
+    pub fn after_call(&self, site_id: SiteId, start: Ticks, end: Ticks, rate: Rate) {
         let Some(collectors) = super::get() else { return self.rest() };
         let Ok(mut state) = self.state.try_borrow_mut() else { return };
         let (state, ticks) = (&mut *state, end.saturating_sub(start));
@@ -235,7 +236,7 @@ impl Sampler {
     }
 
     /// The path of the call of `site_id` that began at `start` and has not left its wrapper; 0 if paths are off.
-    pub fn path_of_call(&self, site_id: u64, start: u64, rate: Rate) -> PathId {
+    pub fn path_of_call(&self, site_id: SiteId, start: Ticks, rate: Rate) -> PathId {
         let (Some(collectors), Ok(mut state)) = (super::get(), self.state.try_borrow_mut()) else { return 0 };
         let mut path = None;
         self.inspect(collectors, &mut state, clock::ticks(), rate, &mut |it| path = it.path(site_id, start));
@@ -243,12 +244,12 @@ impl Sampler {
     }
 
     /// Gives the call that has just returned an estimate of its waiting.
-    pub fn book_waiting(&self, waited_ticks: u64) {
+    pub fn book_waiting(&self, waited_ticks: Ticks) {
         if let Some(BookedCall { end, path, ticks, weight }) = self.booked.get()
             && end == self.thread.left_ticks.get()
         {
-            let share = u128::from(waited_ticks.min(ticks)) * u128::from(weight) / u128::from(ticks.max(1));
-            path.wait_ticks.0.fetch_add(share as u64, Relaxed);
+            let share = u128::from(waited_ticks.min(ticks)) * u128::from(weight) / u128::from(ticks.at_least_one());
+            path.wait_ticks.add_shared(Ticks(share as u64));
         }
     }
 
@@ -260,12 +261,12 @@ impl Sampler {
         {
             collectors.detach(index);
         }
-        self.due_ticks.set(0);
+        self.due_ticks.set(Ticks::ZERO);
     }
 
     /// For a process that collects nothing, such as a forked child.
     fn rest(&self) {
-        self.due_ticks.set(u64::MAX);
+        self.due_ticks.set(Ticks::MAX);
         self.head.set(&NO_SAMPLES);
         self.emptied_head.set(0);
     }
@@ -277,7 +278,7 @@ impl Sampler {
 
     fn set_due(&self, state: &State) {
         let is_forced = state.early_calls > 0 || state.search.is_some();
-        self.due_ticks.set(if is_forced { 0 } else { state.schedule.deadline() });
+        self.due_ticks.set(if is_forced { Ticks::ZERO } else { state.schedule.deadline() });
     }
 
     fn attach(&self, collectors: &Collectors, state: &mut State) {
@@ -292,10 +293,10 @@ impl Sampler {
         &self,
         collectors: &Collectors,
         state: &mut State,
-        now: u64,
+        now: Ticks,
         rate: Rate,
         action: &mut dyn FnMut(&mut Inspection<'_>),
-    ) -> u64 {
+    ) -> Ticks {
         let Some(index) = state.index else { return now };
         let last_seen = collectors.with_stacks(|stacks, loaded| {
             stacks.threads[index].python_state = stacks.paths.python_state(loaded);
@@ -315,7 +316,7 @@ impl Sampler {
 }
 
 impl Inspection<'_> {
-    fn site(&self, site_id: u64) -> Option<Site> {
+    fn site(&self, site_id: SiteId) -> Option<Site> {
         (self.collectors.site_by_id)(site_id)
     }
 
@@ -323,13 +324,13 @@ impl Inspection<'_> {
         self.stacks.drain(self.loaded, self.index, |_| is_computing)
     }
 
-    fn path(&mut self, site_id: u64, entered_ticks: u64) -> Option<PathId> {
+    fn path(&mut self, site_id: SiteId, entered_ticks: Ticks) -> Option<PathId> {
         let site = self.site(site_id).filter(|_| self.collectors.settings.paths != PathSetting::Off)?;
         Some(self.stacks.path_of_call(self.loaded, self.index, site, entered_ticks))
     }
 
     /// Notes the path of the call in progress, in case a long compute interval follows it.
-    fn remember(&mut self, site_id: u64, path: Option<PathId>) {
+    fn remember(&mut self, site_id: SiteId, path: Option<PathId>) {
         if let Some((path, site)) = path.zip(self.site(site_id)) {
             self.state.latest = KnownCall { site_id, calls: site.counters.calls.get() + 1, path };
         }
@@ -341,7 +342,7 @@ impl Inspection<'_> {
         let most_ns = match scheduled {
             None => return OffCpu::default(),
             Some(Weight::Seen(ticks)) => self.rate.ns(ticks),
-            Some(Weight::Sampled(ticks)) => 4 * self.rate.ns(ticks),
+            Some(Weight::Sampled(ticks)) => self.rate.ns(ticks) * 4,
         };
         let all = self.stacks.threads[self.index].off_cpu_time(self.collectors).unwrap_or_default();
         let off_cpu = OffCpu { queued_ns: all.queued_ns.min(most_ns), blocked_ns: all.blocked_ns.min(most_ns) };
@@ -351,7 +352,7 @@ impl Inspection<'_> {
         off_cpu
     }
 
-    fn book_interval(&mut self, path: PathId, ticks: u64, weight: Weight, off_cpu: OffCpu, previous_site: u64) {
+    fn book_interval(&mut self, path: PathId, ticks: Ticks, weight: Weight, off_cpu: OffCpu, previous_site: SiteId) {
         let table = &mut self.stacks.paths.table;
         let record = table.entry(path).record;
         add_weight(&record.work, weight);
@@ -365,7 +366,7 @@ impl Inspection<'_> {
 
     /// Keeps the call after which most of the computing before a path begins. Its site is always known. Its path is not,
     /// unless that call was inspected, so a search looks out for the next such call.
-    fn note_previous(&mut self, path: PathId, site_id: u64, weight: u64) {
+    fn note_previous(&mut self, path: PathId, site_id: SiteId, weight: Ticks) {
         let site = self.site(site_id);
         let entry = self.stacks.paths.table.entry(path);
         let (record, was_leading) = (entry.record, entry.previous_site.leader == site_id);

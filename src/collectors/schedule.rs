@@ -5,9 +5,10 @@
 //! One of two windows or more cannot be missed, and stands for itself.
 
 use crate::os::clock::Rate;
+use fpmpi_profile::ledger::units::{Nanos, Ticks};
 
-const SHORTEST_WINDOW_NS: u64 = 100_000;
-const LONGEST_WINDOW_NS: u64 = 20_000_000;
+const SHORTEST_WINDOW_NS: Nanos = Nanos(100_000);
+const LONGEST_WINDOW_NS: Nanos = Nanos(20_000_000);
 /// A window is this many times as long as an inspection takes.
 const COST_RATIO: u64 = 400;
 
@@ -15,13 +16,13 @@ const COST_RATIO: u64 = 400;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Weight {
     /// Its own.
-    Seen(u64),
+    Seen(Ticks),
     /// Those of the windows that it stands for.
-    Sampled(u64),
+    Sampled(Ticks),
 }
 
 impl Weight {
-    pub fn ticks(self) -> u64 {
+    pub fn ticks(self) -> Ticks {
         let (Self::Seen(ticks) | Self::Sampled(ticks)) = self;
         ticks
     }
@@ -29,38 +30,45 @@ impl Weight {
 
 pub struct Schedule {
     /// The end and length of the window that holds `deadline`.
-    window_end: u64,
-    window: u64,
-    deadline: u64,
+    window_end: Ticks,
+    window: Ticks,
+    deadline: Ticks,
     /// A running mean of what an inspection takes, times [`COST_RATIO`]: the length of later windows.
-    next_window: u64,
-    limits: (u64, u64),
+    next_window: Ticks,
+    limits: (Ticks, Ticks),
     random: u64,
 }
 
 impl Schedule {
-    pub fn new(now: u64, rate: Rate) -> Self {
-        let limits = (rate.ticks(SHORTEST_WINDOW_NS).max(1), rate.ticks(LONGEST_WINDOW_NS).max(1));
-        let mut schedule =
-            Self { window_end: now, window: 0, deadline: 0, next_window: 4 * limits.0, limits, random: now | 1 };
+    pub fn new(now: Ticks, rate: Rate) -> Self {
+        let limits = (rate.ticks(SHORTEST_WINDOW_NS).at_least_one(), rate.ticks(LONGEST_WINDOW_NS).at_least_one());
+        let mut schedule = Self {
+            window_end: now,
+            window: Ticks::ZERO,
+            deadline: Ticks::ZERO,
+            next_window: limits.0 * 4,
+            limits,
+            random: now.0 | 1,
+        };
         schedule.open_window();
         schedule
     }
 
     /// When the next inspection is due.
-    pub fn deadline(&self) -> u64 {
+    pub fn deadline(&self) -> Ticks {
         self.deadline
     }
 
     fn open_window(&mut self) {
         self.random = self.random.wrapping_mul(0xd134_2543_de82_ef95).wrapping_add(1);
         self.window = self.next_window;
-        self.deadline = self.window_end + 1 + ((u128::from(self.random) * u128::from(self.window)) >> 64) as u64;
+        let offset = ((u128::from(self.random) * u128::from(self.window)) >> 64) as u64;
+        self.deadline = self.window_end + Ticks(1 + offset);
         self.window_end += self.window;
     }
 
     /// The weight of a call or interval of `ticks` that ends `now`, if it is to be inspected.
-    pub fn weigh(&mut self, ticks: u64, now: u64) -> Option<Weight> {
+    pub fn weigh(&mut self, ticks: Ticks, now: Ticks) -> Option<Weight> {
         if now < self.deadline {
             return None;
         }
@@ -70,40 +78,39 @@ impl Schedule {
             self.open_window();
             return is_long.then_some(Weight::Seen(ticks));
         }
-        let mut weight = 0;
+        let mut weight = Ticks::ZERO;
         while self.deadline <= now {
             // A deadline before it fell in fpmpi's own time, or in a pause.
-            weight += if self.deadline > began { self.window } else { 0 };
+            weight += if self.deadline > began { self.window } else { Ticks::ZERO };
             self.open_window();
         }
-        (weight > 0).then_some(Weight::Sampled(weight))
+        weight.nonzero().map(Weight::Sampled)
     }
 
     /// Makes windows longer or shorter, for an inspection that took `ticks`. One during which the thread lost its core counts
     /// for little.
-    pub fn adapt(&mut self, ticks: u64) {
-        let wanted = ticks.saturating_mul(COST_RATIO).min(3 * self.next_window);
-        self.next_window = ((15 * self.next_window + wanted) / 16).clamp(self.limits.0, self.limits.1);
+    pub fn adapt(&mut self, ticks: Ticks) {
+        let wanted = ticks.saturating_mul(COST_RATIO).min(self.next_window * 3);
+        self.next_window = ((self.next_window * 15 + wanted) / 16).clamp(self.limits.0, self.limits.1);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::os::clock::Reading;
 
     /// Runs a loop of intervals for `seconds`, at 1 µs for an inspection. Gives each one's weight over its true time, and the
     /// share of time that went into inspections.
     fn run(intervals: &[u64], seconds: u64) -> (Vec<f64>, f64) {
-        let rate = Rate::between(Reading { ticks: 0, monotonic_ns: 0 }, Reading { ticks: 1000, monotonic_ns: 1000 });
+        let rate = Rate::of_ticks_per_ns(1);
         let (mut schedule, mut now, mut weights, mut inspections) =
-            (Schedule::new(0, rate), 0, vec![0; intervals.len()], 0);
+            (Schedule::new(Ticks::ZERO, rate), 0, vec![0; intervals.len()], 0);
         let rounds = seconds * 1_000_000_000 / intervals.iter().sum::<u64>();
         for (index, &ticks) in (0..rounds).flat_map(|_| intervals.iter().enumerate()) {
             now += ticks;
-            if let Some(weight) = schedule.weigh(ticks, now) {
-                (weights[index], inspections) = (weights[index] + weight.ticks(), inspections + 1);
-                schedule.adapt(1000);
+            if let Some(weight) = schedule.weigh(Ticks(ticks), Ticks(now)) {
+                (weights[index], inspections) = (weights[index] + weight.ticks().0, inspections + 1);
+                schedule.adapt(Ticks(1000));
             }
         }
         let ratios = weights.iter().zip(intervals).map(|(&weight, &ticks)| weight as f64 / (rounds * ticks) as f64);

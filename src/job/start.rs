@@ -21,6 +21,7 @@ use crate::sync::SyncTime;
 use fpmpi_profile::ledger::layout::{self, Fact, Process, ending, flag};
 use fpmpi_profile::ledger::places;
 use fpmpi_profile::ledger::submission::{LogRequest, Submission};
+use fpmpi_profile::ledger::units::{Nanos, Ticks};
 use fpmpi_profile::model::Gather;
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
@@ -194,7 +195,7 @@ impl Start {
         };
         *super::job()?.leftovers.lock() = leftovers;
         add_world(recorder);
-        ledger::add_shared(&recorder.ledger.header.own_work_ticks, clock::ticks().saturating_sub(began));
+        recorder.ledger.header.own_work_ticks.add_shared(clock::ticks().saturating_sub(began));
         earlier.is_none().then_some(recorder)
     }
 
@@ -258,7 +259,7 @@ fn add_world(recorder: &Recorder) {
 fn reopen(recorder: &Recorder) {
     super::job().iter().for_each(|job| job.saved_copy.remove());
     recorder.ledger.header.ending.set(ending::NONE);
-    recorder.ledger.header.finalize_ticks.set(0);
+    recorder.ledger.header.finalize_ticks.set(Ticks::ZERO);
     EPOCHS.advance_all();
 }
 
@@ -269,7 +270,7 @@ fn call_cost_milliticks() -> u64 {
         let start = clock::ticks();
         (0..2 * PAIRS).fold(start, |_, _| clock::ticks()).saturating_sub(start)
     };
-    (0..4).map(round).min().unwrap_or(0) * 1100 / PAIRS
+    (0..4).map(round).min().unwrap_or_default().0 * 1100 / PAIRS
 }
 
 fn open_ledger(plan: &Plan, rank: u32) -> Option<Ledger> {
@@ -342,7 +343,7 @@ pub fn begin_wall_time(recorder: &Recorder) {
     if let Some(collectors) = crate::collectors::get() {
         collectors.begin();
     }
-    header.start_unix_ns.set(unix_time().as_nanos() as u64);
+    header.start_unix_ns.set(Nanos(unix_time().as_nanos() as u64));
     set_instant(&header.start, Reading::now());
     recorder.ledger.stamp();
     header.magic.set(layout::MAGIC);

@@ -8,6 +8,7 @@ use crate::messages::say;
 use crate::os::{clock, node};
 use crate::record::Recorder;
 use fpmpi_profile::ledger::places;
+use fpmpi_profile::ledger::units::Nanos;
 use fpmpi_profile::words;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -82,7 +83,7 @@ impl Link<'_> {
 }
 
 fn now_ns() -> i64 {
-    clock::monotonic_ns() as i64
+    clock::monotonic_ns().0 as i64
 }
 
 /// When the clocks are compared.
@@ -112,9 +113,9 @@ pub fn compare_clocks(recorder: &Recorder, tool_comm: &ToolComm, occasion: Occas
     };
     if let Some(trace) = recorder.trace.get() {
         let alignment = &trace.status.alignments[occasion as usize];
-        alignment.offset_ns.set(offset.ns as u64);
-        alignment.error_ns.set(offset.error_ns as u64);
-        alignment.monotonic_ns.set(now_ns() as u64);
+        alignment.offset_ns.set(offset.ns);
+        alignment.error_ns.set(Nanos(offset.error_ns as u64));
+        alignment.monotonic_ns.set(clock::monotonic_ns());
     }
     let children = (0..rank.trailing_zeros().min(31)).rev().map(|bit| rank | 1 << bit).filter(|&child| child < ranks);
     for child in children {

@@ -13,8 +13,9 @@ use crate::os::lock::Mutex;
 use crate::os::mapping::Segments;
 use crate::os::process;
 use crate::os::stack::on_own_stack;
-use fpmpi_profile::ledger::layout::{self, Fact, Header, Instant, Record, Word, flag, record_word};
+use fpmpi_profile::ledger::layout::{self, Fact, Header, Instant, Record, flag, record_word};
 use fpmpi_profile::ledger::liveness;
+use fpmpi_profile::ledger::units::Ticks;
 use std::io;
 use std::mem::{offset_of, take};
 use std::os::unix::fs::MetadataExt;
@@ -179,7 +180,7 @@ impl Ledger {
             return;
         }
         let (header, usage) = (self.header, process::usage());
-        if header.finalize_ticks.get() == 0 {
+        if header.finalize_ticks.get() == Ticks::ZERO {
             header.user_ns.set(usage.user_ns);
             header.system_ns.set(usage.system_ns);
             header.max_rss_kb.set(usage.max_rss_kb);
@@ -215,11 +216,6 @@ impl Ledger {
             out.write_all(buffer[..count].as_bytes())?;
         }
     }
-}
-
-/// Adds to a word of the header, which any thread may write.
-pub fn add_shared(word: &Word, amount: u64) -> u64 {
-    word.0.fetch_add(amount, Ordering::Relaxed)
 }
 
 #[cfg(test)]

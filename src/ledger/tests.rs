@@ -1,5 +1,6 @@
 use super::*;
 use fpmpi_profile::ledger::layout::{Partner, Process, ending};
+use fpmpi_profile::ledger::units::Peer;
 use fpmpi_profile::ledger::{self as reader, places};
 use std::path::Path;
 
@@ -25,7 +26,7 @@ impl Ledger {
 
     fn add_partners(&self, count: u64) {
         for peer in 0..count {
-            self.append(|partner: &Partner| partner.peer.set(peer)).messages.add(peer);
+            self.append(|partner: &Partner| partner.peer.set(Peer(peer))).messages.add(peer);
         }
     }
 }

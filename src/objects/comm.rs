@@ -5,7 +5,8 @@ use super::neighbours::Neighbours;
 use crate::abi::{Handle, Mpi, Shape, Topology};
 use crate::os::stack::on_own_stack;
 use crate::sync::{Batch, Membership};
-use fpmpi_profile::ledger::layout::{Communicator, peer};
+use fpmpi_profile::ledger::layout::Communicator;
+use fpmpi_profile::ledger::units::Peer;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -53,8 +54,8 @@ impl Comm {
     }
 
     /// The peer of the ledger that any rank argument stands for.
-    pub fn world_rank(&self, rank: i32) -> u64 {
-        self.member(rank).map_or(peer::NONE, |member| self.members.world_rank(member))
+    pub fn peer_of(&self, rank: i32) -> Peer {
+        self.member(rank).map_or(Peer::NONE, |member| self.members.peer_of(member))
     }
 
     /// Whether its members can compare their collectives: there are several, and all are ranks of this world.
@@ -69,7 +70,7 @@ impl Comm {
             id,
             member,
             size,
-            world_rank_of: &|member| self.members.world_rank(member) as u32,
+            world_rank_of: &|member| self.members.peer_of(member).0 as u32,
         })
     }
 
@@ -93,7 +94,7 @@ impl Comm {
     }
 
     /// The peer at the other end of block `index` of a neighbourhood collective; `None` past the last.
-    pub fn neighbour(&self, index: usize, outgoing: bool, mpi: &Mpi, handle: Handle) -> Option<u64> {
+    pub fn neighbour(&self, index: usize, outgoing: bool, mpi: &Mpi, handle: Handle) -> Option<Peer> {
         let ask = || mpi.layout(handle).and_then(|layout| mpi.topology(handle, self.shape, layout)).unwrap_or_default();
         let find = || Neighbours::of(self, self.topology.get_or_init(ask), mpi, handle);
         let all = self.neighbours.get().unwrap_or_else(|| on_own_stack(|| self.neighbours.get_or_init(find)));

@@ -7,7 +7,8 @@ use crate::abi::{Handle, Layout, Mpi, Shape, Topology};
 use crate::ledger::{Ledger, scratch};
 use crate::os::lock::Mutex;
 use crate::sync::Batch;
-use fpmpi_profile::ledger::layout::{Communicator, Fact, OTHER_COMMUNICATORS, peer};
+use fpmpi_profile::ledger::layout::{Communicator, Fact, OTHER_COMMUNICATORS};
+use fpmpi_profile::ledger::units::{Peer, SiteId};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
@@ -47,7 +48,7 @@ struct Table {
 #[derive(Default)]
 pub struct Origin<'a> {
     pub routine: &'static str,
-    pub site_id: u64,
+    pub site_id: SiteId,
     pub parent: Option<&'a Comm>,
     /// It was made inside another MPI call, and gets no row.
     pub is_internal: bool,
@@ -71,7 +72,7 @@ fn hash(parts: impl Hash) -> u64 {
 }
 
 fn sample(members: &Members, size: u32) -> u64 {
-    hash((size, members.world_ranks((0..size).step_by(size.div_ceil(SAMPLED_MEMBERS).max(1) as usize))))
+    hash((size, members.peers_of((0..size).step_by(size.div_ceil(SAMPLED_MEMBERS).max(1) as usize))))
 }
 
 /// Long batches cost less time and more memory. A program's main communicators are among the first that it makes, and
@@ -93,7 +94,7 @@ impl Table {
             id: self.rows as u32,
             key: plan.key,
             origin: origin.routine.to_owned(),
-            origin_site_id: origin.site_id as u32,
+            origin_site_id: origin.site_id.0 as u32,
             parent: parent.unwrap_or(0) as u32,
             size: plan.shape.size,
             remote_size: plan.shape.inter.then_some(plan.shape.peers),
@@ -203,7 +204,7 @@ impl Communicators {
         let members = Members::of(mpi, &self.world, mpi.group(handle, shape.inter)?, shape.peers)?;
         let parent = origin.parent.filter(|parent| parent.is_ours && !shape.inter);
         let key = match parent.zip(birth) {
-            Some((parent, birth)) => hash((parent.key, birth, members.world_rank(0))),
+            Some((parent, birth)) => hash((parent.key, birth, members.peer_of(0))),
             None if shape.inter => {
                 let local = Members::of(mpi, &self.world, mpi.group(handle, false)?, shape.size)?;
                 self.key_by_members(sample(&members, shape.peers).wrapping_add(sample(&local, shape.size)))
@@ -211,7 +212,7 @@ impl Communicators {
             None => self.key_by_members(sample(&members, shape.size)),
         };
         let has_long_batches = parent.zip(birth).is_some_and(|(parent, birth)| has_long_batches(parent, birth));
-        let is_within_world = || !shape.inter && !members.world_ranks(0..shape.size).contains(&peer::OUTSIDE);
+        let is_within_world = || !shape.inter && !members.peers_of(0..shape.size).contains(&Peer::OUTSIDE);
         let topology = origin
             .layout
             .and_then(|layout| mpi.topology(handle, shape, layout))

@@ -2,7 +2,7 @@
 
 use crate::abi::{Group, Handle, Mpi};
 use crate::os::lock::Mutex;
-use fpmpi_profile::ledger::layout::peer;
+use fpmpi_profile::ledger::units::Peer;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -42,17 +42,17 @@ pub enum Members {
         first: u64,
         step: u64,
     },
-    Listed(Vec<u64>),
+    Listed(Vec<Peer>),
     /// Translated when first named, so a rank pays only for the members that it talks to.
     Lazy {
         group: Group,
         world: Arc<Group>,
-        known: Mutex<FxHashMap<u32, u64>>,
+        known: Mutex<FxHashMap<u32, Peer>>,
     },
 }
 
-fn as_peer(rank: Option<u32>) -> u64 {
-    rank.map_or(peer::OUTSIDE, u64::from)
+fn as_peer(rank: Option<u32>) -> Peer {
+    rank.map_or(Peer::OUTSIDE, Peer::of_rank)
 }
 
 impl Members {
@@ -70,10 +70,10 @@ impl Members {
         Some(Self::from_list(group.translate(&Vec::from_iter(0..size), &world).into_iter().map(as_peer).collect()))
     }
 
-    fn from_list(ranks: Vec<u64>) -> Self {
-        let first = ranks.first().copied().unwrap_or(0);
-        let strided = Self::Strided { first, step: ranks.get(1).map_or(0, |second| second.wrapping_sub(first)) };
-        if (0..).zip(&ranks).all(|(member, rank)| strided.world_rank(member) == *rank) {
+    fn from_list(ranks: Vec<Peer>) -> Self {
+        let first = ranks.first().map_or(0, |first| first.0);
+        let strided = Self::Strided { first, step: ranks.get(1).map_or(0, |second| second.0.wrapping_sub(first)) };
+        if (0..).zip(&ranks).all(|(member, rank)| strided.peer_of(member) == *rank) {
             strided
         } else {
             Self::Listed(ranks)
@@ -81,10 +81,10 @@ impl Members {
     }
 
     /// The peer of the ledger that an existing member is.
-    pub fn world_rank(&self, member: u32) -> u64 {
+    pub fn peer_of(&self, member: u32) -> Peer {
         match self {
-            Self::Strided { first, step } => first.wrapping_add(step.wrapping_mul(member.into())),
-            Self::Listed(ranks) => ranks.get(member as usize).copied().unwrap_or(peer::NONE),
+            Self::Strided { first, step } => Peer(first.wrapping_add(step.wrapping_mul(member.into()))),
+            Self::Listed(ranks) => ranks.get(member as usize).copied().unwrap_or(Peer::NONE),
             Self::Lazy { group, world, known } => {
                 let cached = known.lock().get(&member).copied();
                 cached.unwrap_or_else(|| {
@@ -94,13 +94,13 @@ impl Members {
         }
     }
 
-    /// The world ranks of some members, without remembering them.
-    pub fn world_ranks(&self, members: impl Iterator<Item = u32>) -> Vec<u64> {
+    /// The peers of some members, without remembering them.
+    pub fn peers_of(&self, members: impl Iterator<Item = u32>) -> Vec<Peer> {
         match self {
             Self::Lazy { group, world, .. } => {
                 group.translate(&Vec::from_iter(members), world).into_iter().map(as_peer).collect()
             }
-            _ => members.map(|member| self.world_rank(member)).collect(),
+            _ => members.map(|member| self.peer_of(member)).collect(),
         }
     }
 }
@@ -112,11 +112,12 @@ mod tests {
     #[test]
     fn a_list_is_kept_only_if_it_has_no_stride() {
         for (ranks, is_listed) in
-            [(vec![9, 6, 3, 0], false), (vec![4], false), (vec![0, 1, 3], true), (vec![2, peer::OUTSIDE, 3], true)]
+            [(vec![9, 6, 3, 0], false), (vec![4], false), (vec![0, 1, 3], true), (vec![2, Peer::OUTSIDE.0, 3], true)]
         {
+            let ranks: Vec<_> = ranks.into_iter().map(Peer).collect();
             let members = Members::from_list(ranks.clone());
             assert_eq!(matches!(members, Members::Listed(_)), is_listed, "{ranks:?}");
-            assert_eq!(members.world_ranks(0..ranks.len() as u32), ranks);
+            assert_eq!(members.peers_of(0..ranks.len() as u32), ranks);
         }
     }
 }

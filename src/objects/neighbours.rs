@@ -3,19 +3,19 @@
 use super::comm::{Comm, coordinates};
 use crate::abi::{Handle, Mpi, Topology};
 use crate::os::lock::Mutex;
-use fpmpi_profile::ledger::layout::peer;
+use fpmpi_profile::ledger::units::Peer;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-/// Peers of the ledger, in the order of the blocks; `peer::NONE` stands for `MPI_PROC_NULL`.
+/// Peers of the ledger, in the order of the blocks; `Peer::NONE` stands for `MPI_PROC_NULL`.
 #[derive(Default)]
 pub struct Neighbours {
-    pub sources: Vec<u64>,
-    pub destinations: Vec<u64>,
+    pub sources: Vec<Peer>,
+    pub destinations: Vec<Peer>,
 }
 
 /// The peers and bytes of the blocks that a persistent neighbourhood collective sends at each start, by its request.
 /// The program's arrays may be gone by then. An entry stays until MPI reuses the handle for another such request.
-pub static PERSISTENT_BLOCKS: Mutex<FxHashMap<Handle, Vec<(u64, u64)>>> =
+pub static PERSISTENT_BLOCKS: Mutex<FxHashMap<Handle, Vec<(Peer, u64)>>> =
     Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
 
 /// Each axis has two blocks: for the member below, and then the one above.
@@ -35,15 +35,13 @@ impl Neighbours {
         match topology {
             Topology::None => Self::default(),
             Topology::Cartesian(axes) => {
-                let world_rank =
-                    |member: Option<u32>| member.map_or(peer::NONE, |member| comm.members.world_rank(member));
-                let peers: Vec<_> = on_grid(axes, comm.shape.rank).into_iter().map(world_rank).collect();
+                let peer_of = |member: Option<u32>| member.map_or(Peer::NONE, |member| comm.members.peer_of(member));
+                let peers: Vec<_> = on_grid(axes, comm.shape.rank).into_iter().map(peer_of).collect();
                 Self { sources: peers.clone(), destinations: peers }
             }
             Topology::Graph { .. } => {
                 let ranks = mpi.graph_neighbours(handle, comm.shape.rank, topology.degrees()).unwrap_or_default();
-                let [sources, destinations] =
-                    ranks.map(|ranks| ranks.iter().map(|&rank| comm.world_rank(rank)).collect());
+                let [sources, destinations] = ranks.map(|ranks| ranks.iter().map(|&rank| comm.peer_of(rank)).collect());
                 Self { sources, destinations }
             }
         }

@@ -12,7 +12,8 @@ use crate::os::lock::Mutex;
 use crate::os::stack::on_own_stack;
 use crate::os::static_ref::StaticRef;
 use bitflags::bitflags;
-use fpmpi_profile::ledger::layout::{Request, peer, request, tag};
+use fpmpi_profile::ledger::layout::{Request, request, tag};
+use fpmpi_profile::ledger::units::{Peer, SiteId};
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -70,8 +71,8 @@ impl State {
 #[derive(Clone, Copy)]
 pub struct Pending {
     pub state: State,
-    pub site_id: u64,
-    pub peer: u64,
+    pub site_id: SiteId,
+    pub peer: Peer,
     pub tag: u64,
     /// The size that was sent or posted.
     pub bytes: u64,
@@ -81,8 +82,14 @@ pub struct Pending {
 
 impl Pending {
     /// A request with nothing to book.
-    pub const PLAIN: Self =
-        Self { state: State::empty(), site_id: 0, peer: peer::NONE, tag: tag::NONE, bytes: 0, extra: [0; 2] };
+    pub const PLAIN: Self = Self {
+        state: State::empty(),
+        site_id: SiteId::NONE,
+        peer: Peer::NONE,
+        tag: tag::NONE,
+        bytes: 0,
+        extra: [0; 2],
+    };
 
     #[inline(always)]
     fn read(record: &Request) -> Option<Self> {

@@ -1,5 +1,6 @@
 //! The limit that a cgroup puts on this process's time on cores.
 
+use fpmpi_profile::ledger::units::Nanos;
 use std::fs::read_to_string;
 use std::path::{Path, PathBuf};
 
@@ -40,10 +41,10 @@ impl Quota {
     }
 
     /// How long the cgroup has been held back since it was made.
-    pub fn throttled_ns(&self) -> Option<u64> {
+    pub fn throttled_ns(&self) -> Option<Nanos> {
         read_to_string(self.directory.join("cpu.stat")).ok()?.lines().find_map(|line| match line.split_once(' ')? {
-            ("throttled_usec", number) => number.parse::<u64>().ok()?.checked_mul(1000),
-            ("throttled_time", number) => number.parse().ok(),
+            ("throttled_usec", number) => number.parse::<u64>().ok()?.checked_mul(1000).map(Nanos),
+            ("throttled_time", number) => number.parse().ok().map(Nanos),
             _ => None,
         })
     }
@@ -60,7 +61,7 @@ mod tests {
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
             std::fs::write(path, text).unwrap();
         }
-        Quota::below(mount.path(), memberships).map(|quota| (quota.millicores, quota.throttled_ns()))
+        Quota::below(mount.path(), memberships).map(|quota| (quota.millicores, quota.throttled_ns().map(|ns| ns.0)))
     }
 
     #[test]

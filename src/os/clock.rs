@@ -1,22 +1,23 @@
 //! The tick counter. Ticks are kept raw; their length follows from readings of the monotonic clock along the run.
 
+use fpmpi_profile::ledger::units::{Nanos, Ticks};
 use once_cell::race::OnceBool;
 
 /// Reads the processor's counter, which is the tick counter if [`has_counter`].
 #[inline(always)]
-pub fn counter() -> u64 {
+pub fn counter() -> Ticks {
     #[cfg(assembly = "x86_64")]
     // SAFETY: every x86-64 processor has the instruction.
-    return unsafe { std::arch::x86_64::_rdtsc() };
+    return unsafe { Ticks(std::arch::x86_64::_rdtsc()) };
     #[cfg(assembly = "aarch64")]
     // SAFETY: Linux lets programs read the virtual counter.
     return unsafe {
-        let ticks;
+        let ticks: u64;
         std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nostack, preserves_flags));
-        ticks
+        Ticks(ticks)
     };
     #[cfg(not(assembly))]
-    return monotonic_ns();
+    return Ticks(monotonic_ns().0);
 }
 
 /// Whether the counter runs at one rate and agrees between cores. The kernel withdraws it as a clock source if not.
@@ -30,22 +31,22 @@ pub fn has_counter() -> bool {
     })
 }
 
-pub fn ticks() -> u64 {
-    if has_counter() { counter() } else { monotonic_ns() }
+pub fn ticks() -> Ticks {
+    if has_counter() { counter() } else { Ticks(monotonic_ns().0) }
 }
 
-pub fn monotonic_ns() -> u64 {
+pub fn monotonic_ns() -> Nanos {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a timespec.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    Nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 
 /// Both clocks at one moment.
 #[derive(Clone, Copy, Debug)]
 pub struct Reading {
-    pub ticks: u64,
-    pub monotonic_ns: u64,
+    pub ticks: Ticks,
+    pub monotonic_ns: Nanos,
 }
 
 impl Reading {
@@ -69,17 +70,23 @@ pub struct Rate {
 
 impl Rate {
     pub fn between(earlier: Reading, later: Reading) -> Self {
-        let ns = u128::from(later.monotonic_ns.saturating_sub(earlier.monotonic_ns).max(1));
-        let ticks = u128::from(later.ticks.saturating_sub(earlier.ticks).max(1));
+        let ns = u128::from(later.monotonic_ns.saturating_sub(earlier.monotonic_ns).at_least_one());
+        let ticks = u128::from(later.ticks.saturating_sub(earlier.ticks).at_least_one());
         Self { ns_per_tick: ((ns << 32) / ticks) as u64, ticks_per_ns: ((ticks << 32) / ns) as u64 }
     }
 
     #[inline(always)]
-    pub fn ns(self, ticks: u64) -> u64 {
-        ((u128::from(ticks) * u128::from(self.ns_per_tick)) >> 32) as u64
+    pub fn ns(self, ticks: Ticks) -> Nanos {
+        Nanos(((u128::from(ticks) * u128::from(self.ns_per_tick)) >> 32) as u64)
     }
 
-    pub fn ticks(self, ns: u64) -> u64 {
-        ((u128::from(ns) * u128::from(self.ticks_per_ns)) >> 32) as u64
+    pub fn ticks(self, ns: Nanos) -> Ticks {
+        Ticks(((u128::from(ns) * u128::from(self.ticks_per_ns)) >> 32) as u64)
+    }
+
+    #[cfg(test)]
+    pub fn of_ticks_per_ns(ticks: u64) -> Self {
+        let origin = Reading { ticks: Ticks::ZERO, monotonic_ns: Nanos::ZERO };
+        Self::between(origin, Reading { ticks: Ticks(ticks), monotonic_ns: Nanos(1) })
     }
 }

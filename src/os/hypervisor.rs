@@ -1,9 +1,10 @@
 //! The time that a hypervisor takes from the cores of a virtual machine, which the kernel calls steal time.
 
+use fpmpi_profile::ledger::units::Nanos;
 use std::fs::read_to_string;
 
 /// The unit of `/proc/stat`.
-const TICK_NS: u64 = 10_000_000;
+const TICK_NS: Nanos = Nanos(10_000_000);
 
 /// Sums over some cores since the machine started, in the kernel's clock ticks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,11 +33,11 @@ impl Steal {
     }
 
     /// What a thread has lost that ran on these cores for so long since `first`: its share of their steal time.
-    pub fn lost_ns(self, first: Self, running_ns: u64) -> u64 {
+    pub fn lost_ns(self, first: Self, running_ns: Nanos) -> Nanos {
         let (busy, stolen) = (self.busy.saturating_sub(first.busy), self.stolen.saturating_sub(first.stolen));
         let lost_ns = (u128::from(running_ns) * u128::from(stolen)).checked_div(busy.into()).unwrap_or(0) as u64;
         // A core loses time as it wakes too, so the share means little for cores that mostly slept.
-        lost_ns.min(stolen * TICK_NS)
+        Nanos(lost_ns).min(TICK_NS * stolen)
     }
 }
 
@@ -60,7 +61,7 @@ mod tests {
     #[test]
     fn a_thread_loses_in_proportion_to_its_running() {
         let (first, now) = (Steal { busy: 50, stolen: 5 }, Steal { busy: 250, stolen: 55 });
-        assert_eq!((now.lost_ns(first, 1000), first.lost_ns(first, 1000)), (250, 0));
-        assert_eq!(now.lost_ns(first, 100_000_000_000), 500_000_000, "no more than was stolen");
+        assert_eq!((now.lost_ns(first, Nanos(1000)), first.lost_ns(first, Nanos(1000))), (Nanos(250), Nanos::ZERO));
+        assert_eq!(now.lost_ns(first, Nanos(100_000_000_000)), Nanos(500_000_000), "no more than was stolen");
     }
 }

@@ -1,9 +1,10 @@
 //! The launcher's processes above this one, which forward the job's output and so compete with it for cores.
 
+use fpmpi_profile::ledger::units::Nanos;
 use std::fs::read_to_string;
 
 /// The unit of processor time in `/proc/PID/stat`.
-const TICK_NS: u64 = 10_000_000;
+const TICK_NS: Nanos = Nanos(10_000_000);
 /// A rank may be started through a few shells and wrappers.
 const MAX_ANCESTORS: usize = 8;
 /// The beginnings of the launchers' names.
@@ -26,10 +27,10 @@ fn parse(stat: &str) -> Option<Process> {
 }
 
 /// The processor time that those processes have used since they began.
-pub fn running_ns() -> u64 {
+pub fn running_ns() -> Nanos {
     let read = |process: u32| parse(&read_to_string(format!("/proc/{process}/stat")).ok()?);
     let ancestors = std::iter::successors(read(std::os::unix::process::parent_id()), |child| read(child.parent));
-    ancestors.take(MAX_ANCESTORS).filter(|process| process.is_launcher).map(|process| process.ticks * TICK_NS).sum()
+    ancestors.take(MAX_ANCESTORS).filter(|process| process.is_launcher).map(|process| TICK_NS * process.ticks).sum()
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Facts about this process, and its hooks.
 
+use fpmpi_profile::ledger::units::Nanos;
 use std::ffi::{CStr, c_int};
 use std::mem::MaybeUninit;
 
@@ -41,8 +42,8 @@ pub fn socket_peer(descriptor: c_int) -> Option<u32> {
 }
 
 pub struct Usage {
-    pub user_ns: u64,
-    pub system_ns: u64,
+    pub user_ns: Nanos,
+    pub system_ns: Nanos,
     pub max_rss_kb: u64,
 }
 
@@ -53,7 +54,7 @@ pub fn usage() -> Usage {
         libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr());
         usage.assume_init()
     };
-    let ns = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
+    let ns = |time: libc::timeval| Nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000);
     Usage { user_ns: ns(usage.ru_utime), system_ns: ns(usage.ru_stime), max_rss_kb: usage.ru_maxrss as u64 }
 }
 

@@ -6,6 +6,7 @@
 
 use super::mapping::page_bytes;
 use super::memory::Memory;
+use fpmpi_profile::ledger::units::Nanos;
 use perf_event_open_sys::bindings as perf;
 use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
 use std::io;
@@ -40,7 +41,7 @@ const SAMPLE_OVERHEAD_BYTES: usize = 9 * 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Setup {
     /// Of the thread's time on a core.
-    pub period_ns: u64,
+    pub period_ns: Nanos,
     /// The room for samples: a power of two. It counts as locked memory, of which a user has 516 KiB for each core.
     pub ring_bytes: usize,
     /// The size of one sample, nearly all of which is stack; 0 for samples without one.
@@ -77,7 +78,7 @@ impl Source {
             sample_type: perf::PERF_SAMPLE_IP.into(),
             ..Default::default()
         };
-        attributes.sample_period = setup.period_ns;
+        attributes.sample_period = setup.period_ns.0;
         attributes.set_exclude_kernel(1);
         attributes.set_exclude_hv(1);
         let setup = Setup { sample_bytes: if REGISTERS.is_empty() { 0 } else { setup.sample_bytes }, ..setup };

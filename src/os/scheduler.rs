@@ -1,5 +1,6 @@
 //! What the kernel's scheduler knows of this process's threads.
 
+use fpmpi_profile::ledger::units::Nanos;
 use std::fs::File;
 use std::io::Read;
 use std::mem::MaybeUninit;
@@ -7,9 +8,9 @@ use std::mem::MaybeUninit;
 /// A thread's time since it began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ThreadTimes {
-    pub running_ns: u64,
+    pub running_ns: Nanos,
     /// Ready to run, and waiting for a core.
-    pub queued_ns: u64,
+    pub queued_ns: Nanos,
 }
 
 pub fn this_thread() -> u32 {
@@ -35,36 +36,36 @@ fn is_ready(thread: u32) -> bool {
 
 /// A thread's time on a core, to the nanosecond even while it runs; `None` once it has ended. Asking makes the
 /// scheduler do its accounts, and so may end the thread's turn a little early.
-pub fn running_ns(thread: u32) -> Option<u64> {
+pub fn running_ns(thread: u32) -> Option<Nanos> {
     // This is how the C library's `pthread_getcpuclockid` names the clock.
     read_clock((!(thread as i32) << 3) | 6)
 }
 
 /// That of the calling thread.
-pub fn own_running_ns() -> u64 {
-    read_clock(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0)
+pub fn own_running_ns() -> Nanos {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or_default()
 }
 
 /// The time on cores of all the threads that the process has had.
-pub fn process_running_ns() -> u64 {
-    read_clock(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0)
+pub fn process_running_ns() -> Nanos {
+    read_clock(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or_default()
 }
 
-fn read_clock(clock: libc::clockid_t) -> Option<u64> {
+fn read_clock(clock: libc::clockid_t) -> Option<Nanos> {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a timespec.
     let succeeded = unsafe { libc::clock_gettime(clock, &raw mut time) } == 0;
-    succeeded.then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    succeeded.then(|| Nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64))
 }
 
 /// A thread's time queued, up to the start of its latest turn; `None` if it has ended, or the kernel does not count.
-fn queued_ns(thread: u32) -> Option<u64> {
+fn queued_ns(thread: u32) -> Option<Nanos> {
     let mut text = [0; 80];
     let length = File::open(format!("/proc/self/task/{thread}/schedstat")).ok()?.read(&mut text).ok()?;
     let mut numbers = str::from_utf8(&text[..length]).ok()?.split_whitespace().map(|number| number.parse::<u64>().ok());
     // A kernel that has the file but does not count gives zeros, also for the number of turns on a core.
     let (queued_ns, turns) = (numbers.nth(1)??, numbers.next()??);
-    (turns > 0).then_some(queued_ns)
+    (turns > 0).then_some(Nanos(queued_ns))
 }
 
 pub fn times(thread: u32) -> Option<ThreadTimes> {

@@ -2,12 +2,13 @@
 //! program's, which might hang.
 
 use super::memory::Memory;
+use fpmpi_profile::ledger::units::Nanos;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 /// The unit of a thread's times in /proc.
-const TICK_NS: u64 = 10_000_000;
+const TICK_NS: Nanos = Nanos(10_000_000);
 
 /// A thread's totals since it began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,11 +32,11 @@ pub fn counts(thread: u32) -> Option<IoCounts> {
 }
 
 /// A thread's time in the kernel.
-pub fn system_ns(thread: u32) -> Option<u64> {
+pub fn system_ns(thread: u32) -> Option<Nanos> {
     let stat = fs::read(format!("/proc/self/task/{thread}/stat")).ok()?;
     // proc(5): the name, which may hold anything, ends at the last bracket. It is field 2, and the time is field 15.
     let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-    Some(after_name.split_whitespace().nth(12)?.parse::<u64>().ok()? * TICK_NS)
+    Some(TICK_NS * after_name.split_whitespace().nth(12)?.parse::<u64>().ok()?)
 }
 
 /// What a blocked thread waits for.

@@ -13,7 +13,8 @@ use crate::objects::{Comm, DATATYPE_EPOCHS};
 use crate::os::stack::on_own_stack;
 use crate::routines::RoutineId;
 use fpmpi_profile::bins::{BINS, bin_of};
-use fpmpi_profile::ledger::layout::{Bin, Histograms, Partner, Thread, peer, route};
+use fpmpi_profile::ledger::layout::{Bin, Histograms, Partner, Thread, route};
+use fpmpi_profile::ledger::units::{Peer, SiteId, Ticks};
 use std::cell::Ref;
 use std::ffi::c_int;
 use std::sync::Arc;
@@ -27,9 +28,9 @@ pub struct Call<'a>(pub(super) &'a CacheEntry);
 pub struct Done<'a> {
     pub call: Call<'a>,
     pub code: c_int,
-    pub ticks: u64,
+    pub ticks: Ticks,
     /// The part of `ticks` spent in an added barrier, if there was one.
-    pub barrier_ticks: Option<u64>,
+    pub barrier_ticks: Option<Ticks>,
     pub statuses: Statuses<'a>,
 }
 
@@ -131,13 +132,13 @@ impl<'a> Call<'a> {
 
     /// The rule's rank, as a peer of the ledger.
     #[inline(always)]
-    pub fn peer(self) -> u64 {
+    pub fn peer(self) -> Peer {
         self.memo().peer.get()
     }
 
     #[inline(always)]
     pub fn is_recorded(self) -> bool {
-        self.resolved().site_id != 0
+        self.resolved().site_id.is_recorded()
     }
 
     pub fn is_nested(self) -> bool {
@@ -145,10 +146,10 @@ impl<'a> Call<'a> {
     }
 
     /// The site that a persistent request books to. One made while recording is off may be started while it is on.
-    pub fn lasting_site_id(self) -> u64 {
+    pub fn lasting_site_id(self) -> SiteId {
         let (state, site) = (self.thread_state(), self.resolved().site);
         if self.is_nested() || state.recorder.excluded.contains(&self.routine()) {
-            return 0;
+            return SiteId::NONE;
         }
         site.counters.get().unwrap_or_else(|| on_own_stack(|| state.counters(site, None))).site.id.get()
     }
@@ -185,7 +186,7 @@ impl<'a> Call<'a> {
         if rank == proc_null || self.rank() == proc_null {
             memo.type_bytes.set(UNKNOWN_SIZE);
         }
-        if known.peer == peer::NONE {
+        if known.peer == Peer::NONE {
             self.note_invalid_rank(rank);
         }
         memo.rank.set(rank.into());
@@ -200,15 +201,15 @@ impl<'a> Call<'a> {
         // `MPI_ROOT` is negative, and a communicator that is not known has no ranks.
         let is_special = rank == self.mpi().constants.proc_null || (shape.inter && rank < 0);
         let is_invalid = !is_special && shape.peers > 0 && rank as u32 >= shape.peers;
-        self.thread().invalid_rank.set(if is_invalid { site_id << 32 | u64::from(rank as u32) } else { 0 });
+        self.thread().invalid_rank.set(if is_invalid { site_id.pack_with(rank as u32) } else { 0 });
     }
 
     #[inline(always)]
     fn known_peer(self, rank: i32) -> KnownPeer {
         match &*self.0.peers.borrow() {
-            _ if rank == self.mpi().constants.any_source => KnownPeer { peer: peer::ANY, partner: None },
+            _ if rank == self.mpi().constants.any_source => KnownPeer { peer: Peer::ANY, partner: None },
             Some(peers) => peers.get(rank),
-            None => KnownPeer { peer: peer::NONE, partner: None },
+            None => KnownPeer { peer: Peer::NONE, partner: None },
         }
     }
 
@@ -258,7 +259,7 @@ impl<'a> Call<'a> {
 
     /// Books the message of the one request that this call has completed, and the call's `ticks`, to its receive.
     #[inline(always)]
-    pub fn book_arrival(self, site_id: u64, bytes: u64, ticks: u64) {
+    pub fn book_arrival(self, site_id: SiteId, bytes: u64, ticks: Ticks) {
         if (self.memo().receiver.get().0 != site_id || self.memo().bin.get().0 != bytes)
             && !self.remember_receiver(site_id, bytes)
         {
@@ -266,13 +267,13 @@ impl<'a> Call<'a> {
         }
         let ((_, receiver), (_, bin)) = (self.memo().receiver.get(), self.memo().bin.get());
         receiver.bytes_received.add(bytes);
-        receiver.completion_ticks.add(if self.is_recorded() { ticks } else { 0 });
+        receiver.completion_ticks.add(if self.is_recorded() { ticks } else { Ticks::ZERO });
         count_in(bin, bytes);
     }
 
     #[cold]
     #[inline(never)]
-    fn remember_receiver(self, site_id: u64, bytes: u64) -> bool {
+    fn remember_receiver(self, site_id: SiteId, bytes: u64) -> bool {
         let Some(counters) = self.thread_state().own_counters(site_id) else { return false };
         self.memo().receiver.set((site_id, counters.site));
         self.remember_bin(bytes, &counters.histograms.sizes);
@@ -281,13 +282,13 @@ impl<'a> Call<'a> {
 
     /// Any rank of the call's communicator, as a peer of the ledger. That of the rule's own rank is in the cache entry.
     #[inline(never)]
-    pub fn world_rank(self, rank: i32) -> u64 {
+    pub fn peer_of(self, rank: i32) -> Peer {
         self.known_peer(rank).peer
     }
 
     /// Shows whom the call in progress is with.
     #[inline(always)]
-    pub fn announce(self, peer: u64, tag: i32) {
+    pub fn announce(self, peer: Peer, tag: i32) {
         let thread = self.thread();
         thread.peer.set(peer);
         thread.tag.set(i64::from(tag) as u64);
@@ -303,7 +304,7 @@ impl<'a> Call<'a> {
     #[inline(never)]
     fn meet_partner(self, route: u64) -> &'static Partner {
         let (state, rank, peer) = (self.thread_state(), self.rank(), self.peer());
-        let is_recorded = self.resolved().records_partners && self.is_recorded() && peer != peer::NONE;
+        let is_recorded = self.resolved().records_partners && self.is_recorded() && peer != Peer::NONE;
         let partner = match &*self.0.peers.borrow() {
             Some(peers) if is_recorded => on_own_stack(|| {
                 if route == route::SEND {
@@ -320,10 +321,10 @@ impl<'a> Call<'a> {
     }
 
     #[inline(always)]
-    fn book_send_with(self, partner: &Partner, bytes: u64, site_id: u64, tag: u32) {
+    fn book_send_with(self, partner: &Partner, bytes: u64, site_id: SiteId, tag: u32) {
         partner.messages.add(1);
         partner.bytes_sent.add(bytes & self.resolved().volume_mask);
-        partner.last_send.set(site_id << 32 | u64::from(tag));
+        partner.last_send.set(site_id.pack_with(tag));
     }
 
     /// Books a message to the rule's rank.
@@ -345,7 +346,7 @@ impl<'a> Call<'a> {
     }
 
     /// Books one block of a neighbourhood collective.
-    pub fn book_block(self, peer: u64, bytes: u64) {
+    pub fn book_block(self, peer: Peer, bytes: u64) {
         if self.resolved().records_partners {
             let partner = self.thread_state().partner(peer, route::NEIGHBOUR);
             partner.messages.add(1);

@@ -12,7 +12,8 @@ use crate::config::Level;
 use crate::objects::{Comm, EpochSeen};
 use crate::routines::{ROUTINES, RoutineId};
 use crate::sync::Method;
-use fpmpi_profile::ledger::layout::{Bin, Partner, SiteCounters, Thread, Waiting, Word, peer};
+use fpmpi_profile::ledger::layout::{Bin, Partner, SiteCounters, Thread, Waiting, Word};
+use fpmpi_profile::ledger::units::{Peer, SiteId, Ticks};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -74,12 +75,12 @@ pub struct Resolved {
     pub thread: &'static Thread,
     pub mpi: &'static Mpi,
     pub counters: Counters,
-    /// The id of its site; 0 if the call is not recorded.
-    pub site_id: u64,
+    /// `SiteId::NONE` if the call is not recorded.
+    pub site_id: SiteId,
     pub polls: &'static PollHistory,
     pub site: &'static Site,
     /// How far above the shortest a call may take before it counts as waiting; the maximum turns estimates off.
-    pub slack_ticks: u64,
+    pub slack_ticks: Ticks,
     /// All ones if partners' volumes are recorded, and otherwise 0.
     pub volume_mask: u64,
     pub records_partners: bool,
@@ -104,7 +105,7 @@ pub struct Memo {
     /// The rank argument, widened so that a new entry can hold one that no call has.
     pub rank: Cell<i64>,
     /// That rank as a peer of the ledger, and the record of the traffic with it once there has been some.
-    pub peer: Cell<u64>,
+    pub peer: Cell<Peer>,
     pub partner: Cell<Option<&'static Partner>>,
     pub datatype: Cell<Datatype>,
     pub datatype_epoch: Cell<EpochSeen>,
@@ -114,7 +115,7 @@ pub struct Memo {
     pub bin: Cell<(u64, &'static Bin)>,
     pub floor: Cell<(u64, &'static Cell<Floor>)>,
     /// Of a Wait or Test: the site that `bin` belongs to, with its id.
-    pub receiver: Cell<(u64, &'static SiteCounters)>,
+    pub receiver: Cell<(SiteId, &'static SiteCounters)>,
     /// The record of the latest wait.
     pub waiting: Cell<Option<&'static Waiting>>,
 }
@@ -123,14 +124,14 @@ impl Memo {
     fn nothing(Resolved { counters, site, .. }: Resolved) -> Self {
         Self {
             rank: Cell::new(i64::MIN),
-            peer: Cell::new(peer::NONE),
+            peer: Cell::new(Peer::NONE),
             partner: Cell::new(None),
             datatype: Cell::new(Datatype(0)),
             datatype_epoch: Cell::new(EpochSeen::STALE),
             type_bytes: Cell::new(UNKNOWN_SIZE),
             bin: Cell::new((UNKNOWN_SIZE, &counters.histograms.sizes[0])),
             floor: Cell::new((0, site.floors.of(0))),
-            receiver: Cell::new((0, counters.site)),
+            receiver: Cell::new((SiteId::NONE, counters.site)),
             waiting: Cell::new(None),
         }
     }
@@ -185,10 +186,10 @@ impl Resolved {
             thread: unrecorded.thread,
             mpi: thread_state.recorder.mpi,
             counters: unrecorded.counters,
-            site_id: 0,
+            site_id: SiteId::NONE,
             polls: &unrecorded.polls,
             site: &unrecorded.site,
-            slack_ticks: u64::MAX,
+            slack_ticks: Ticks::MAX,
             volume_mask: 0,
             records_partners: false,
             is_recording: false,

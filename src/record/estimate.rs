@@ -10,22 +10,23 @@ use crate::os::clock::Rate;
 use crate::routines::{Class, ROUTINES};
 use fpmpi_profile::bins::{BINS, bin_of};
 use fpmpi_profile::ledger::layout::Waiting;
+use fpmpi_profile::ledger::units::{Nanos, Peer, Ticks};
 use std::cell::Cell;
 
 /// No transfer is taken to need longer than this, and a nanosecond for each byte.
-const LATENCY_CAP_NS: u64 = 20_000;
+const LATENCY_CAP_NS: Nanos = Nanos(20_000);
 
 /// The shortest call in one size bin.
 #[derive(Clone, Copy)]
 pub struct Floor {
-    ticks: u64,
+    ticks: Ticks,
     bytes: u64,
 }
 
 impl Floor {
     /// Whether the call is within `slack` above the floor. One below it wraps around, and so is unusual too.
     #[inline(always)]
-    fn is_usual(self, ticks: u64, slack: u64) -> bool {
+    fn is_usual(self, ticks: Ticks, slack: Ticks) -> bool {
         ticks.wrapping_sub(self.ticks) <= slack
     }
 }
@@ -34,7 +35,7 @@ pub struct Floors([Cell<Floor>; BINS]);
 
 impl Floors {
     pub fn new() -> Self {
-        Self([const { Cell::new(Floor { ticks: u64::MAX / 2, bytes: 0 }) }; BINS])
+        Self([const { Cell::new(Floor { ticks: Ticks(u64::MAX / 2), bytes: 0 }) }; BINS])
     }
 
     pub fn of(&self, bytes: u64) -> &Cell<Floor> {
@@ -42,8 +43,8 @@ impl Floors {
     }
 
     /// The waiting in an unusual call.
-    fn excess(&self, ticks: u64, bytes: u64, rate: Rate) -> u64 {
-        let (floor, cap) = (self.of(bytes), rate.ticks(LATENCY_CAP_NS.saturating_add(bytes)));
+    fn excess(&self, ticks: Ticks, bytes: u64, rate: Rate) -> Ticks {
+        let (floor, cap) = (self.of(bytes), rate.ticks(LATENCY_CAP_NS.saturating_add(Nanos(bytes))));
         if ticks.min(cap) < floor.get().ticks {
             floor.set(Floor { ticks: ticks.min(cap), bytes });
         }
@@ -58,8 +59,8 @@ impl Floors {
 impl Done<'_> {
     /// The ticks that this call spent waiting, if it moved `bytes`; 0 where no estimate is wanted.
     #[inline(always)]
-    pub fn waited(self, bytes: u64) -> u64 {
-        if self.is_usual(bytes) { 0 } else { self.call.excess(self.ticks, bytes) }
+    pub fn waited(self, bytes: u64) -> Ticks {
+        if self.is_usual(bytes) { Ticks::ZERO } else { self.call.excess(self.ticks, bytes) }
     }
 
     /// Whether the call is known at a glance not to have waited.
@@ -71,9 +72,9 @@ impl Done<'_> {
 
     /// Estimates the waiting and books it to `peer`, which is looked up only if there was some.
     #[inline(always)]
-    pub fn book_waiting(self, bytes: u64, peer: impl FnOnce() -> u64) -> u64 {
+    pub fn book_waiting(self, bytes: u64, peer: impl FnOnce() -> Peer) -> Ticks {
         let ticks = self.waited(bytes);
-        if ticks != 0 {
+        if ticks != Ticks::ZERO {
             self.call.blame(ticks, peer());
         }
         ticks
@@ -84,11 +85,11 @@ impl Call<'_> {
     /// The waiting in a call that is not known to be usual.
     #[cold]
     #[inline(never)]
-    pub fn excess(self, ticks: u64, bytes: u64) -> u64 {
+    pub fn excess(self, ticks: Ticks, bytes: u64) -> Ticks {
         let floor = self.resolved().site.floors.of(bytes);
         self.memo().floor.set((bytes, floor));
         if floor.get().is_usual(ticks, self.resolved().slack_ticks) {
-            return 0;
+            return Ticks::ZERO;
         }
         let is_point_to_point = matches!(
             ROUTINES[self.routine()].class,
@@ -96,17 +97,17 @@ impl Call<'_> {
         );
         let excess = self.resolved().site.floors.excess(ticks, bytes, self.thread_state().rate.get());
         let is_too_small = is_point_to_point && bytes < CONTROL.wait_min_bytes(&self.thread_state().recorder.options);
-        if is_too_small || excess <= self.resolved().slack_ticks { 0 } else { excess }
+        if is_too_small || excess <= self.resolved().slack_ticks { Ticks::ZERO } else { excess }
     }
 
     #[inline(always)]
     pub fn books_waiting(self) -> bool {
-        self.resolved().slack_ticks != u64::MAX
+        self.resolved().slack_ticks != Ticks::MAX
     }
 
     #[cold]
     #[inline(never)]
-    pub fn blame(self, ticks: u64, peer: u64) {
+    pub fn blame(self, ticks: Ticks, peer: Peer) {
         let is_for_peer = |waiting: &&Waiting| waiting.peer.get() == peer;
         let waiting = self.memo().waiting.get().filter(is_for_peer).unwrap_or_else(|| {
             let waiting =
@@ -122,34 +123,33 @@ impl Call<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::os::clock::Reading;
 
     fn nanoseconds() -> Rate {
-        Rate::between(Reading { ticks: 0, monotonic_ns: 0 }, Reading { ticks: 1000, monotonic_ns: 1000 })
+        Rate::of_ticks_per_ns(1)
     }
 
     #[test]
     fn waiting_is_time_beyond_the_shortest_call() {
         let floors = Floors::new();
-        assert_eq!(floors.excess(700, 8, nanoseconds()), 0);
-        assert!(floors.of(8).get().is_usual(1500, 1000));
-        assert!(!floors.of(8).get().is_usual(600, 1000), "a shorter call must lower the floor");
-        assert_eq!(floors.excess(5_000_700, 8, nanoseconds()), 5_000_000);
+        assert_eq!(floors.excess(Ticks(700), 8, nanoseconds()), Ticks::ZERO);
+        assert!(floors.of(8).get().is_usual(Ticks(1500), Ticks(1000)));
+        assert!(!floors.of(8).get().is_usual(Ticks(600), Ticks(1000)), "a shorter call must lower the floor");
+        assert_eq!(floors.excess(Ticks(5_000_700), 8, nanoseconds()), Ticks(5_000_000));
     }
 
     #[test]
     fn a_partner_that_is_always_late_is_still_seen() {
         let floors = Floors::new();
         for _ in 0..3 {
-            assert!(!floors.of(8).get().is_usual(10_000_000, 1000));
-            assert_eq!(floors.excess(10_000_000, 8, nanoseconds()), 10_000_000 - LATENCY_CAP_NS - 8);
+            assert!(!floors.of(8).get().is_usual(Ticks(10_000_000), Ticks(1000)));
+            assert_eq!(floors.excess(Ticks(10_000_000), 8, nanoseconds()), Ticks(10_000_000 - LATENCY_CAP_NS.0 - 8));
         }
     }
 
     #[test]
     fn a_larger_message_in_the_same_bin_is_not_waiting() {
         let floors = Floors::new();
-        assert_eq!(floors.excess(200_000, 2 << 20, nanoseconds()), 0);
-        assert_eq!(floors.excess(400_000, 4 << 20, nanoseconds()), 0);
+        assert_eq!(floors.excess(Ticks(200_000), 2 << 20, nanoseconds()), Ticks::ZERO);
+        assert_eq!(floors.excess(Ticks(400_000), 4 << 20, nanoseconds()), Ticks::ZERO);
     }
 }

@@ -6,7 +6,7 @@ use crate::objects::REQUESTS;
 use crate::os::clock::Reading;
 use crate::routines::{Class, ROUTINES};
 use fpmpi_profile::ledger::checks::FirstSend;
-use fpmpi_profile::ledger::layout::peer;
+use fpmpi_profile::ledger::units::Nanos;
 use std::cell::Cell;
 
 /// Each first call adds up the counts of all sites, so only this many sites are followed.
@@ -17,7 +17,7 @@ const MAX_SENDS: u32 = 64;
 pub struct FirstSends {
     /// The calls so far that may have completed a receive, and a time by which all of those had returned.
     receiving_calls: Cell<u64>,
-    quiet_since_ns: Cell<u64>,
+    quiet_since_ns: Cell<Nanos>,
     noted: Cell<u32>,
 }
 
@@ -40,7 +40,7 @@ fn receives(state: &ThreadState) -> (u64, u64) {
 /// Runs before a call that missed the cache is forwarded. `rank` is its rule's.
 pub(super) fn before_uncached_call(call: Call<'_>, rank: Option<i32>) {
     let (state, resolved) = (call.thread_state(), call.resolved());
-    if !(1..=MAX_SITES).contains(&resolved.site_id) || resolved.counters.site.calls.get() != 0 {
+    if !(1..=MAX_SITES).contains(&resolved.site_id.0) || resolved.counters.site.calls.get() != 0 {
         return;
     }
     let (sends, now) = (&state.first_sends, Reading::now());
@@ -52,8 +52,8 @@ pub(super) fn before_uncached_call(call: Call<'_>, rank: Option<i32>) {
     }
 
     let is_wanted = ROUTINES[call.routine()].name == "MPI_Send" && sends.noted.get() < MAX_SENDS;
-    let Some(peer) = rank.filter(|_| is_wanted).map(|rank| call.world_rank(rank)) else { return };
-    if peer < peer::OUTSIDE && REQUESTS.is_idle() {
+    let Some(peer) = rank.filter(|_| is_wanted).map(|rank| call.peer_of(rank)) else { return };
+    if peer.world_rank().is_some() && REQUESTS.is_idle() {
         sends.noted.set(sends.noted.get() + 1);
         state.recorder.ledger.append(|record: &FirstSend| {
             record.site_id.set(resolved.site_id);

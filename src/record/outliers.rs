@@ -4,26 +4,33 @@ use super::{Call, Recorder};
 use crate::os::stack::on_own_stack;
 use crate::os::{clock, process, scheduler};
 use fpmpi_profile::ledger::moments::{BLOCKED_BELOW_PERCENT, CpuUsage, KEPT, Longest, SHORTEST_NS, Span};
+use fpmpi_profile::ledger::units::Ticks;
 
 impl Call<'_> {
     /// Notes the compute interval of `ticks` that this call, which is to begin at `start`, ended at `now`.
-    pub(super) fn note_compute_interval(self, now: u64, ticks: u64, start: u64) {
+    pub(super) fn note_compute_interval(self, now: Ticks, ticks: Ticks, start: Ticks) {
         if let Some(span) = self.keep(|longest| &longest.gaps, now.saturating_sub(ticks), ticks, start) {
             span.previous_site_id.set(self.thread().site_id.get());
         }
     }
 
-    pub(super) fn note_call(self, start: u64, end: u64) {
+    pub(super) fn note_call(self, start: Ticks, end: Ticks) {
         self.keep(|longest| &longest.calls, start, end.saturating_sub(start), start);
     }
 
     /// Puts a span in the place of the shortest of `list`, if it is longer.
-    fn keep(self, list: fn(&Longest) -> &[Span; KEPT], from: u64, ticks: u64, start: u64) -> Option<&'static Span> {
+    fn keep(
+        self,
+        list: fn(&Longest) -> &[Span; KEPT],
+        from: Ticks,
+        ticks: Ticks,
+        start: Ticks,
+    ) -> Option<&'static Span> {
         let (state, site_id) = (self.thread_state(), self.resolved().site_id);
         let shortest_ticks = state.rate.get().ticks(SHORTEST_NS);
         // So whatever lasts that long is sure to come here too.
         state.sampler.inspect_by(from + ticks + shortest_ticks);
-        if ticks < shortest_ticks || site_id == 0 {
+        if ticks < shortest_ticks || !site_id.is_recorded() {
             return None;
         }
         let longest = state.longest.get_or_init(|| on_own_stack(|| state.recorder.ledger.append(|_| {})));
@@ -45,7 +52,10 @@ impl Recorder {
         let (now, mut busy_ns) = (clock::ticks(), total_ns.saturating_sub(cpu_usage.total_ns.get()));
         let span_ns = self.rate().ns(now.saturating_sub(before));
         // A process that is starved of cores is not blocked.
-        if before != 0 && busy_ns < span_ns / 100 * BLOCKED_BELOW_PERCENT && scheduler::is_another_thread_ready() {
+        if before != Ticks::ZERO
+            && busy_ns < span_ns / 100 * BLOCKED_BELOW_PERCENT
+            && scheduler::is_another_thread_ready()
+        {
             busy_ns = span_ns;
         }
         // A reader in between finds a span of no length, and concludes nothing.

@@ -3,9 +3,9 @@
 use super::{Recorder, ThreadState};
 use crate::collectors;
 use crate::config::CONTROL;
-use crate::ledger::add_shared;
 use crate::os::clock;
 use fpmpi_profile::ledger::layout::flag;
+use fpmpi_profile::ledger::units::Ticks;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -17,8 +17,8 @@ const CALLS_BEFORE_REROUTING: u32 = 200;
 static PAUSE_END: AtomicU64 = AtomicU64::new(0);
 
 #[inline(always)]
-pub(super) fn has_paused_since(ticks: u64) -> bool {
-    PAUSE_END.load(Relaxed) > ticks
+pub(super) fn has_paused_since(ticks: Ticks) -> bool {
+    Ticks(PAUSE_END.load(Relaxed)) > ticks
 }
 
 impl Recorder {
@@ -47,7 +47,7 @@ impl Recorder {
 
     fn begin_pause(&self) {
         let header = self.ledger.header;
-        if header.paused_since_ticks.get() != 0 {
+        if header.paused_since_ticks.get() != Ticks::ZERO {
             return;
         }
         let now = clock::ticks();
@@ -60,32 +60,33 @@ impl Recorder {
 
     fn end_pause(&self) {
         let header = self.ledger.header;
-        let since = header.paused_since_ticks.0.swap(0, Relaxed);
-        if since != 0 {
+        let since = header.paused_since_ticks.take();
+        if since != Ticks::ZERO {
             let now = clock::ticks();
-            add_shared(&header.paused_ticks, now.saturating_sub(since.max(header.start.ticks.get())));
+            header.paused_ticks.add_shared(now.saturating_sub(since.max(header.start.ticks.get())));
             header.resumed_ticks.set(now);
             if let Some(collectors) = collectors::get() {
                 collectors.set_recording(true, now.saturating_sub(since));
             }
         }
-        PAUSE_END.store(header.resumed_ticks.get(), Relaxed);
+        PAUSE_END.store(header.resumed_ticks.get().0, Relaxed);
     }
 }
 
 impl ThreadState {
     /// Moves the thread's `left_ticks` on by the paused time since its latest call, which is no computing.
     #[inline(always)]
-    pub(super) fn skip_pauses(&self, now: u64) {
+    pub(super) fn skip_pauses(&self, now: Ticks) {
         if has_paused_since(self.thread.left_ticks.get()) {
             self.skip_pauses_that_happened(now);
         }
     }
 
     #[inline(never)]
-    fn skip_pauses_that_happened(&self, now: u64) {
+    fn skip_pauses_that_happened(&self, now: Ticks) {
         let (header, thread) = (self.recorder.ledger.header, self.thread);
-        let previous_call_was_in_this_pause = header.paused_since_ticks.get().wrapping_sub(1) < thread.left_ticks.get();
+        let previous_call_was_in_this_pause =
+            header.paused_since_ticks.get().wrapping_sub(Ticks(1)) < thread.left_ticks.get();
         thread.left_ticks.set(now - header.unpaused_ticks_since_call(thread, now));
         thread.paused_ticks_before_call.set(header.paused_ticks_until(now));
 

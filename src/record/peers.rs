@@ -4,6 +4,7 @@ use crate::abi::arguments::Scope;
 use crate::objects::{COMMUNICATORS, Comm, EPOCHS, EpochSeen};
 use crate::os::stack::on_own_stack;
 use fpmpi_profile::ledger::layout::Partner;
+use fpmpi_profile::ledger::units::Peer;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 #[derive(Clone, Copy)]
 pub struct KnownPeer {
     /// As a peer of the ledger.
-    pub peer: u64,
+    pub peer: Peer,
     /// The record of sends to it or, on a window, of one-sided calls with it as their target.
     pub partner: Option<&'static Partner>,
 }
@@ -31,7 +32,7 @@ impl Peers {
             return *known;
         }
         if self.comm.is_like_world {
-            return KnownPeer { peer: self.comm.world_rank(rank), partner: None };
+            return KnownPeer { peer: self.comm.peer_of(rank), partner: None };
         }
         self.translate(rank)
     }
@@ -39,7 +40,7 @@ impl Peers {
     #[cold]
     fn translate(&self, rank: i32) -> KnownPeer {
         on_own_stack(|| {
-            let known = KnownPeer { peer: self.comm.world_rank(rank), partner: None };
+            let known = KnownPeer { peer: self.comm.peer_of(rank), partner: None };
             self.set(rank, known);
             known
         })

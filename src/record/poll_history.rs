@@ -9,6 +9,7 @@
 //! - Polls that were timed and took long exceed one part in [`TOLERANCE`] of the time in quick polls since.
 
 use super::site::Counters;
+use fpmpi_profile::ledger::units::Ticks;
 use std::cell::Cell;
 
 /// Keeps the error of the time in polls near 3%.
@@ -22,14 +23,14 @@ impl MeanTicks {
     const FRACTION_BITS: u32 = 12;
     const WEIGHT: u64 = 16;
 
-    pub fn add(&self, ticks: u64) {
+    pub fn add(&self, ticks: Ticks) {
         self.add_mean_of(1, ticks);
     }
 
     /// Adds one value: the mean of `count` durations that add up to `ticks`.
     #[inline(always)]
-    pub fn add_mean_of(&self, count: u64, ticks: u64) {
-        let value = (ticks << Self::FRACTION_BITS) / count;
+    pub fn add_mean_of(&self, count: u64, ticks: Ticks) {
+        let value = (ticks.0 << Self::FRACTION_BITS) / count;
         let mean = if self.is_known() { self.0.get() } else { value };
         self.0.set(((mean * (Self::WEIGHT - 1) + value) / Self::WEIGHT).max(1));
     }
@@ -39,8 +40,8 @@ impl MeanTicks {
     }
 
     /// The ticks of `count` such durations.
-    pub fn times(&self, count: u64) -> u64 {
-        (self.0.get() * count) >> Self::FRACTION_BITS
+    pub fn times(&self, count: u64) -> Ticks {
+        Ticks((self.0.get() * count) >> Self::FRACTION_BITS)
     }
 }
 
@@ -53,8 +54,8 @@ pub struct Evidence {
     long_poll_debt: Cell<i64>,
 }
 
-fn weighted(ticks: u64) -> i64 {
-    (ticks as i64).saturating_mul(TOLERANCE)
+fn weighted(ticks: Ticks) -> i64 {
+    (ticks.0 as i64).saturating_mul(TOLERANCE)
 }
 
 impl Evidence {
@@ -63,24 +64,24 @@ impl Evidence {
     }
 
     /// The credit never covers more than `most_ticks` of unexplained time, so that a change in the program soon shows.
-    fn earn(&self, amount: i64, most_ticks: u64) {
+    fn earn(&self, amount: i64, most_ticks: Ticks) {
         self.credit.set(self.credit.get().saturating_add(amount).min(weighted(most_ticks)));
     }
 
-    pub fn note_quick_polls(&self, ticks: u64, most_ticks: u64) {
-        self.earn(ticks as i64, most_ticks);
-        self.long_poll_debt.set((self.long_poll_debt.get() - ticks as i64).max(0));
+    pub fn note_quick_polls(&self, ticks: Ticks, most_ticks: Ticks) {
+        self.earn(ticks.0 as i64, most_ticks);
+        self.long_poll_debt.set((self.long_poll_debt.get() - ticks.0 as i64).max(0));
     }
 
-    pub fn note_computing(&self, ticks: u64, most_ticks: u64) {
+    pub fn note_computing(&self, ticks: Ticks, most_ticks: Ticks) {
         self.earn(weighted(ticks).saturating_mul(TOLERANCE), most_ticks);
     }
 
-    pub fn note_unexplained(&self, ticks: u64) {
+    pub fn note_unexplained(&self, ticks: Ticks) {
         self.credit.set(self.credit.get().saturating_sub(weighted(ticks)));
     }
 
-    pub fn note_long_poll(&self, ticks: u64) {
+    pub fn note_long_poll(&self, ticks: Ticks) {
         self.long_poll_debt.set(self.long_poll_debt.get().saturating_add(weighted(ticks)));
     }
 }
@@ -123,18 +124,18 @@ mod tests {
     /// Repeats `round`: ticks of quick polls, each followed by a long poll or long work. Gives the percentages of the
     /// quick polls that were timed, and of all time in polls that was taken for computing.
     fn play(round: &[(u64, Long, u64)]) -> (u64, u64) {
-        const MOST_TICKS: u64 = 4_000_000;
+        const MOST_TICKS: Ticks = Ticks(4_000_000);
         let (evidence, mut random) = (Evidence::default(), fastrand::Rng::with_seed(1));
         let (mut quick, mut timed, mut long, mut lost) = (0, 0, 0, 0);
         for &(quick_ticks, kind, ticks) in round.iter().cycle().take(round.len() * 2000) {
             quick += quick_ticks;
             timed += if evidence.allows_untimed_polls() { 0 } else { quick_ticks };
-            evidence.note_quick_polls(quick_ticks, MOST_TICKS);
+            evidence.note_quick_polls(Ticks(quick_ticks), MOST_TICKS);
             let is_seen = !evidence.allows_untimed_polls() || (kind == Long::Poll && random.u8(..128) == 0);
             match kind {
-                _ if !is_seen => evidence.note_unexplained(ticks),
-                Long::Poll => evidence.note_long_poll(ticks),
-                Long::Work => evidence.note_computing(ticks, MOST_TICKS),
+                _ if !is_seen => evidence.note_unexplained(Ticks(ticks)),
+                Long::Poll => evidence.note_long_poll(Ticks(ticks)),
+                Long::Work => evidence.note_computing(Ticks(ticks), MOST_TICKS),
             }
             if kind == Long::Poll {
                 long += ticks;
@@ -171,8 +172,8 @@ mod tests {
     fn a_mean_keeps_fractions_of_a_tick() {
         let mean = MeanTicks::default();
         for index in 0..1000 {
-            mean.add(u64::from(index % 4 == 0));
+            mean.add(Ticks(u64::from(index % 4 == 0)));
         }
-        assert!((21..=29).contains(&mean.times(100)), "{}", mean.times(100));
+        assert!((21..=29).contains(&mean.times(100).0), "{}", mean.times(100).0);
     }
 }

@@ -8,6 +8,7 @@ use super::poll_history::{MeanTicks, PollHistory};
 use super::{Call, Recorder, ThreadState};
 use crate::objects::REQUESTS;
 use crate::os::clock::Rate;
+use fpmpi_profile::ledger::units::{Nanos, Ticks};
 use fpmpi_profile::polling::LONGEST_GAP_S;
 use std::cell::Cell;
 
@@ -22,9 +23,9 @@ const POLLS_BESIDE_LARGE_REQUEST: u32 = 2048;
 /// A run may take turns among this many sites. The polls of further ones are all timed.
 const MAX_SITES: usize = 8;
 /// A poll or a gap is never called long if it is under this, and polls that come less often are all timed.
-const QUICK_NS: u64 = 2000;
+const QUICK_NS: Nanos = Nanos(2000);
 /// The most unexplained time that a site's past can excuse.
-const MOST_EXCUSED_NS: u64 = 4_000_000;
+const MOST_EXCUSED_NS: Nanos = Nanos(4_000_000);
 
 pub struct PollRun {
     /// The first `site_count` are the recorded sites that have polled in this run.
@@ -40,9 +41,9 @@ pub struct PollRun {
     is_exact: bool,
     /// What timing one call costs, in thousandths of a tick. One reading of the counter is about 0.4 of that.
     call_cost_milliticks: u64,
-    quick_ticks: u64,
-    most_excused_ticks: u64,
-    longest_gap_ticks: u64,
+    quick_ticks: Ticks,
+    most_excused_ticks: Ticks,
+    longest_gap_ticks: Ticks,
 }
 
 impl PollRun {
@@ -57,7 +58,7 @@ impl PollRun {
             call_cost_milliticks,
             quick_ticks: rate.ticks(QUICK_NS),
             most_excused_ticks: rate.ticks(MOST_EXCUSED_NS),
-            longest_gap_ticks: rate.ticks(const { (LONGEST_GAP_S * 1e9) as u64 }),
+            longest_gap_ticks: rate.ticks(const { Nanos((LONGEST_GAP_S * 1e9) as u64) }),
         }
     }
 
@@ -81,14 +82,14 @@ impl PollRun {
     }
 
     /// A poll or gap is long if it would double the length of an average block.
-    fn is_long(&self, ticks: u64) -> bool {
+    fn is_long(&self, ticks: Ticks) -> bool {
         ticks > self.quick_ticks + self.round.times(1 << (BLOCK_BITS - 1))
     }
 
     /// Whether a block's gaps, of `ticks` in all, show a loop that does next to nothing but poll: some 20 ns a round.
     /// The gap before a timed poll holds most of the cost of timing.
-    fn is_idle(&self, ticks: u64, untimed_polls: u64) -> bool {
-        ticks <= (self.call_cost_milliticks * (20 + 8 * untimed_polls)).div_ceil(8000)
+    fn is_idle(&self, ticks: Ticks, untimed_polls: u64) -> bool {
+        ticks <= Ticks((self.call_cost_milliticks * (20 + 8 * untimed_polls)).div_ceil(8000))
     }
 
     /// Counts a timed poll towards the first ones of the run. The answer is whether those are over.
@@ -116,7 +117,7 @@ impl ThreadState {
     /// Ends the block at `now`, and moves the thread's `left_ticks` past the part of it that goes to polls. A call that
     /// is no poll also ends the run. The answer is whether the block had unexplained time.
     #[inline(always)]
-    pub(super) fn end_block_of_polls(&self, now: u64, is_poll: bool) -> bool {
+    pub(super) fn end_block_of_polls(&self, now: Ticks, is_poll: bool) -> bool {
         let run = &self.poll_run;
         let ticks = now.saturating_sub(self.thread.left_ticks.get());
         let polls = run.unbooked_polls();
@@ -136,12 +137,12 @@ impl ThreadState {
         }
         self.poll_run.site_count.set(0);
         self.poll_run.timed_polls_left.set(FIRST_POLLS);
-        self.thread.polling_since_ticks.set(0);
+        self.thread.polling_since_ticks.set(Ticks::ZERO);
         self.thread.untimed_polls_left.set(0);
     }
 
     /// For the gap between two polls that were both timed.
-    fn book_timed_gap(&self, ticks: u64) {
+    fn book_timed_gap(&self, ticks: Ticks) {
         let run = &self.poll_run;
         let Some(site) = run.latest.get() else { return };
         if run.is_long(ticks) {
@@ -159,15 +160,15 @@ impl ThreadState {
     /// For a block of `ticks` with this many untimed `polls`. What follows the last poll of a run is not held against
     /// its sites, since a program computes there as a matter of course.
     #[inline(never)]
-    fn book_untimed_polls(&self, polls: u64, ticks: u64, run_goes_on: bool) -> bool {
+    fn book_untimed_polls(&self, polls: u64, ticks: Ticks, run_goes_on: bool) -> bool {
         let run = &self.poll_run;
         let timed_ticks_of = |site: &PollHistory| site.failure.times(site.unbooked_polls.get());
-        let expected_ticks: u64 = run.sites().map(timed_ticks_of).sum();
+        let expected_ticks: Ticks = run.sites().map(timed_ticks_of).sum();
         let usual_ticks = run.round.times(polls + 1);
-        let is_unexplained = ticks > 2 * usual_ticks + run.quick_ticks;
+        let is_unexplained = ticks > usual_ticks * 2 + run.quick_ticks;
         let polling_ticks = if is_unexplained {
             // The block's length sets no bound, so take off the reading that is part of each timed duration.
-            expected_ticks.saturating_sub(polls * run.call_cost_milliticks / 2400).min(usual_ticks)
+            expected_ticks.saturating_sub(Ticks(polls * run.call_cost_milliticks / 2400)).min(usual_ticks)
         } else if run.is_idle(ticks.saturating_sub(expected_ticks), polls) {
             ticks
         } else {
@@ -177,7 +178,7 @@ impl ThreadState {
             run.round.add_mean_of(polls + 1, ticks);
         }
         for site in run.sites().filter(|site| site.unbooked_polls.get() != 0) {
-            self.book_polling(site, polling_ticks * timed_ticks_of(site) / expected_ticks.max(1));
+            self.book_polling(site, polling_ticks * timed_ticks_of(site).0 / expected_ticks.0.max(1));
             let own_polls = site.unbooked_polls.take();
             site.counters.site.untimed_polls.add(own_polls);
             site.counters.histograms.latency_word(site.failure.times(1)).add(own_polls);
@@ -191,7 +192,7 @@ impl ThreadState {
     }
 
     /// Gives a site the `ticks` that follow the thread's latest reading, as if they were one call.
-    fn book_polling(&self, site: &PollHistory, ticks: u64) {
+    fn book_polling(&self, site: &PollHistory, ticks: Ticks) {
         let start = self.thread.left_ticks.get();
         if self.timeline.is_due(start + ticks) {
             self.mark_timeline(start, start + ticks);
@@ -216,29 +217,29 @@ impl Call<'_> {
         site.unbooked_polls.set(site.unbooked_polls.get() + 1);
         // The background thread may have set it to 0 meanwhile.
         thread.untimed_polls_left.set(thread.untimed_polls_left.get().saturating_sub(1));
-        thread.entered_ticks.set(0);
+        thread.entered_ticks.set(Ticks::ZERO);
     }
 
     /// When a poll that returned at `end` is taken to have begun, if it began untimed and cannot just be counted. One
     /// that found something gets what the block took beyond the usual, up to twice the mean of such polls.
-    pub(super) fn estimate_start_of_poll(self, end: u64, has_failed: bool) -> u64 {
+    pub(super) fn estimate_start_of_poll(self, end: Ticks, has_failed: bool) -> Ticks {
         let (run, site) = (&self.thread_state().poll_run, self.resolved().polls);
         let block_ticks = end.saturating_sub(self.thread().left_ticks.get());
         let beyond_usual = block_ticks.saturating_sub(run.round.times(run.unbooked_polls()));
-        let success_ticks = if has_failed { 0 } else { beyond_usual.min(site.success.times(2)) };
+        let success_ticks = if has_failed { Ticks::ZERO } else { beyond_usual.min(site.success.times(2)) };
         end - success_ticks.max(site.failure.times(1)).min(block_ticks)
     }
 
     /// Begins or continues a run with a failed poll. `ticks` is its duration, if that was measured.
     #[inline(never)]
-    pub(super) fn note_failed_poll(self, start: u64, ticks: Option<u64>) {
+    pub(super) fn note_failed_poll(self, start: Ticks, ticks: Option<Ticks>) {
         if self.is_nested() {
             return;
         }
         let (thread, run) = (self.thread(), &self.thread_state().poll_run);
         let site = self.is_recorded().then_some(self.resolved().polls);
         run.latest.set(site);
-        if thread.polling_since_ticks.get() == 0 {
+        if !thread.is_in_run_of_polls() {
             thread.polling_since_ticks.set(start);
             return;
         }
@@ -259,13 +260,13 @@ impl Call<'_> {
         site.may_go_untimed.set(may_go_untimed);
         if may_go_untimed {
             // A length that varies cannot keep step with the program's loop.
-            thread.untimed_polls_left.set(start.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BLOCK_BITS));
+            thread.untimed_polls_left.set(start.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BLOCK_BITS));
         }
     }
 
     /// Ends a run with a poll that found something, or returned an error. `ticks` is as above.
     #[inline(never)]
-    pub(super) fn note_last_poll(self, ticks: Option<u64>) {
+    pub(super) fn note_last_poll(self, ticks: Option<Ticks>) {
         let (run, site) = (&self.thread_state().poll_run, self.resolved().polls);
         if let Some(ticks) = ticks.filter(|_| self.is_recorded() && run.timed_polls_left.get() == 0) {
             let excess = ticks.saturating_sub(site.success.times(2));

@@ -1,13 +1,13 @@
 //! Regions, which a thread opens and closes, and phases, which a rank names as they end.
 
 use super::{Recorder, ThreadState, recorder};
-use crate::ledger::add_shared;
 use crate::messages::say;
 use crate::os::clock;
 use crate::os::lock::Mutex;
 use crate::os::stack::on_own_stack;
 use crate::routines::RoutineId;
 use fpmpi_profile::ledger::layout::{Fact, PhaseRow, Region, flag};
+use fpmpi_profile::ledger::units::Ticks;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
@@ -111,7 +111,7 @@ impl ThreadState {
         if let Some(tracer) = &self.tracer {
             tracer.end_region(region.id.get() as u32, start, end);
         }
-        region.entered_ticks.set(0);
+        region.entered_ticks.set(Ticks::ZERO);
         region.ticks.add(end.saturating_sub(start));
         self.enter(open.stack.last());
         true
@@ -136,7 +136,7 @@ pub fn end() {
         return;
     };
     let header = recorder.ledger.header;
-    if !ThreadState::current(recorder).end_region() && add_shared(&header.unmatched_region_ends, 1) == 0 {
+    if !ThreadState::current(recorder).end_region() && header.unmatched_region_ends.add_shared(1) == 0 {
         let rank = header.rank.get();
         on_own_stack(|| say(&format!("rank {rank} called fpmpi_region_end with no region open; the call is ignored")));
     }
@@ -150,13 +150,19 @@ pub fn begin_early_ones() {
     }
 }
 
-/// Calls, ticks, bytes sent and bytes received.
-type Totals = [u64; 4];
+/// A rank's sums for one routine.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Totals {
+    calls: u64,
+    ticks: Ticks,
+    bytes_sent: u64,
+    bytes_received: u64,
+}
 
 /// A phase is the difference between the rank's totals at its two ends, so it costs a call nothing.
 #[derive(Default)]
 struct Phases {
-    last_end: Option<u64>,
+    last_end: Option<Ticks>,
     last_totals: FxHashMap<RoutineId, Totals>,
     records: FxHashMap<u32, &'static Region>,
     rows: FxHashMap<(u32, RoutineId), &'static PhaseRow>,
@@ -179,11 +185,11 @@ fn book_phase(recorder: &Recorder, name: &[u8]) {
 
     let mut totals = FxHashMap::<RoutineId, Totals>::default();
     for entry in recorder.sites.all() {
-        let site = entry.counters.site;
-        let words = [&site.calls, &site.ticks, &site.bytes_sent, &site.bytes_received];
-        for (total, word) in totals.entry(entry.key.routine).or_default().iter_mut().zip(words) {
-            *total += word.get();
-        }
+        let (site, total) = (entry.counters.site, totals.entry(entry.key.routine).or_default());
+        total.calls += site.calls.get();
+        total.ticks += site.ticks.get();
+        total.bytes_sent += site.bytes_sent.get();
+        total.bytes_received += site.bytes_received.get();
     }
     for (routine, after) in totals {
         let before = phases.last_totals.insert(routine, after).unwrap_or_default();
@@ -194,10 +200,10 @@ fn book_phase(recorder: &Recorder, name: &[u8]) {
                     row.routine.set(routine as u64);
                 })
             });
-            for (index, word) in [&row.calls, &row.ticks, &row.bytes_sent, &row.bytes_received].into_iter().enumerate()
-            {
-                word.add(after[index] - before[index]);
-            }
+            row.calls.add(after.calls - before.calls);
+            row.ticks.add(after.ticks - before.ticks);
+            row.bytes_sent.add(after.bytes_sent - before.bytes_sent);
+            row.bytes_received.add(after.bytes_received - before.bytes_received);
         }
     }
 }

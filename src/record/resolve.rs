@@ -9,12 +9,12 @@ use crate::abi::Handle;
 use crate::abi::arguments::Scope;
 use crate::config::CONTROL;
 use crate::guard::{catch_panic, unnoticed};
-use crate::ledger::add_shared;
 use crate::objects::{COMMUNICATORS, Comm, EPOCHS, EpochSeen};
 use crate::os::stack::on_own_stack;
 use crate::os::{backtrace, clock, thread_word};
 use crate::routines::{Class, ROUTINES, RoutineId};
 use crate::sync::{Instance, Method};
+use fpmpi_profile::ledger::units::{SiteId, Ticks};
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -34,7 +34,7 @@ impl ThreadState {
         caller: usize,
         rule: &impl Rule<Held>,
     ) -> Option<Call<'static>> {
-        if self.thread.entered_ticks.get() != 0 {
+        if self.thread.is_in_call() {
             seldom();
             return None;
         }
@@ -85,7 +85,7 @@ pub fn general<Held: Default>(
         {
             run_untimed(call, rule, forward)
         }
-        Some(call) => run::<false, true, _, _>(call, 0, rule, forward),
+        Some(call) => run::<false, true, _, _>(call, Ticks::ZERO, rule, forward),
         None => forward(rule.statuses().unread().address()),
     };
     if nested.is_some() {
@@ -112,7 +112,7 @@ fn uncached<'a>(
         first_sends::before_uncached_call(call, rank);
         call
     });
-    add_shared(&recorder.ledger.header.own_work_ticks, clock::ticks().saturating_sub(start));
+    recorder.ledger.header.own_work_ticks.add_shared(clock::ticks().saturating_sub(start));
     if call.is_none() && recorder.sync_method(routine).is_some() {
         catch_panic(|| keep_in_step(recorder, routine, scope));
     }
@@ -128,8 +128,16 @@ fn keep_in_step(recorder: &'static Recorder, routine: RoutineId, scope: ScopeOf<
     if recorder.sync_method(routine) == Some(Method::Barrier) {
         recorder.mpi.barrier(scope.handle());
     }
-    thread_state
-        .enter_collective(&comm, Instance { ticks: 0, estimate_ticks: 0, site_id: 0, routine, synchronizes: false });
+    thread_state.enter_collective(
+        &comm,
+        Instance {
+            ticks: Ticks::ZERO,
+            estimate_ticks: Ticks::ZERO,
+            site_id: SiteId::NONE,
+            routine,
+            synchronizes: false,
+        },
+    );
     Some(())
 }
 
@@ -147,7 +155,7 @@ fn resolve<'a>(
     let peers = state.adopted_comm(scope);
     let comm = peers.as_ref().map(|peers| &*peers.comm);
     let resolved = with_comm(Resolved::blank(state, key), comm);
-    if state.thread.entered_ticks.get() != 0 {
+    if state.thread.is_in_call() {
         if backtrace::is_inside_wrapper() {
             return Call(nested.insert(Box::new(CacheEntry::new(resolved, peers))));
         }
@@ -163,7 +171,7 @@ fn resolve<'a>(
     // An unknown window or file may yet be opened.
     let epoch = if scope == Scope::None || comm.is_some() { epoch } else { EpochSeen::STALE };
     let resolved = with_settings(Resolved { epoch, thread: state.thread, site, ..resolved });
-    let random = state.thread.left_ticks.get().count_ones() as usize;
+    let random = state.thread.left_ticks.get().0.count_ones() as usize;
     Call(state.call_cache.insert(CacheEntry::new(resolved, peers), random))
 }
 
@@ -203,7 +211,7 @@ fn with_settings(resolved: Resolved) -> Resolved {
         thread_state.sampler.meet_new_site();
     }
     let counters = thread_state.counters(site, None);
-    let slack_ticks = if books_waiting { thread_state.slack_ticks } else { u64::MAX };
+    let slack_ticks = if books_waiting { thread_state.slack_ticks } else { Ticks::MAX };
     let polls = match ROUTINES[routine].polls {
         true => site.polls.get_or_init(|| Box::new(PollHistory::new(counters))),
         false => resolved.polls,
@@ -213,17 +221,17 @@ fn with_settings(resolved: Resolved) -> Resolved {
 
 /// Counts the call that an error handler of this thread left by `longjmp` or an exception. Its time is unknown.
 fn count_abandoned_call(ThreadState { thread, recorder, .. }: &ThreadState) {
-    thread.entered_ticks.set(0);
+    thread.entered_ticks.set(Ticks::ZERO);
     if let Some(entry) = recorder.sites.by_id(thread.site_id.get()) {
         entry.counters.site.calls.add(1);
-        entry.counters.histograms.count_latency(0);
+        entry.counters.histograms.count_latency(Ticks::ZERO);
     }
 }
 
 /// Completes the calling thread's records at the end of the wall time.
 pub fn finish_thread() {
     let Some(state) = thread_word::get() else { return };
-    if state.thread.entered_ticks.get() != 0 {
+    if state.thread.is_in_call() {
         count_abandoned_call(state);
     }
     state.finish_polls();
@@ -252,15 +260,15 @@ mod tests {
             Recorder::new(Mpi::without_functions(), Ledger::for_tests(None), Options::default(), Reading::now());
         let recorder = &*Box::leak(Box::new(recorder));
         let [send, receive] = ["MPI_Send", "MPI_Recv"].map(|name| crate::routines::find(name).unwrap());
-        let site_of = |routine, caller| resolve(recorder, routine, caller, &|_| None, &mut None).resolved().site_id;
-        let cached_site = |routine, caller| cached(routine, caller, &Plain).map(|call| call.resolved().site_id);
+        let site_of = |routine, caller| resolve(recorder, routine, caller, &|_| None, &mut None).resolved().site_id.0;
+        let cached_site = |routine, caller| cached(routine, caller, &Plain).map(|call| call.resolved().site_id.0);
 
         assert_eq!(cached_site(send, 0x1000), None);
         assert_eq!((site_of(send, 0x1000), cached_site(send, 0x1000)), (1, Some(1)));
         assert_eq!((cached_site(receive, 0x1000), cached_site(send, 0x1005)), (None, None));
         assert_eq!(site_of(receive, 0x1000), 2);
 
-        run::<false, true, _, _>(cached(send, 0x1000, &Plain).unwrap(), 0, Plain, |_| {
+        run::<false, true, _, _>(cached(send, 0x1000, &Plain).unwrap(), Ticks::ZERO, Plain, |_| {
             cached_site(send, 0x1000).map_or(0, |_| panic!("a call inside a call"))
         });
         assert_eq!(recorder.ledger.read_back().totals().calls, 1);

@@ -3,6 +3,7 @@
 use super::{Call, Done, ThreadState, Tracer, run, run_untimed};
 use crate::abi::arguments::{Datatype, Ints, Scope};
 use crate::abi::status::{Room, StatusArgument};
+use fpmpi_profile::ledger::units::Ticks;
 use std::ffi::c_int;
 
 /// What a routine's call means, made from its arguments by its row of the table. `Held` is what the rule keeps while
@@ -72,7 +73,7 @@ pub trait Rule<Held: Default = ()>: Copy {
     }
 
     #[inline(always)]
-    fn run_hot<const TRACED: bool>(self, call: Call<'_>, start: u64, forward: impl Fn(usize) -> c_int) -> c_int {
+    fn run_hot<const TRACED: bool>(self, call: Call<'_>, start: Ticks, forward: impl Fn(usize) -> c_int) -> c_int {
         run::<true, TRACED, _, _>(call, start, self, forward)
     }
 

@@ -10,6 +10,7 @@ use crate::guard::catch_panic;
 use crate::os::{clock, registers};
 use crate::sync::Method;
 use fpmpi_profile::ledger::layout::{AWAITED, Thread};
+use fpmpi_profile::ledger::units::Ticks;
 use std::ffi::c_int;
 
 /// What is known of a call once MPI has returned from it.
@@ -17,11 +18,11 @@ use std::ffi::c_int;
 struct Returned<'a> {
     code: c_int,
     statuses: Statuses<'a>,
-    start: u64,
-    end: u64,
+    start: Ticks,
+    end: Ticks,
     /// False if `start` is an estimate.
     is_timed: bool,
-    barrier_ticks: Option<u64>,
+    barrier_ticks: Option<Ticks>,
 }
 
 /// Forwards the call and records it.
@@ -32,7 +33,7 @@ struct Returned<'a> {
 #[inline(always)]
 pub fn run<const HOT: bool, const TRACED: bool, Held: Default, R: Rule<Held>>(
     call: Call<'_>,
-    start: u64,
+    start: Ticks,
     rule: R,
     forward: impl Fn(usize) -> c_int,
 ) -> c_int {
@@ -127,7 +128,7 @@ fn book<const TRACED: bool, Held: Default>(call: Call<'_>, rule: impl Rule<Held>
     let ticks = call.leave(start, end);
     if has_failed(&rule, code) {
         call.note_failed_poll(start, is_timed.then_some(ticks));
-    } else if rule.found().is_some() && call.is_in_run_of_polls() {
+    } else if rule.found().is_some() && call.thread().is_in_run_of_polls() {
         call.note_last_poll(is_timed.then_some(ticks));
     }
     let done = Done { call, code, ticks, barrier_ticks, statuses };
@@ -143,24 +144,19 @@ fn book<const TRACED: bool, Held: Default>(call: Call<'_>, rule: impl Rule<Held>
 impl Call<'_> {
     /// Any call may be the one that never returns, and then another thread walks the stack from the wrapper's frame.
     #[inline(always)]
-    fn show_in_progress(self, thread: &Thread, start: u64) {
+    fn show_in_progress(self, thread: &Thread, start: Ticks) {
         registers::save(thread.registers.each_ref().map(|word| &word.0));
         thread.site_id.set(self.resolved().site_id);
         thread.entered_ticks.set(start);
     }
 
-    #[inline(always)]
-    fn is_in_run_of_polls(self) -> bool {
-        self.thread().polling_since_ticks.get() != 0
-    }
-
     /// Ends the compute interval before the call at `now`, and gives the call's start.
     #[inline(always)]
-    fn enter(self, now: u64, is_poll: bool) -> u64 {
+    fn enter(self, now: Ticks, is_poll: bool) -> Ticks {
         let thread = self.thread();
         let left = thread.left_ticks.get();
         let is_unusual = now < left
-            || thread.polling_since_ticks.get() != 0
+            || thread.is_in_run_of_polls()
             || pauses::has_paused_since(left)
             || self.thread_state().sampler.is_due(now);
         let start = if is_unusual {
@@ -178,7 +174,7 @@ impl Call<'_> {
     /// Takes pauses and untimed polls out of the compute interval, and has the collectors sample what is left.
     #[cold]
     #[inline(never)]
-    fn enter_unusually(self, now: u64, is_poll: bool) -> u64 {
+    fn enter_unusually(self, now: Ticks, is_poll: bool) -> Ticks {
         if self.is_nested() {
             return now;
         }
@@ -186,7 +182,7 @@ impl Call<'_> {
         let enter = || {
             state.skip_pauses(now);
             let follows_untimed_polls = state.poll_run.unbooked_polls() != 0;
-            let follows_poll = self.is_in_run_of_polls();
+            let follows_poll = self.thread().is_in_run_of_polls();
             if follows_poll {
                 state.end_block_of_polls(now, is_poll);
             }
@@ -202,7 +198,7 @@ impl Call<'_> {
     /// Does as [`Self::enter`] for a poll that began untimed, and has returned at `end`.
     #[cold]
     #[inline(never)]
-    fn enter_late(self, end: u64, has_failed: bool) -> u64 {
+    fn enter_late(self, end: Ticks, has_failed: bool) -> Ticks {
         let state = self.thread_state();
         state.skip_pauses(end);
         let start = self.estimate_start_of_poll(end, has_failed);
@@ -215,7 +211,7 @@ impl Call<'_> {
 
     /// Gives the time at which the call is to begin, which is later than `now` if the collectors have taken a while.
     #[inline(always)]
-    fn book_compute_interval(self, now: u64, is_sampled: bool) -> u64 {
+    fn book_compute_interval(self, now: Ticks, is_sampled: bool) -> Ticks {
         let (start, ticks) = if is_sampled {
             self.sample_compute_interval(now)
         } else {
@@ -226,7 +222,7 @@ impl Call<'_> {
     }
 
     /// With `FPMPI_SYNC_METHOD=barrier`, runs the barrier before a collective and gives its ticks.
-    fn run_added_barrier(self, start: u64) -> Option<u64> {
+    fn run_added_barrier(self, start: Ticks) -> Option<Ticks> {
         if self.resolved().sync != Some(Method::Barrier) {
             return None;
         }
@@ -236,7 +232,7 @@ impl Call<'_> {
 
     /// Counts the call, and gives its ticks.
     #[inline(always)]
-    fn leave(self, start: u64, end: u64) -> u64 {
+    fn leave(self, start: Ticks, end: Ticks) -> Ticks {
         let state = self.thread_state();
         let (mut ticks, went_back) = end.overflowing_sub(start);
         if went_back || state.timeline.is_due(end) || state.sampler.is_due(end) {
@@ -247,14 +243,14 @@ impl Call<'_> {
         counters.site.ticks.add(ticks);
         counters.histograms.count_latency(ticks);
         thread.left_ticks.set(end);
-        thread.entered_ticks.set(0);
+        thread.entered_ticks.set(Ticks::ZERO);
         ticks
     }
 
     /// Brings the timeline and the collectors up to the call's end. The call has no ticks if the counter went back.
     #[cold]
     #[inline(never)]
-    fn leave_unusually(self, start: u64, end: u64) -> u64 {
+    fn leave_unusually(self, start: Ticks, end: Ticks) -> Ticks {
         let state = self.thread_state();
         if !self.is_nested() && state.timeline.is_due(end) {
             state.mark_timeline(if self.is_recorded() { start } else { end }, end);

@@ -4,6 +4,7 @@ use super::{Call, Recorder};
 use crate::collectors::{self, Site};
 use crate::config::CodeSettings;
 use crate::objects::EPOCHS;
+use fpmpi_profile::ledger::units::Ticks;
 
 impl Recorder {
     /// Starts to record call paths, functions and cores, as soon as the wall time begins.
@@ -33,21 +34,21 @@ impl Call<'_> {
     /// and the interval's ticks.
     #[cold]
     #[inline(never)]
-    pub(super) fn sample_compute_interval(self, now: u64) -> (u64, u64) {
+    pub(super) fn sample_compute_interval(self, now: Ticks) -> (Ticks, Ticks) {
         let state = self.thread_state();
         let (start, ticks) = state.sampler.before_call(self.resolved().site_id, now, state.rate.get());
         self.note_compute_interval(now, ticks, start);
         (start, ticks)
     }
 
-    pub(super) fn sample_call(self, start: u64, end: u64) {
+    pub(super) fn sample_call(self, start: Ticks, end: Ticks) {
         let state = self.thread_state();
         state.sampler.after_call(self.resolved().site_id, start, end, state.rate.get());
         self.note_call(start, end);
     }
 
     /// The number of this call's path in the ledger, or 0. The call began at `start`, and is still in its wrapper.
-    pub fn path(self, start: u64) -> u64 {
+    pub fn path(self, start: Ticks) -> u64 {
         let state = self.thread_state();
         if self.is_nested() {
             0

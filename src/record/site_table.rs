@@ -6,6 +6,7 @@ use crate::os::lock::Mutex;
 use crate::os::static_ref::StaticRef;
 use crate::sync::SITE_BITS;
 use fpmpi_profile::ledger::layout::{Histograms, SiteCounters, Waiting, flag};
+use fpmpi_profile::ledger::units::SiteId;
 use once_cell::race::OnceBox;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -32,12 +33,13 @@ impl SiteTable {
     }
 
     #[inline(always)]
-    pub fn by_id(&self, id: u64) -> Option<&'static RecordedSite> {
-        self.pages[id as usize % IDS / PAGE].get()?[id as usize % PAGE].get()
+    pub fn by_id(&self, id: SiteId) -> Option<&'static RecordedSite> {
+        let index = id.0 as usize;
+        self.pages[index % IDS / PAGE].get()?[index % PAGE].get()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &'static RecordedSite> {
-        (1..=self.last_id.load(Ordering::Acquire) as u64).filter_map(|id| self.by_id(id))
+        (1..=self.last_id.load(Ordering::Acquire) as u64).filter_map(|id| self.by_id(SiteId(id)))
     }
 
     /// The counters of a new site at this module and offset, unless the rank has no ids left.
@@ -55,7 +57,7 @@ impl SiteTable {
             return None;
         };
         let site = ledger.append(|site: &SiteCounters| {
-            site.id.set(id as u64);
+            site.id.set(SiteId(id as u64));
             site.thread.set(thread);
             site.routine.set(key.routine as u64);
             site.module.set(module);

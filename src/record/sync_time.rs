@@ -1,13 +1,12 @@
 //! Enters collectives in their communicators' batches, and books what the members' comparison gives.
 
 use super::ThreadState;
-use crate::ledger::add_shared;
 use crate::messages::debug;
 use crate::objects::Comm;
 use crate::os::clock;
 use crate::os::stack::on_own_stack;
 use crate::sync::{Instance, Outcome};
-use fpmpi_profile::ledger::layout::peer;
+use fpmpi_profile::ledger::units::{Nanos, Peer, Ticks};
 
 impl ThreadState {
     #[inline(always)]
@@ -23,7 +22,7 @@ impl ThreadState {
         let (Some(sync_time), start) = (self.recorder.sync_time.get(), clock::ticks()) else { return };
         let book = &mut |outcome| self.book_sync(outcome);
         on_own_stack(|| comm.with_membership(|own| sync_time.attend(&comm.batch, own, self.rate.get(), book)));
-        add_shared(&self.recorder.ledger.header.own_work_ticks, clock::ticks().saturating_sub(start));
+        self.recorder.ledger.header.own_work_ticks.add_shared(clock::ticks().saturating_sub(start));
     }
 
     /// For a communicator that has been freed, or is left at the end. This needs the library's own stack.
@@ -39,7 +38,7 @@ impl ThreadState {
         let (recorder, header) = (self.recorder, self.recorder.ledger.header);
         match outcome {
             Outcome::Waited(wait) => {
-                let waiting = self.waiting(wait.site_id.into(), wait.late.map_or(peer::NONE, u64::from), wait.wait_ns);
+                let waiting = self.waiting(wait.site_id, wait.late.map_or(Peer::NONE, Peer::of_rank), wait.wait_ns);
                 if waiting.measured_calls.get() == 0 {
                     recorder.sites.note_measured(waiting);
                 }
@@ -47,13 +46,13 @@ impl ThreadState {
                 waiting.measured_ns.add(wait.wait_ns);
                 waiting.measured_calls.add(wait.calls.into());
             }
-            Outcome::CausedNs(ns) => _ = add_shared(&header.caused_wait_ns, ns),
+            Outcome::CausedNs(ns) => _ = header.caused_wait_ns.add_shared(ns),
             Outcome::OutOfStep { id, caused_ns } => {
                 debug(|| "the ranks of a communicator are out of step; its sync times stay estimates".to_owned());
-                add_shared(&header.caused_wait_ns, caused_ns.wrapping_neg());
+                header.caused_wait_ns.add_shared(caused_ns.wrapping_neg());
                 for waiting in recorder.sites.take_measured(id) {
-                    waiting.withdrawn_ticks.set(0);
-                    waiting.measured_ns.set(0);
+                    waiting.withdrawn_ticks.set(Ticks::ZERO);
+                    waiting.measured_ns.set(Nanos::ZERO);
                     waiting.measured_calls.set(0);
                 }
             }

@@ -21,8 +21,9 @@ use crate::os::clock::{self, Rate};
 use crate::os::stack::on_own_stack;
 use crate::os::thread_word::{self, Holds, ThreadWord};
 use crate::routines::RoutineId;
-use fpmpi_profile::ledger::layout::{self, Histograms, Partner, Thread, Waiting, Word, peer};
+use fpmpi_profile::ledger::layout::{self, Histograms, Partner, Thread, Waiting, Word};
 use fpmpi_profile::ledger::moments::Longest;
+use fpmpi_profile::ledger::units::{Nanos, Peer, SiteId, Ticks};
 use once_cell::race::OnceRef;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, OnceCell, RefCell};
@@ -32,17 +33,17 @@ use std::sync::atomic::Ordering::Relaxed;
 const MAX_SITES: usize = 8192;
 
 /// The shortest excess over the usual time that counts as waiting.
-const SLACK_NS: u64 = 1000;
+const SLACK_NS: Nanos = Nanos(1000);
 /// The least length of a slice of the timeline.
-const FIRST_SLICE_NS: u64 = 500_000;
+const FIRST_SLICE_NS: Nanos = Nanos(500_000);
 
 #[derive(Default)]
 struct Tables {
     sites: FxHashMap<SiteKey, &'static Site>,
     histograms: FxHashMap<RoutineId, &'static Histograms>,
     site_counters: Vec<&'static layout::SiteCounters>,
-    partners: FxHashMap<(u64, u64), &'static Partner>,
-    waits: FxHashMap<(u64, u64), &'static Waiting>,
+    partners: FxHashMap<(Peer, u64), &'static Partner>,
+    waits: FxHashMap<(SiteId, Peer), &'static Waiting>,
     named_waits: u32,
 }
 
@@ -87,7 +88,7 @@ pub struct ThreadState {
     pub snapshot_buffers: Cell<Option<&'static mut SnapshotBuffers>>,
     pub recorder: &'static Recorder,
     pub(super) rate: Cell<Rate>,
-    pub(super) slack_ticks: u64,
+    pub(super) slack_ticks: Ticks,
     /// How many calls have come to a wrapper in the present pause of recording.
     pub(super) calls_in_pause: Cell<u32>,
     pub(super) regions: RefCell<OpenRegions>,
@@ -159,13 +160,13 @@ impl ThreadState {
     fn end_thread(&self) {
         self.finish_polls();
         self.sampler.end_thread();
-        self.thread.entered_ticks.set(0);
+        self.thread.entered_ticks.set(Ticks::ZERO);
         while self.end_region() {}
     }
 
     /// Books the time of the polls that have only been counted, for a thread that will make no more calls.
     pub(super) fn finish_polls(&self) {
-        if self.thread.polling_since_ticks.get() != 0 {
+        if self.thread.is_in_run_of_polls() {
             let now = clock::ticks();
             self.skip_pauses(now);
             self.end_block_of_polls(now, false);
@@ -175,7 +176,7 @@ impl ThreadState {
     /// Brings the timeline up to the `end` of a call, and renews the rank's sign of life.
     #[cold]
     #[inline(never)]
-    pub(super) fn mark_timeline(&self, start: u64, end: u64) {
+    pub(super) fn mark_timeline(&self, start: Ticks, end: Ticks) {
         on_own_stack(|| {
             let total_ticks = self.tables.borrow().site_counters.iter().map(|site| site.ticks.get()).sum();
             self.timeline.mark(self.thread, total_ticks, start, end);
@@ -211,7 +212,7 @@ impl ThreadState {
 
     /// Where this thread books to the site with this id: the site itself, or its twin if it is another thread's.
     #[inline(always)]
-    pub fn own_counters(&self, site_id: u64) -> Option<Counters> {
+    pub fn own_counters(&self, site_id: SiteId) -> Option<Counters> {
         let entry = self.recorder.sites.by_id(site_id)?;
         Some(if entry.counters.site.thread.get() == self.id { entry.counters } else { self.twin(entry) })
     }
@@ -237,12 +238,12 @@ impl ThreadState {
     }
 
     /// How many point-to-point messages this thread has sent to a peer.
-    pub(super) fn messages_to(&self, peer: u64) -> u64 {
+    pub(super) fn messages_to(&self, peer: Peer) -> u64 {
         self.tables.borrow().partners.get(&(peer, layout::route::SEND)).map_or(0, |partner| partner.messages.get())
     }
 
     /// The record of this thread's traffic with a peer.
-    pub(super) fn partner(&self, peer: u64, route: u64) -> &'static Partner {
+    pub(super) fn partner(&self, peer: Peer, route: u64) -> &'static Partner {
         let known = self.tables.borrow().partners.get(&(peer, route)).copied();
         known.unwrap_or_else(|| {
             on_own_stack(|| {
@@ -258,15 +259,15 @@ impl ThreadState {
 
     /// The record for a wait of `ns` in `site`. To bound their number, a peer gets a record of its own only for a
     /// wait above a threshold, which doubles with every 256 records.
-    pub(super) fn waiting(&self, site_id: u64, mut peer: u64, ns: u64) -> &'static Waiting {
+    pub(super) fn waiting(&self, site_id: SiteId, mut peer: Peer, ns: Nanos) -> &'static Waiting {
         let tables = &mut *self.tables.borrow_mut();
         if let Some(known) = tables.waits.get(&(site_id, peer)) {
             return known;
         }
-        if peer < peer::OUTSIDE && ns >> (tables.named_waits / 256).min(63) >= 1000 {
+        if peer.world_rank().is_some() && ns.0 >> (tables.named_waits / 256).min(63) >= 1000 {
             tables.named_waits += 1;
         } else {
-            peer = peer::NONE;
+            peer = Peer::NONE;
         }
         if let Some(known) = tables.waits.get(&(site_id, peer)) {
             return known;

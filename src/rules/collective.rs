@@ -12,7 +12,7 @@ use crate::objects::requests::{Pending, State};
 use crate::os::stack::on_own_stack;
 use crate::record::{Call, Done, Rule, ThreadState, Volume};
 use crate::sync::Instance;
-use fpmpi_profile::ledger::layout::peer;
+use fpmpi_profile::ledger::units::{Peer, SiteId, Ticks};
 
 impl Context for Call<'_> {
     #[inline(always)]
@@ -43,7 +43,7 @@ impl Context for Call<'_> {
         counts.datatype(self.mpi(), index)
     }
 
-    fn neighbour(&self, index: usize, outgoing: bool) -> Option<u64> {
+    fn neighbour(&self, index: usize, outgoing: bool) -> Option<Peer> {
         self.comm().as_ref()?.neighbour(index, outgoing, self.mpi(), self.handle())
     }
 }
@@ -51,7 +51,7 @@ impl Context for Call<'_> {
 /// Books the waiting in a blocking collective. Every instance enters the batch, whether it failed or was recorded,
 /// so that the members stay in step.
 #[inline(always)]
-pub fn book_wait(done: Done<'_>, bytes: u64, hears_from_all: impl FnOnce() -> bool, peer: impl FnOnce() -> u64) {
+pub fn book_wait(done: Done<'_>, bytes: u64, hears_from_all: impl FnOnce() -> bool, peer: impl FnOnce() -> Peer) {
     let (call, resolved) = (done.call, done.call.resolved());
     if resolved.sync.is_none() {
         // A communicator of one has nobody to wait for.
@@ -60,9 +60,10 @@ pub fn book_wait(done: Done<'_>, bytes: u64, hears_from_all: impl FnOnce() -> bo
         }
         return;
     }
-    let site_id = if call.books_waiting() { resolved.site_id as u32 } else { 0 };
+    let site_id = if call.books_waiting() { resolved.site_id } else { SiteId::NONE };
     let synchronizes = done.barrier_ticks.is_some() || hears_from_all();
-    let instance = Instance { ticks: done.ticks, estimate_ticks: 0, site_id, routine: call.routine(), synchronizes };
+    let instance =
+        Instance { ticks: done.ticks, estimate_ticks: Ticks::ZERO, site_id, routine: call.routine(), synchronizes };
     if done.barrier_ticks.is_none() && done.is_usual(bytes) {
         enter(call, instance)
     } else {
@@ -81,17 +82,17 @@ fn enter(call: Call<'_>, instance: Instance) {
 #[inline(never)]
 fn enter_with_estimate(
     call: Call<'_>,
-    ticks: u64,
-    barrier_ticks: Option<u64>,
+    ticks: Ticks,
+    barrier_ticks: Option<Ticks>,
     bytes: u64,
-    site_id: u32,
+    site_id: SiteId,
     synchronizes: bool,
 ) {
-    let waited_ticks =
-        barrier_ticks.map_or_else(|| call.excess(ticks, bytes), |ticks| if site_id == 0 { 0 } else { ticks });
+    let waited_ticks = barrier_ticks
+        .map_or_else(|| call.excess(ticks, bytes), |ticks| if site_id.is_recorded() { ticks } else { Ticks::ZERO });
     let (ticks, estimate_ticks) = (barrier_ticks.unwrap_or(ticks), Instance::rounded(waited_ticks));
-    if estimate_ticks != 0 {
-        call.blame(estimate_ticks, peer::NONE);
+    if estimate_ticks != Ticks::ZERO {
+        call.blame(estimate_ticks, Peer::NONE);
     }
     enter(call, Instance { ticks, estimate_ticks, site_id, routine: call.routine(), synchronizes });
 }
@@ -140,7 +141,7 @@ impl<P: Pattern> Rule for Collective<'_, P> {
         let bytes = volume.sent.max(volume.received);
         let root = || match pattern.root() {
             Some(root) if pattern.waits_for_root() && call.role(root) == Role::Leaf => call.peer(),
-            _ => peer::NONE,
+            _ => Peer::NONE,
         };
         if done.succeeded() && call.is_recorded() && !matches!(self.posting, Posting::Persistent(_)) {
             for (neighbour, bytes) in pattern.blocks_sent(&call) {

@@ -10,7 +10,8 @@ use crate::abi::arguments::{Ints, Requests};
 use crate::abi::status::{Room, StatusArgument};
 use crate::objects::requests::{Claim, SnapshotBuffers, State};
 use crate::record::{Call, Done, Rule, out_of_line, run, run_untimed};
-use fpmpi_profile::ledger::layout::{AWAITED, cost, peer};
+use fpmpi_profile::ledger::layout::{AWAITED, cost};
+use fpmpi_profile::ledger::units::{Peer, Ticks};
 use std::ffi::c_int;
 use std::marker::PhantomData;
 
@@ -57,19 +58,19 @@ pub fn complete<'a>(
 /// The peers that a long call is taken to have waited for: those of its receives, or else of its other requests.
 #[derive(Default)]
 struct Suspects {
-    peers: [u64; AWAITED],
+    peers: [Peer; AWAITED],
     count: usize,
     are_senders: bool,
 }
 
 impl Suspects {
     #[cold]
-    fn add(&mut self, peer: u64, is_sender: bool) {
+    fn add(&mut self, peer: Peer, is_sender: bool) {
         if is_sender && !self.are_senders {
             *self = Self { are_senders: true, ..Self::default() };
         }
         let is_new = !self.peers[..self.count.min(AWAITED)].contains(&peer);
-        if is_sender == self.are_senders && peer != peer::NONE && is_new {
+        if is_sender == self.are_senders && peer != Peer::NONE && is_new {
             self.peers[self.count % AWAITED] = peer;
             self.count += 1;
         }
@@ -77,14 +78,14 @@ impl Suspects {
 
     /// Which of them came last is unknown, so they share the wait.
     #[cold]
-    fn blame(&self, call: Call<'_>, ticks: u64) {
+    fn blame(&self, call: Call<'_>, ticks: Ticks) {
         match self.peers.get(..self.count) {
             Some(peers @ [_, ..]) => {
                 for peer in peers {
                     call.blame(ticks / peers.len() as u64, *peer);
                 }
             }
-            _ => call.blame(ticks, peer::NONE),
+            _ => call.blame(ticks, Peer::NONE),
         }
     }
 }
@@ -186,8 +187,8 @@ impl<'a, H: RequestSnapshot> Completion<'a, H> {
         if let Some(site) = last.filter(|_| completed > 1) {
             site.completion_ticks.add(unshared);
         }
-        let waited = if self.found.is_none() { done.waited(bytes) } else { 0 };
-        if waited != 0 {
+        let waited = if self.found.is_none() { done.waited(bytes) } else { Ticks::ZERO };
+        if waited != Ticks::ZERO {
             suspects.get_or_insert_default().blame(call, waited);
         }
     }
@@ -284,7 +285,7 @@ impl<H: RequestSnapshot> Rule<H> for Completion<'_, H> {
     }
 
     #[inline(always)]
-    fn run_hot<const TRACED: bool>(self, call: Call<'_>, start: u64, forward: impl Fn(usize) -> c_int) -> c_int {
+    fn run_hot<const TRACED: bool>(self, call: Call<'_>, start: Ticks, forward: impl Fn(usize) -> c_int) -> c_int {
         if TRACED {
             run::<true, true, _, _>(call, start, self, forward)
         } else if call.resolved().claims_requests {

@@ -10,7 +10,7 @@ use crate::os::stack::on_own_stack;
 use crate::record::{Call, Done, Rule, ThreadState};
 use crate::routines::ROUTINES;
 use fpmpi_profile::ledger::checks::handle_kind;
-use fpmpi_profile::ledger::layout::peer;
+use fpmpi_profile::ledger::units::Peer;
 
 /// How a new communicator relates to the one that the constructor is called on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl Rule for Construct<'_> {
 
     fn after(&self, done: Done<'_>, (): ()) {
         if ROUTINES[done.call.routine()].is_blocking_collective() {
-            book_wait(done, 0, || done.succeeded(), || peer::NONE);
+            book_wait(done, 0, || done.succeeded(), || Peer::NONE);
         }
         on_own_stack(|| self.register(done));
         let mpi = done.call.mpi();

@@ -6,7 +6,7 @@ use crate::abi::arguments::{Buffer, Datatype};
 use crate::abi::blocks::{Counts, CountsArgument};
 use crate::abi::constants::Constants;
 use crate::record::Volume;
-use fpmpi_profile::ledger::layout::peer;
+use fpmpi_profile::ledger::units::Peer;
 
 /// What a rule may ask about the call.
 pub trait Context {
@@ -16,7 +16,7 @@ pub trait Context {
     fn measure<'a>(&self, counts: CountsArgument<'a>) -> Counts<'a>;
     fn datatype_at(&self, counts: Counts<'_>, index: usize) -> Datatype;
     /// The peer at the other end of block `index` of a neighbourhood collective; `None` past the last.
-    fn neighbour(&self, index: usize, outgoing: bool) -> Option<u64>;
+    fn neighbour(&self, index: usize, outgoing: bool) -> Option<Peer>;
 
     #[inline(always)]
     fn bytes(&self, data: Data) -> u64 {
@@ -129,7 +129,7 @@ pub trait Pattern: Copy {
 
     /// The peer and bytes of each block that a neighbourhood collective sends.
     #[inline(always)]
-    fn blocks_sent(self, _context: &impl Context) -> impl Iterator<Item = (u64, u64)> {
+    fn blocks_sent(self, _context: &impl Context) -> impl Iterator<Item = (Peer, u64)> {
         std::iter::empty()
     }
 
@@ -344,9 +344,9 @@ impl Pattern for Scan {
 pub struct Neighbours<'a>(pub Blocks<'a>, pub Blocks<'a>);
 
 /// The index and peer of each block that has a process at its other end.
-fn neighbours(context: &impl Context, outgoing: bool) -> impl Iterator<Item = (usize, u64)> {
+fn neighbours(context: &impl Context, outgoing: bool) -> impl Iterator<Item = (usize, Peer)> {
     let blocks = (0..).map_while(move |index| Some((index, context.neighbour(index, outgoing)?)));
-    blocks.filter(|&(_, neighbour)| neighbour != peer::NONE)
+    blocks.filter(|&(_, neighbour)| neighbour != Peer::NONE)
 }
 
 impl Pattern for Neighbours<'_> {
@@ -355,7 +355,7 @@ impl Pattern for Neighbours<'_> {
         Some(Volume::sending(self.0.sum(context, present(true)), self.1.sum(context, present(false))))
     }
 
-    fn blocks_sent(self, context: &impl Context) -> impl Iterator<Item = (u64, u64)> {
+    fn blocks_sent(self, context: &impl Context) -> impl Iterator<Item = (Peer, u64)> {
         let bytes = self.0.bytes(context, neighbours(context, true).map(|(index, _)| index));
         neighbours(context, true).map(|(_, neighbour)| neighbour).zip(bytes)
     }
@@ -389,8 +389,8 @@ mod tests {
         fn datatype_at(&self, _: Counts<'_>, _: usize) -> Datatype {
             DOUBLE
         }
-        fn neighbour(&self, index: usize, outgoing: bool) -> Option<u64> {
-            (index < 3).then_some(if (index == 1) == outgoing { peer::NONE } else { 10 + index as u64 })
+        fn neighbour(&self, index: usize, outgoing: bool) -> Option<Peer> {
+            (index < 3).then_some(if (index == 1) == outgoing { Peer::NONE } else { Peer::of_rank(10 + index as u32) })
         }
     }
 
@@ -430,6 +430,9 @@ mod tests {
     fn missing_neighbours_have_no_bytes() {
         let blocks = each(CountsArgument::of(&[1, 2, 4]), DOUBLE);
         assert_eq!(Neighbours(blocks, blocks).volume(&of_three(0)), Some(Volume::sending(40, 16)));
-        assert_eq!(Vec::from_iter(Neighbours(blocks, blocks).blocks_sent(&of_three(0))), [(10, 8), (12, 32)]);
+        assert_eq!(
+            Vec::from_iter(Neighbours(blocks, blocks).blocks_sent(&of_three(0))),
+            [(Peer(10), 8), (Peer(12), 32)]
+        );
     }
 }

@@ -4,7 +4,7 @@ use super::requests;
 use crate::abi::arguments::{Handles, Ints, Scope};
 use crate::objects::requests::Pending;
 use crate::record::{Done, Rule, ThreadState};
-use fpmpi_profile::ledger::layout::peer;
+use fpmpi_profile::ledger::units::Peer;
 
 #[derive(Clone, Copy)]
 pub struct Timed<'a> {
@@ -58,7 +58,7 @@ impl Rule for Timed<'_> {
             requests::begin(done.call, request, Pending::PLAIN);
         }
         if self.waits {
-            done.book_waiting(0, || peer::NONE);
+            done.book_waiting(0, || Peer::NONE);
         }
     }
 }

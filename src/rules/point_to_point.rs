@@ -8,7 +8,7 @@ use crate::abi::status::{Room, StatusArgument};
 use crate::objects::Match;
 use crate::objects::requests::{Pending, State};
 use crate::record::{Call, Done, Rule, ThreadState, Tracer, Volume, seldom};
-use fpmpi_profile::ledger::layout::peer;
+use fpmpi_profile::ledger::units::{Peer, SiteId};
 use std::cell::Cell;
 
 #[inline(always)]
@@ -21,14 +21,14 @@ fn is_null(call: Call<'_>, rank: i32) -> bool {
 fn announced(call: Call<'_>, state: State, bytes: u64) -> Pending {
     let resolved = call.resolved();
     let extra = [call.handle() as u64, resolved.comm_key];
-    Pending { state, site_id: 0, peer: call.thread().peer.get(), tag: call.thread().tag.get(), bytes, extra }
+    Pending { state, site_id: SiteId::NONE, peer: call.thread().peer.get(), tag: call.thread().tag.get(), bytes, extra }
 }
 
 /// The bytes and the sender of a message that a blocking call received.
 #[inline(always)]
-fn arrived(done: Done<'_>, source: i32) -> (u64, impl FnOnce() -> u64) {
+fn arrived(done: Done<'_>, source: i32) -> (u64, impl FnOnce() -> Peer) {
     let (call, status) = (done.call, done.statuses.get(done.call.mpi(), 0));
-    let sender = move || if is_null(call, source) { peer::NONE } else { call.world_rank(status.source()) };
+    let sender = move || if is_null(call, source) { Peer::NONE } else { call.peer_of(status.source()) };
     (if is_null(call, source) { 0 } else { status.received_bytes() }, sender)
 }
 
@@ -97,7 +97,7 @@ impl Rule for Send<'_> {
             }
             Posting::Persistent(request) => {
                 let to_partner =
-                    if call.thread().peer.get() == peer::NONE { State::empty() } else { State::TO_PARTNER };
+                    if call.thread().peer.get() == Peer::NONE { State::empty() } else { State::TO_PARTNER };
                 if let Some(comm) = &*call.comm() {
                     comm.note_distance(self.dest);
                 }
@@ -109,7 +109,7 @@ impl Rule for Send<'_> {
     #[inline(always)]
     fn trace(&self, done: Done<'_>, tracer: &Tracer) {
         let peer = done.call.peer();
-        if done.succeeded() && peer != peer::NONE && !matches!(self.posting, Posting::Persistent(_)) {
+        if done.succeeded() && peer != Peer::NONE && !matches!(self.posting, Posting::Persistent(_)) {
             tracer.sent(trace::envelope(done.call, peer, self.tag), self.bytes(done));
         }
     }
@@ -287,7 +287,7 @@ impl Rule for Exchange<'_> {
         match self.receive {
             Receive { source, .. } if is_null(call, source) => self.send.before(call),
             Receive { source, tag, .. } if source == self.send.dest => call.announce(call.peer(), tag),
-            Receive { source, tag, .. } => call.announce(call.world_rank(source), tag),
+            Receive { source, tag, .. } => call.announce(call.peer_of(source), tag),
         }
     }
 
@@ -378,7 +378,7 @@ impl Rule for Probe<'_> {
     #[inline(always)]
     fn trace(&self, done: Done<'_>, tracer: &Tracer) {
         let (call, peer) = (done.call, done.call.peer());
-        let has_matched = || done.succeeded() && self.found.is_none_or(Ints::is_set) && peer != peer::NONE;
+        let has_matched = || done.succeeded() && self.found.is_none_or(Ints::is_set) && peer != Peer::NONE;
         if let Some(message) = self.message.filter(|_| has_matched()) {
             let envelope = trace::matched_envelope(call, peer, done.statuses.get(call.mpi(), 0));
             tracer.posted(envelope, message.get(call.mpi(), 0) as u64, 0);
@@ -421,7 +421,7 @@ impl Rule<bool> for ReceiveMatched<'_> {
 
     fn before(&self, call: Call<'_>) -> bool {
         let known = self.matched(call.thread_state()).and_then(Cell::take);
-        call.announce(known.map_or(peer::NONE, |known| call.world_rank(known.source)), NO_TAG);
+        call.announce(known.map_or(Peer::NONE, |known| call.peer_of(known.source)), NO_TAG);
         let message = self.message.get(call.mpi(), 0);
         if let Some(tracer) = call.tracer() {
             tracer.matched.set(message as u64);

@@ -7,6 +7,7 @@ use crate::objects::REQUESTS;
 use crate::objects::requests::{Claim, Pending, SnapshotBuffers, State};
 use crate::record::Call;
 use fpmpi_profile::ledger::layout::{AWAITED, Request, cost};
+use fpmpi_profile::ledger::units::SiteId;
 
 pub trait RequestSnapshot: Default {
     /// As a rule's own snapshot, it is given one request only.
@@ -19,7 +20,7 @@ pub trait RequestSnapshot: Default {
 
     /// If the only request is a plain receive and `bytes` answers, does as `retire` and gives its site with them.
     #[inline(always)]
-    fn retire_plain_receive(&mut self, _call: Call<'_>, _bytes: impl FnOnce() -> Option<u64>) -> Option<(u64, u64)> {
+    fn retire_plain_receive(&mut self, _call: Call<'_>, _bytes: impl FnOnce() -> Option<u64>) -> Option<(SiteId, u64)> {
         None
     }
 
@@ -69,7 +70,7 @@ impl RequestSnapshot for FewRequests {
     }
 
     #[inline(always)]
-    fn retire_plain_receive(&mut self, call: Call<'_>, bytes: impl FnOnce() -> Option<u64>) -> Option<(u64, u64)> {
+    fn retire_plain_receive(&mut self, call: Call<'_>, bytes: impl FnOnce() -> Option<u64>) -> Option<(SiteId, u64)> {
         let record = REQUESTS.find(call.thread().awaited[0].get() as Handle)?;
         if State::of(record) != State::PLAIN_RECEIVE {
             return None;
@@ -93,7 +94,7 @@ impl RequestSnapshot for Claim {
     }
 
     #[inline(always)]
-    fn retire_plain_receive(&mut self, _: Call<'_>, bytes: impl FnOnce() -> Option<u64>) -> Option<(u64, u64)> {
+    fn retire_plain_receive(&mut self, _: Call<'_>, bytes: impl FnOnce() -> Option<u64>) -> Option<(SiteId, u64)> {
         let (_, pending) = self.0.filter(|(_, pending)| pending.state == State::PLAIN_RECEIVE)?;
         let bytes = bytes()?;
         self.0 = None;

@@ -4,11 +4,10 @@ use super::trace;
 use crate::abi::Handle;
 use crate::abi::arguments::{Handles, Requests, Scope};
 use crate::abi::status::{Room, Status};
-use crate::ledger::add_shared;
 use crate::objects::requests::{Pending, State};
 use crate::objects::{PERSISTENT_BLOCKS, REQUESTS};
 use crate::record::{Call, Counters, Done, Rule, ThreadState, Tracer, Volume};
-use fpmpi_profile::ledger::layout::peer;
+use fpmpi_profile::ledger::units::Peer;
 
 impl Pending {
     /// Books what arrived for a completed request, and gives its bytes.
@@ -26,10 +25,10 @@ impl Pending {
 
     /// Whom a completed request was with.
     #[inline(always)]
-    pub fn partner(self, thread_state: &ThreadState, status: Status<'_>) -> u64 {
+    pub fn partner(self, thread_state: &ThreadState, status: Status<'_>) -> Peer {
         match self.peer {
-            peer::ANY if self.has(State::FILLED) => peer::NONE,
-            peer::ANY => sender(thread_state, self.extra[0] as Handle, self.extra[1], status.source()),
+            Peer::ANY if self.has(State::FILLED) => Peer::NONE,
+            Peer::ANY => sender(thread_state, self.extra[0] as Handle, self.extra[1], status.source()),
             peer => peer,
         }
     }
@@ -37,10 +36,10 @@ impl Pending {
 
 /// The sender of a wildcard receive, which is unknown once its communicator is freed.
 #[cold]
-fn sender(thread_state: &ThreadState, comm: Handle, key: u64, source: i32) -> u64 {
+fn sender(thread_state: &ThreadState, comm: Handle, key: u64, source: i32) -> Peer {
     match thread_state.known_comm(Scope::Comm(comm)) {
         Some(peers) if peers.comm.key == key => peers.get(source).peer,
-        _ => peer::NONE,
+        _ => Peer::NONE,
     }
 }
 
@@ -58,7 +57,7 @@ fn started(state: State) -> State {
 #[inline(always)]
 pub fn begin(call: Call<'_>, request: Handles<'_>, pending: Pending) {
     let site_id = call.resolved().site_id;
-    if site_id != 0 {
+    if site_id.is_recorded() {
         store(call, request, Pending { state: started(pending.state), site_id, ..pending });
     }
 }
@@ -141,7 +140,7 @@ impl Rule for FreeRequest<'_> {
                         trace::arrival(call, tracer, handle, pending, status, arrived);
                     }
                 }
-                None => _ = add_shared(&thread_state.recorder.ledger.header.unseen_receives, 1),
+                None => _ = thread_state.recorder.ledger.header.unseen_receives.add_shared(1),
             }
         }
     }

@@ -7,27 +7,27 @@ use crate::objects::REQUESTS;
 use crate::objects::requests::{Pending, State};
 use crate::record::{Call, Done, Tracer};
 use crate::routines::ROUTINES;
-use fpmpi_profile::ledger::layout::peer;
 use fpmpi_profile::ledger::trace_layout::Envelope;
+use fpmpi_profile::ledger::units::Peer;
 
 /// On the call's own communicator.
 #[inline(always)]
-pub fn envelope(call: Call<'_>, peer: u64, tag: i32) -> Envelope {
+pub fn envelope(call: Call<'_>, peer: Peer, tag: i32) -> Envelope {
     Envelope::new(call.resolved().comm_key, peer, tag)
 }
 
 /// The envelope of the message that a blocking call has matched. `peer` is what it asked for.
 #[inline(always)]
-pub fn matched_envelope(call: Call<'_>, peer: u64, status: Status<'_>) -> Envelope {
-    envelope(call, if peer == peer::ANY { call.world_rank(status.source()) } else { peer }, status.tag())
+pub fn matched_envelope(call: Call<'_>, peer: Peer, status: Status<'_>) -> Envelope {
+    envelope(call, if peer == Peer::ANY { call.peer_of(status.source()) } else { peer }, status.tag())
 }
 
 /// A blocking receive from `peer`. One that failed may have taken a message, so it stays posted for good, and the later
 /// ones that it may have overtaken get no arrows.
 #[inline(always)]
-pub fn blocking_receive(done: Done<'_>, tracer: &Tracer, peer: u64, tag: i32) {
+pub fn blocking_receive(done: Done<'_>, tracer: &Tracer, peer: Peer, tag: i32) {
     match peer {
-        peer::NONE => {}
+        Peer::NONE => {}
         _ if !done.succeeded() => tracer.posted(envelope(done.call, peer, tag), 0, 0),
         _ => {
             let status = done.statuses.get(done.call.mpi(), 0);
@@ -40,12 +40,12 @@ pub fn blocking_receive(done: Done<'_>, tracer: &Tracer, peer: u64, tag: i32) {
 #[inline(always)]
 pub fn posted(done: Done<'_>, tracer: &Tracer, posting: Posting<'_>, tag: i32, replaces: u64) {
     let (call, peer) = (done.call, done.call.thread().peer.get());
-    if peer == peer::ANY {
+    if peer == Peer::ANY {
         tracer.keep_comm(call);
     }
     if let Posting::Started(request) = posting
         && done.succeeded()
-        && (peer != peer::NONE || replaces != 0)
+        && (peer != Peer::NONE || replaces != 0)
     {
         tracer.posted(envelope(call, peer, tag), request.get(call.mpi(), 0) as u64, replaces);
     }
@@ -60,7 +60,7 @@ fn key_of(pending: Pending, is_partitioned: bool) -> u64 {
 /// Whether the request receives from a rank, and not from a file or from `MPI_PROC_NULL`.
 #[inline(always)]
 fn is_message(pending: Pending) -> bool {
-    pending.has(State::MESSAGE | State::REPLY) || (pending.has(State::RECEIVES) && pending.peer != peer::NONE)
+    pending.has(State::MESSAGE | State::REPLY) || (pending.has(State::RECEIVES) && pending.peer != Peer::NONE)
 }
 
 /// A persistent request that the call has started.
@@ -90,7 +90,7 @@ pub fn arrival(call: Call<'_>, tracer: &Tracer, handle: Handle, pending: Pending
             let tag = if pending.has(State::FILLED) { pending.tag as i32 } else { status.tag() };
             let key = key_of(pending, !pending.has(State::MESSAGE | State::REPLY));
             let mut peer = pending.partner(call.thread_state(), status);
-            if peer == peer::NONE && !pending.has(State::FILLED) {
+            if peer == Peer::NONE && !pending.has(State::FILLED) {
                 peer = tracer.kept_peer(key, status.source()).unwrap_or(peer);
             }
             let envelope = Envelope::new(key, peer, tag);

@@ -2,22 +2,23 @@
 
 use super::batch::Sample;
 use super::durations::Durations;
+use fpmpi_profile::ledger::units::{Nanos, SiteId, Ticks};
 
 /// A shorter wait is noise, and names nobody.
-pub const NAMED_NS: u64 = 1000;
+pub const NAMED_NS: Nanos = Nanos(1000);
 /// How many instances are tried as one run of short waits.
 const RUN: usize = 32;
 
 /// The measured waiting of one or more instances.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MeasuredWait {
-    pub site_id: u32,
+    pub site_id: SiteId,
     pub calls: u32,
-    pub wait_ns: u64,
+    pub wait_ns: Nanos,
     /// The world rank that came last, if the wait is long enough to tell.
     pub late: Option<u32>,
     /// The estimate that it replaces.
-    pub estimate_ticks: u64,
+    pub estimate_ticks: Ticks,
 }
 
 /// Books the waits of the recorded `samples`, whose durations are `own`. The answer is the nanoseconds that the other
@@ -28,8 +29,8 @@ pub fn attribute(
     all: &Durations,
     world_rank: u32,
     book: &mut dyn FnMut(MeasuredWait),
-) -> u64 {
-    let Some(sums) = all.sums() else { return 0 };
+) -> Nanos {
+    let Some(sums) = all.sums() else { return Nanos::ZERO };
     let mut short_waits = ShortWaits::default();
     let (coarsening, shift) = ((all.shift - own.shift).min(31), all.shift);
     let own = samples.chunks(RUN).zip(own.shortest.chunks(RUN));
@@ -47,11 +48,11 @@ pub fn attribute(
             samples.iter().zip(units).zip(shortest.iter().zip(late).zip(waited))
         {
             let site_id = sample.site_id();
-            if *shortest < 0 || site_id == 0 {
+            if *shortest < 0 || !site_id.is_recorded() {
                 continue;
             }
             caused = caused.wrapping_add(caused_by(late, waited));
-            let wait_ns = (((units >> coarsening) - shortest) as u64) << shift;
+            let wait_ns = Nanos((((units >> coarsening) - shortest) as u64) << shift);
             let wait = MeasuredWait { site_id, calls: 1, wait_ns, ..MeasuredWait::default() };
             if wait_ns >= NAMED_NS || sample.has_estimate() {
                 let late = (wait_ns >= NAMED_NS).then_some(*late);
@@ -64,18 +65,18 @@ pub fn attribute(
     for total in short_waits.0.into_iter().filter(|total| total.calls > 0) {
         book(total);
     }
-    caused << shift
+    Nanos(caused << shift)
 }
 
 /// The total of instances in nanoseconds, if all are short waits of one recorded site. That is what a tight loop gives,
 /// where the cost matters most, and this test of it becomes vector code.
 fn short_run(samples: &[Sample], own_ns: &[i32], shortest_ns: &[i32]) -> Option<MeasuredWait> {
-    let site_id = Sample::common_site_without_estimates(samples).filter(|id| *id != 0)?;
+    let site_id = Sample::common_site_without_estimates(samples).filter(|id| id.is_recorded())?;
     let (total_ns, signs) = own_ns.iter().zip(shortest_ns).fold((0i32, 0), |(total, signs), (own, shortest)| {
         let wait_ns = own.wrapping_sub(*shortest);
-        (total.wrapping_add(wait_ns), signs | shortest | (NAMED_NS as i32 - 1).wrapping_sub(wait_ns))
+        (total.wrapping_add(wait_ns), signs | shortest | (NAMED_NS.0 as i32 - 1).wrapping_sub(wait_ns))
     });
-    let (calls, wait_ns) = (samples.len() as u32, total_ns as u64);
+    let (calls, wait_ns) = (samples.len() as u32, Nanos(total_ns as u64));
     (signs >= 0).then_some(MeasuredWait { site_id, calls, wait_ns, ..MeasuredWait::default() })
 }
 
@@ -86,7 +87,7 @@ struct ShortWaits([MeasuredWait; 16]);
 impl ShortWaits {
     #[inline(always)]
     fn add(&mut self, wait: MeasuredWait, book: &mut dyn FnMut(MeasuredWait)) {
-        let total = &mut self.0[wait.site_id as usize % self.0.len()];
+        let total = &mut self.0[wait.site_id.0 as usize % self.0.len()];
         if total.site_id == wait.site_id {
             total.calls += wait.calls;
             total.wait_ns += wait.wait_ns;
@@ -103,27 +104,28 @@ impl ShortWaits {
 mod tests {
     use super::super::{Batch, Instance};
     use super::*;
-    use crate::os::clock::{Rate, Reading};
+    use crate::os::clock::Rate;
 
     #[test]
     fn runs_of_short_waits_add_up_like_single_ones() {
-        let rate = Rate::between(Reading { ticks: 0, monotonic_ns: 0 }, Reading { ticks: 1000, monotonic_ns: 1000 });
+        let rate = Rate::of_ticks_per_ns(1);
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..200 {
             let (batches, mut expected, mut expected_caused) = ([Batch::default(), Batch::default()], [[0; 3]; 3], 0);
             for _ in 0..300 {
                 let mut rarely = || random.u8(..150) == 0;
-                let site_id = if rarely() { 0 } else { 1 + u32::from(rarely()) };
-                let (synchronizes, estimate_ticks, more) = (!rarely(), 7 * u64::from(rarely()), u64::from(rarely()));
+                let site_id = if rarely() { SiteId::NONE } else { SiteId(1 + u64::from(rarely())) };
+                let (synchronizes, estimate_ticks, more) =
+                    (!rarely(), Ticks(7 * u64::from(rarely())), u64::from(rarely()));
                 let ticks = [random.u64(..1000) + 1000 * more, random.u64(..1000)];
-                for (batch, ticks) in batches.iter().zip(ticks) {
+                for (batch, ticks) in batches.iter().zip(ticks.map(Ticks)) {
                     batch.push(Instance { ticks, estimate_ticks, site_id, routine: 0, synchronizes });
                 }
-                if synchronizes && site_id != 0 {
+                if synchronizes && site_id.is_recorded() {
                     let ([calls, short, named], wait) =
-                        (&mut expected[site_id as usize], ticks[0].saturating_sub(ticks[1]));
+                        (&mut expected[site_id.0 as usize], ticks[0].saturating_sub(ticks[1]));
                     *calls += 1;
-                    *(if wait < NAMED_NS { short } else { named }) += wait;
+                    *(if wait < NAMED_NS.0 { short } else { named }) += wait;
                     expected_caused += ticks[1].saturating_sub(ticks[0]);
                 }
             }
@@ -131,10 +133,10 @@ mod tests {
             let durations = Durations::of_one(0, &own, rate);
             let (all, mut found) = (durations.clone().reduce(Durations::of_one(1, &other, rate)), [[0; 3]; 3]);
             let caused = attribute(&own, &durations, &all, 0, &mut |wait| {
-                found[wait.site_id as usize][0] += u64::from(wait.calls);
-                found[wait.site_id as usize][1 + usize::from(wait.late.is_some())] += wait.wait_ns;
+                found[wait.site_id.0 as usize][0] += u64::from(wait.calls);
+                found[wait.site_id.0 as usize][1 + usize::from(wait.late.is_some())] += wait.wait_ns.0;
             });
-            assert_eq!((found, caused), (expected, expected_caused));
+            assert_eq!((found, caused), (expected, Nanos(expected_caused)));
         }
     }
 }

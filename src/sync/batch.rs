@@ -4,6 +4,7 @@ use crate::os::lock::Mutex;
 use crate::os::stack::on_own_stack;
 use crate::routines::RoutineId;
 use fpmpi_profile::ledger::layout::Word;
+use fpmpi_profile::ledger::units::{SiteId, Ticks};
 use once_cell::race::OnceBox;
 use std::array::from_fn;
 
@@ -30,18 +31,18 @@ const EXACT_BITS: u32 = 16;
 /// One rank's part in one collective call.
 #[derive(Clone, Copy)]
 pub struct Instance {
-    pub ticks: u64,
+    pub ticks: Ticks,
     /// The waiting that was booked when the call ended, as [`Instance::rounded`] leaves it.
-    pub estimate_ticks: u64,
-    /// 0 if its waiting is not recorded.
-    pub site_id: u32,
+    pub estimate_ticks: Ticks,
+    /// `SiteId::NONE` if its waiting is not recorded.
+    pub site_id: SiteId,
     pub routine: RoutineId,
     /// This rank could not leave before all had entered.
     pub synchronizes: bool,
 }
 
 #[inline(always)]
-fn compress(ticks: u64) -> u64 {
+fn compress(Ticks(ticks): Ticks) -> u64 {
     #[cold]
     fn with_exponent(ticks: u64) -> u64 {
         let exponent = ticks.ilog2() + 1 - EXACT_BITS;
@@ -50,14 +51,14 @@ fn compress(ticks: u64) -> u64 {
     if ticks >> EXACT_BITS == 0 { ticks } else { with_exponent(ticks) }
 }
 
-fn expand(code: u64) -> u64 {
+fn expand(code: u64) -> Ticks {
     let exponent = (code >> (EXACT_BITS - 1)).saturating_sub(1);
-    (code - (exponent << (EXACT_BITS - 1))) << exponent
+    Ticks((code - (exponent << (EXACT_BITS - 1))) << exponent)
 }
 
 impl Instance {
     /// The ticks that a batch can keep exactly: less by at most one part in 32,768, up to some hours.
-    pub fn rounded(ticks: u64) -> u64 {
+    pub fn rounded(ticks: Ticks) -> Ticks {
         expand(compress(ticks))
     }
 }
@@ -69,17 +70,16 @@ pub struct Sample(u64);
 impl Sample {
     #[inline(always)]
     fn of(instance: Instance) -> Self {
-        let origin =
-            u64::from(instance.site_id) << (64 - SITE_BITS) | (instance.routine as u64 % 64) << (2 * TIME_BITS);
+        let origin = instance.site_id.0 << (64 - SITE_BITS) | (instance.routine as u64 % 64) << (2 * TIME_BITS);
         let duration = if instance.synchronizes { compress(instance.ticks) } else { UNSYNCHRONIZED };
         Self(origin | compress(instance.estimate_ticks) << TIME_BITS | duration)
     }
 
-    pub fn site_id(self) -> u32 {
-        (self.0 >> (64 - SITE_BITS)) as u32
+    pub fn site_id(self) -> SiteId {
+        SiteId(self.0 >> (64 - SITE_BITS))
     }
 
-    pub fn common_site_without_estimates(samples: &[Self]) -> Option<u32> {
+    pub fn common_site_without_estimates(samples: &[Self]) -> Option<SiteId> {
         let first = samples.first().filter(|first| !first.has_estimate())?;
         let differences = samples.iter().fold(0, |bits, sample| bits | sample.0 ^ first.0);
         (differences >> TIME_BITS == 0).then(|| first.site_id())
@@ -89,14 +89,14 @@ impl Sample {
         self.0 >> TIME_BITS & TIME != 0
     }
 
-    pub fn estimate_ticks(self) -> u64 {
+    pub fn estimate_ticks(self) -> Ticks {
         expand(self.0 >> TIME_BITS & TIME)
     }
 
     /// `None` if the member need not have waited for the others.
-    pub fn ticks(self) -> Option<u64> {
+    pub fn ticks(self) -> Option<Ticks> {
         let code = self.0 & TIME;
-        if code >> EXACT_BITS == 0 { Some(code) } else { (code != UNSYNCHRONIZED).then(|| expand(code)) }
+        if code >> EXACT_BITS == 0 { Some(Ticks(code)) } else { (code != UNSYNCHRONIZED).then(|| expand(code)) }
     }
 
     fn routine_bits(self) -> u32 {
@@ -163,7 +163,7 @@ impl Batch {
     /// Never inlined, since its frame is too large for the program's stack.
     #[inline(never)]
     fn grow(&self) -> &[Word; ROOM] {
-        self.all.get_or_init(|| Box::new(from_fn(|at| Word(self.first.get(at).map_or(0, Word::get).into()))))
+        self.all.get_or_init(|| Box::new(from_fn(|at| Word::new(self.first.get(at).map_or(0, Word::get)))))
     }
 
     /// Whether it must be taken now. If only a part of a long one is full, that is put aside.
@@ -211,7 +211,7 @@ mod tests {
     use super::*;
 
     fn instance(routine: RoutineId) -> Instance {
-        Instance { ticks: 5, estimate_ticks: 0, site_id: 7, routine, synchronizes: true }
+        Instance { ticks: Ticks(5), estimate_ticks: Ticks::ZERO, site_id: SiteId(7), routine, synchronizes: true }
     }
 
     #[test]
@@ -219,11 +219,11 @@ mod tests {
         for ticks in
             std::iter::successors(Some(0u64), |ticks| Some(ticks + ticks / 300 + 1)).take_while(|at| *at < 1 << 45)
         {
-            let rounded = Instance::rounded(ticks);
+            let Ticks(rounded) = Instance::rounded(Ticks(ticks));
             assert!(rounded <= ticks && ticks - rounded <= ticks >> 15, "{ticks}");
-            assert_eq!(Instance::rounded(rounded), rounded);
+            assert_eq!(Instance::rounded(Ticks(rounded)), Ticks(rounded));
         }
-        assert!(Sample::of(Instance { ticks: u64::MAX, ..instance(0) }).ticks() > Some(1 << 45));
+        assert!(Sample::of(Instance { ticks: Ticks::MAX, ..instance(0) }).ticks() > Some(Ticks(1 << 45)));
     }
 
     #[test]
@@ -231,11 +231,15 @@ mod tests {
         let batch = Batch::default();
         batch.ask_again(false);
         for _ in 0..2 {
-            let asked =
-                (0..).position(|ticks| batch.push(Instance { ticks, estimate_ticks: ticks / 2, ..instance(3) }));
+            let asked = (0..)
+                .map(Ticks)
+                .position(|ticks| batch.push(Instance { ticks, estimate_ticks: ticks / 2, ..instance(3) }));
             assert_eq!((asked, batch.is_full()), (Some(LENGTH - 1), true));
-            for (ticks, sample) in (0..).zip(batch.take(false).samples) {
-                assert_eq!((sample.ticks(), sample.estimate_ticks(), sample.site_id()), (Some(ticks), ticks / 2, 7));
+            for (ticks, sample) in (0..).map(Ticks).zip(batch.take(false).samples) {
+                assert_eq!(
+                    (sample.ticks(), sample.estimate_ticks(), sample.site_id()),
+                    (Some(ticks), ticks / 2, SiteId(7))
+                );
             }
         }
     }
@@ -244,9 +248,9 @@ mod tests {
     fn a_long_batch_is_full_after_all_of_its_parts() {
         let batch = Batch::new(true);
         batch.ask_again(false);
-        let full = (0..).position(|ticks| batch.push(Instance { ticks, ..instance(3) }) && batch.is_full());
+        let full = (0..).map(Ticks).position(|ticks| batch.push(Instance { ticks, ..instance(3) }) && batch.is_full());
         assert_eq!(full, Some(PARTS_OF_LONG * LENGTH - 1));
-        assert!(batch.take(false).samples.iter().map(|sample| sample.ticks()).eq((0..1920).map(Some)));
+        assert!(batch.take(false).samples.iter().map(|sample| sample.ticks()).eq((0..1920).map(Ticks).map(Some)));
     }
 
     #[test]
@@ -259,7 +263,10 @@ mod tests {
             batch.take(true).check
         };
         let (first, second) = (instance(300), instance(2));
-        assert_eq!(check(&[first, second]), check(&[Instance { ticks: 9, site_id: 0, ..first }, second]));
+        assert_eq!(
+            check(&[first, second]),
+            check(&[Instance { ticks: Ticks(9), site_id: SiteId::NONE, ..first }, second])
+        );
         for other in [&[first][..], &[first, first], &[second, first]] {
             assert_ne!(check(&[first, second]), check(other));
         }

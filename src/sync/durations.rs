@@ -56,14 +56,14 @@ impl Durations {
         let mut any_bits = 0;
         let mut in_units = |shift: u32| -> Vec<i32> {
             let mut convert = |ticks| {
-                any_bits |= rate.ns(ticks);
-                (rate.ns(ticks) >> shift) as i32
+                any_bits |= rate.ns(ticks).0;
+                (rate.ns(ticks).0 >> shift) as i32
             };
             samples.iter().map(|sample| sample.ticks().map_or(-1, &mut convert)).collect()
         };
         let shortest = in_units(0);
         let shift = (64 - any_bits.leading_zeros()).saturating_sub(31);
-        let coarse = |sample: &Sample| sample.ticks().map_or(-1, |ticks| (rate.ns(ticks) >> shift) as i32);
+        let coarse = |sample: &Sample| sample.ticks().map_or(-1, |ticks| (rate.ns(ticks).0 >> shift) as i32);
         let shortest = if shift == 0 { shortest } else { samples.iter().map(coarse).collect() };
         Self { shift, shortest, members: Members::One(world_rank) }
     }

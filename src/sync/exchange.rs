@@ -15,6 +15,7 @@ use super::batch::{LENGTH, Sample, Taken};
 use super::durations::Durations;
 use super::tree::{Membership, Neighbours};
 use crate::os::clock::Rate;
+use fpmpi_profile::ledger::units::Nanos;
 use rustc_hash::FxHashMap;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -34,12 +35,12 @@ pub trait Transport {
 pub enum Outcome {
     Waited(MeasuredWait),
     /// The other members waited this long for this one.
-    CausedNs(u64),
+    CausedNs(Nanos),
     /// The members of the communicator with this id did not count the same calls, so all that was measured on it is
     /// void, with this sum of its `CausedNs`.
     OutOfStep {
         id: u32,
-        caused_ns: u64,
+        caused_ns: Nanos,
     },
 }
 
@@ -120,7 +121,7 @@ struct Channel {
     rounds: Vec<Round>,
     /// The latest batch that was posted or skipped.
     latest: u64,
-    caused_ns: u64,
+    caused_ns: Nanos,
     is_out_of_step: bool,
 }
 
@@ -167,7 +168,7 @@ impl<T: Transport> Exchange<T> {
             tree: membership.neighbours(),
             rounds: Vec::with_capacity(1),
             latest: number,
-            caused_ns: 0,
+            caused_ns: Nanos::ZERO,
             is_out_of_step: false,
         });
         channel.latest = channel.latest.max(number);

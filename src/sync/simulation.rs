@@ -4,8 +4,9 @@ use super::attribution::NAMED_NS;
 use super::batch::{Batch, Instance, LENGTH};
 use super::exchange::{Exchange, MAX_ROUNDS, Outcome, Transport};
 use super::tree::Membership;
-use crate::os::clock::{Rate, Reading};
+use crate::os::clock::Rate;
 use fastrand::Rng;
+use fpmpi_profile::ledger::units::{Nanos, SiteId, Ticks};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
@@ -42,7 +43,7 @@ type Waits = BTreeMap<(usize, Option<u32>), [u64; 3]>;
 #[derive(Default)]
 struct Books {
     waits: Waits,
-    caused_ns: u64,
+    caused_ns: Nanos,
     is_out_of_step: bool,
 }
 
@@ -50,8 +51,8 @@ impl Books {
     fn book(&mut self, outcome: Outcome) {
         match outcome {
             Outcome::Waited(wait) => {
-                let sums = self.waits.entry((wait.site_id as usize - 1, wait.late)).or_default();
-                *sums = [sums[0] + u64::from(wait.calls), sums[1] + wait.wait_ns, sums[2] + wait.estimate_ticks];
+                let sums = self.waits.entry((wait.site_id.0 as usize - 1, wait.late)).or_default();
+                *sums = [sums[0] + u64::from(wait.calls), sums[1] + wait.wait_ns.0, sums[2] + wait.estimate_ticks.0];
             }
             Outcome::CausedNs(ns) => self.caused_ns += ns,
             Outcome::OutOfStep { caused_ns, .. } => {
@@ -108,15 +109,15 @@ impl Job {
             let (exchange, batch, books, done) = &mut members[rank as usize];
             let membership = Membership { key: 9, id: 1, member: rank, size: self.ranks, world_rank_of: &|at| at };
             let speed = u64::from(1 + rank % 2);
-            let rate = Rate::between(Reading { ticks: 0, monotonic_ns: 0 }, Reading { ticks: speed, monotonic_ns: 1 });
+            let rate = Rate::of_ticks_per_ns(speed);
             let burst = if in_lockstep || random.u8(..8) != 0 { 1 } else { random.usize(1..3 * MAX_ROUNDS) };
             for _ in 0..burst.min(self.batches - *done) {
                 let is_last = *done + 1 == self.batches;
                 let missed = if let (Fate::Miscounts(calls), true) = (fate(rank), is_last) { calls } else { 0 };
                 for call in missed..self.batch_length {
                     let ns = self.duration(rank, *done, call);
-                    let (ticks, site_id) = (ns.unwrap_or(0) * speed, *done as u32 + 1);
-                    let estimate_ticks = call as u64 % 3;
+                    let (ticks, site_id) = (Ticks(ns.unwrap_or(0) * speed), SiteId(*done as u64 + 1));
+                    let estimate_ticks = Ticks(call as u64 % 3);
                     batch.push(Instance { ticks, estimate_ticks, site_id, routine: 5, synchronizes: ns.is_some() });
                 }
                 if is_alive(rank, *done) {
@@ -152,13 +153,13 @@ impl Job {
             let (shortest, late) = ns.iter().copied().zip(0..).min().unwrap();
             for (rank, (_, waits, caused_ns)) in (0..).zip(&mut expected).filter(|(_, own)| own.0.contains(&batch)) {
                 let wait_ns = ns[rank as usize] - shortest;
-                let sums = waits.entry((batch, (wait_ns >= NAMED_NS).then_some(late))).or_default();
+                let sums = waits.entry((batch, (wait_ns >= NAMED_NS.0).then_some(late))).or_default();
                 *sums = [sums[0] + 1, sums[1] + wait_ns, sums[2] + call as u64 % 3];
                 *caused_ns += if rank == late { ns.iter().map(|ns| ns - shortest).sum() } else { 0 };
             }
         }
         for (books, (_, waits, caused_ns)) in all.iter().zip(expected) {
-            assert_eq!((&books.waits, books.caused_ns), (&waits, caused_ns), "seed {}", self.seed);
+            assert_eq!((&books.waits, books.caused_ns), (&waits, Nanos(caused_ns)), "seed {}", self.seed);
         }
     }
 }
@@ -211,25 +212,36 @@ fn every_rank_takes_back_its_measurements_if_one_has_miscounted() {
     for job in jobs() {
         let culprit = job.seed as u32 * 5 % job.ranks;
         let all = job.run(|rank| if rank == culprit { Fate::Miscounts(1) } else { Fate::Finishes }, job.seed % 2 == 0);
-        assert!(all.iter().all(|books| books.is_out_of_step && books.waits.is_empty() && books.caused_ns == 0));
+        assert!(
+            all.iter().all(|books| books.is_out_of_step && books.waits.is_empty() && books.caused_ns == Nanos::ZERO)
+        );
     }
 }
 
 #[test]
 fn a_wait_of_hours_is_measured_beside_short_ones() {
     use super::{attribution::attribute, durations::Durations};
-    let rate = Rate::between(Reading { ticks: 0, monotonic_ns: 0 }, Reading { ticks: 1, monotonic_ns: 1 });
+    let rate = Rate::of_ticks_per_ns(1);
     let member = |rank, ticks: [u64; 2]| {
         let batch = Batch::default();
-        for ticks in ticks {
-            _ = batch.push(Instance { ticks, estimate_ticks: 0, site_id: 1, routine: 0, synchronizes: true })
+        for ticks in ticks.map(Ticks) {
+            _ = batch.push(Instance {
+                ticks,
+                estimate_ticks: Ticks::ZERO,
+                site_id: SiteId(1),
+                routine: 0,
+                synchronizes: true,
+            })
         }
         let samples = batch.take(true).samples;
         (Durations::of_one(rank, &samples, rate), samples)
     };
     let ((waiter, samples), (late, late_samples)) = (member(0, [1 << 43, 0]), member(1, [100, 1 << 20]));
     let (all, mut waits) = (waiter.clone().reduce(late.clone()), Vec::new());
-    assert_eq!(attribute(&samples, &waiter, &all, 0, &mut |wait| waits.push((wait.wait_ns, wait.late))), 1 << 20);
+    assert_eq!(
+        attribute(&samples, &waiter, &all, 0, &mut |wait| waits.push((wait.wait_ns.0, wait.late))),
+        Nanos(1 << 20)
+    );
     assert_eq!(waits, [(1 << 43, Some(1)), (0, None)]);
-    assert_eq!(attribute(&late_samples, &late, &all, 1, &mut |_| ()), 1 << 43);
+    assert_eq!(attribute(&late_samples, &late, &all, 1, &mut |_| ()), Nanos(1 << 43));
 }

@@ -4,7 +4,9 @@
 
 use fpmpi_profile::ledger::Ledger;
 use fpmpi_profile::ledger::layout::{Header, Histograms, Record, SiteCounters, Thread, Waiting, Word};
+use fpmpi_profile::ledger::units::{Ticks, WordValue};
 use std::fs;
+use std::iter::Sum;
 use std::path::Path;
 use zerocopy::FromBytes;
 
@@ -21,7 +23,7 @@ fn records<R: Record>(bytes: &[u8], header: &Header) -> Vec<R> {
     found
 }
 
-fn sum<'a>(words: impl Iterator<Item = &'a Word>) -> u64 {
+fn sum<'a, T: WordValue + Sum + 'a>(words: impl Iterator<Item = &'a Word<T>>) -> T {
     words.map(Word::get).sum()
 }
 
@@ -31,8 +33,8 @@ pub fn assert_ledger_consistent(path: &Path) -> f64 {
     let bytes = fs::read(path).expect("the ledger just opened");
     let (header, _) = Header::read_from_prefix(&bytes).unwrap_or_else(|_| panic!("a header"));
     let (origin, seen) = (&header.origin, &header.seen[header.seen_count.get() as usize % 2]);
-    let tick_ns =
-        (seen.monotonic_ns.get() - origin.monotonic_ns.get()) as f64 / (seen.ticks.get() - origin.ticks.get()) as f64;
+    let tick_ns = (seen.monotonic_ns.get() - origin.monotonic_ns.get()).as_f64()
+        / (seen.ticks.get() - origin.ticks.get()).as_f64();
     let sites: Vec<SiteCounters> = records(&bytes, &header);
     let waitings: Vec<Waiting> = records(&bytes, &header);
 
@@ -40,8 +42,8 @@ pub fn assert_ledger_consistent(path: &Path) -> f64 {
         let in_mpi = sum(sites.iter().filter(|site| site.thread.get() == thread.id.get()).map(|site| &site.ticks));
         assert!(in_mpi <= header.finalize_ticks.get() - header.start.ticks.get(), "more time in MPI than in all");
         let marks = thread.marks[..thread.mark_count.get() as usize].iter().map(Word::get);
-        let marks: Vec<_> = [0].into_iter().chain(marks).collect();
-        assert!(marks.is_sorted() && marks.last() <= Some(&in_mpi), "{marks:?} of {in_mpi} ticks");
+        let marks: Vec<_> = [Ticks::ZERO].into_iter().chain(marks).collect();
+        assert!(marks.is_sorted() && marks.last() <= Some(&in_mpi), "{marks:?} of {in_mpi:?}");
         assert!(marks.windows(2).all(|pair| pair[1] - pair[0] <= thread.slice_ticks.get()), "an overfull slice");
     }
     let histograms: Vec<Histograms> = records(&bytes, &header);
@@ -50,14 +52,14 @@ pub fn assert_ledger_consistent(path: &Path) -> f64 {
 
     let waiting_s = |site: &SiteCounters| {
         let own: Vec<_> = waitings.iter().filter(|waiting| waiting.site_id.get() == site.id.get()).collect();
-        let total = |word: fn(&Waiting) -> &Word| sum(own.iter().copied().map(word));
+        let total = |word: fn(&Waiting) -> &Word<Ticks>| sum(own.iter().copied().map(word));
         assert!(site.successes.get() <= site.calls.get() && site.success_ticks.get() <= site.ticks.get(), "{site:?}");
-        assert!(total(|waiting| &waiting.measured_calls) <= site.calls.get(), "{own:?} of {site:?}");
+        assert!(sum(own.iter().map(|waiting| &waiting.measured_calls)) <= site.calls.get(), "{own:?} of {site:?}");
         let standing = total(|waiting| &waiting.estimated_ticks).checked_sub(total(|waiting| &waiting.withdrawn_ticks));
         let standing = standing.unwrap_or_else(|| panic!("more was withdrawn than estimated: {own:?}"));
-        let waiting_ns = total(|waiting| &waiting.measured_ns) as f64 + standing as f64 * tick_ns;
+        let waiting_ns = sum(own.iter().map(|waiting| &waiting.measured_ns)).as_f64() + standing.as_f64() * tick_ns;
         // Waits are turned into nanoseconds as the job runs, when the length of a tick is less well known.
-        assert!(waiting_ns <= site.ticks.get() as f64 * tick_ns * 1.02 + 1e3, "{own:?} of {site:?}");
+        assert!(waiting_ns <= site.ticks.get().as_f64() * tick_ns * 1.02 + 1e3, "{own:?} of {site:?}");
         waiting_ns / 1e9
     };
     sites.iter().map(waiting_s).sum()

@@ -2,6 +2,7 @@
 
 use super::Ledger;
 use super::layout::{SLICES, Thread};
+use super::units::{Nanos, Ticks};
 use std::collections::BTreeMap;
 
 /// One thread's time in MPI along the run. All times are nanoseconds since the start.
@@ -24,20 +25,21 @@ impl Curve {
 
 impl Ledger {
     fn curves(&self) -> Vec<Curve> {
-        let mut ticks_by_thread = BTreeMap::<u64, u64>::new();
+        let mut ticks_by_thread = BTreeMap::<u64, Ticks>::new();
         for counters in self.records.site_counters.values() {
             let ticks = ticks_by_thread.entry(counters.thread.get()).or_default();
             *ticks = ticks.saturating_add(counters.ticks.get());
         }
-        let curve = |thread: &Thread| self.curve(thread, ticks_by_thread.get(&thread.id.get()).copied().unwrap_or(0));
+        let curve =
+            |thread: &Thread| self.curve(thread, ticks_by_thread.get(&thread.id.get()).copied().unwrap_or_default());
         self.records.threads.iter().map(curve).collect()
     }
 
-    fn curve(&self, thread: &Thread, total_ticks: u64) -> Curve {
-        let ns = |ticks: u64| self.clock.ns(ticks) as f64;
-        let entered = Some(thread.entered_ticks.get()).filter(|&ticks| ticks != 0 && self.facts.ending.is_some());
+    fn curve(&self, thread: &Thread, total_ticks: Ticks) -> Curve {
+        let ns = |ticks: Ticks| self.clock.ns(ticks).as_f64();
+        let entered = thread.entered_ticks.get().nonzero().filter(|_| self.facts.ending.is_some());
         let entered = entered.map(|ticks| ns(ticks.saturating_sub(self.clock.start_ticks)));
-        let (end, slice) = (entered.unwrap_or(self.clock.wall_ns() as f64), ns(thread.slice_ticks.get()));
+        let (end, slice) = (entered.unwrap_or(self.clock.wall_ns().as_f64()), ns(thread.slice_ticks.get()));
 
         let marks = &thread.marks[..thread.mark_count.get().min(SLICES as u64) as usize];
         let totals = marks.iter().map(|mark| mark.get().min(total_ticks)).chain([total_ticks]);
@@ -51,15 +53,15 @@ impl Ledger {
     }
 
     /// For each slice of wall time, the busiest thread's nanoseconds in MPI. `slice_ns` must give few slices.
-    pub(crate) fn busy_by_slice(&self, slice_ns: u64) -> Vec<u64> {
+    pub(crate) fn busy_by_slice(&self, slice_ns: Nanos) -> Vec<Nanos> {
         let wall_ns = self.clock.wall_ns();
-        let mut busiest = vec![0; wall_ns.div_ceil(slice_ns) as usize];
+        let mut busiest = vec![Nanos::ZERO; wall_ns.0.div_ceil(slice_ns.0) as usize];
         for curve in self.curves() {
-            let (mut from, mut before) = (0u64, 0.0);
+            let (mut from, mut before) = (Nanos::ZERO, 0.0);
             for busy in &mut busiest {
                 let to = from.saturating_add(slice_ns).min(wall_ns);
-                let until = curve.before(to as f64);
-                *busy = ((until - before) as u64).min(to - from).max(*busy);
+                let until = curve.before(to.as_f64());
+                *busy = Nanos((until - before) as u64).min(to - from).max(*busy);
                 (from, before) = (to, until);
             }
         }
@@ -69,14 +71,15 @@ impl Ledger {
     /// The share of wall time in MPI, calls in progress included.
     pub(crate) fn mpi_share(&self) -> f64 {
         let wall_ns = self.clock.wall_ns();
-        if wall_ns == 0 {
+        if wall_ns == Nanos::ZERO {
             return 0.0;
         }
         let curves = self.curves();
-        let mut busy_ns = curves.iter().map(|curve| curve.before(wall_ns as f64)).fold(0.0, f64::max);
+        let mut busy_ns = curves.iter().map(|curve| curve.before(wall_ns.as_f64())).fold(0.0, f64::max);
         if curves.len() > 1 {
-            busy_ns = busy_ns.max(self.busy_by_slice(wall_ns.div_ceil(SLICES as u64)).iter().sum::<u64>() as f64);
+            busy_ns =
+                busy_ns.max(self.busy_by_slice(wall_ns.div_ceil(SLICES as u64)).into_iter().sum::<Nanos>().as_f64());
         }
-        (busy_ns / wall_ns as f64).min(1.0)
+        (busy_ns / wall_ns.as_f64()).min(1.0)
     }
 }

@@ -1,6 +1,7 @@
 //! The records from which mistakes in a program's use of MPI are told, and what else a ledger knows of them.
 
 use super::layout::{Record, SiteCounters, Word, flag, request};
+use super::units::{Nanos, Peer, SiteId, Ticks};
 use super::versions::widened;
 use super::{Ledger, RoutineFact};
 use crate::model::{HandleKind, Kind, Location, StackFrame};
@@ -25,22 +26,22 @@ words! {
         live: Word,
         /// The most that were live at once, and when that was first reached.
         most: Word,
-        most_ticks: Word,
+        most_ticks: Word<Ticks>,
         /// The number of the `Path` of a call that set such a record, or 0.
         path: Word,
     }
 
     /// The first call of `MPI_Send` at a site, if the rank had no request active.
     FirstSend = 62 {
-        site_id: Word,
+        site_id: Word<SiteId>,
         /// The world rank of its destination, and its number among the rank's messages to that one.
-        peer: Word,
+        peer: Word<Peer>,
         number: Word,
         /// The rank had begun at most this many receives.
         receives: Word,
         /// When the call began, and since when the rank had completed no receive, on the node's monotonic clock.
-        start_ns: Word,
-        quiet_since_ns: Word,
+        start_ns: Word<Nanos>,
+        quiet_since_ns: Word<Nanos>,
     }
 
     /// The Python interpreter had shut down when MPI was finalized.
@@ -125,7 +126,7 @@ impl Ledger {
     pub(crate) fn collectives(&self) -> BTreeMap<u64, u64> {
         let mut counts: BTreeMap<u64, u64> =
             self.records.communicators.iter().map(|(&id, record)| (id, record.collectives.get())).collect();
-        let inside = self.records.threads.iter().filter(|thread| thread.entered_ticks.get() != 0);
+        let inside = self.records.threads.iter().filter(|thread| thread.is_in_call());
         let entered = inside.filter_map(|thread| Some((self.records.site_counters.get(&thread.site_id.get())?, 1)));
         for (site, calls) in self.records.site_counters.values().map(|site| (site, site.calls.get())).chain(entered) {
             if is_window_or_file_collective(&self.routine(&site.routine).name)
@@ -156,7 +157,7 @@ impl Ledger {
             })
         });
 
-        let mut requests = BTreeMap::<(u64, HandleKind), u64>::new();
+        let mut requests = BTreeMap::<(SiteId, HandleKind), u64>::new();
         for record in &self.records.requests {
             let kind = match record.state.get() {
                 state if state & request::ACTIVE != 0 => HandleKind::Request,

@@ -6,6 +6,7 @@ use super::code_layout::{
 };
 use super::layout::{Record, Thread};
 use super::read::ensure;
+use super::units::Nanos;
 use super::versions::widened;
 use super::{Error, Ledger, Records};
 use crate::model::{CoreUse, Location, StackFrame};
@@ -129,20 +130,20 @@ impl Ledger {
 
     /// The function that a thread outside MPI was running a moment before the ledger's last sign of life.
     pub fn function_of_thread(&self, thread: &Thread) -> Option<Location> {
-        let place = self.place_of(thread).filter(|_| thread.entered_ticks.get() == 0)?;
+        let place = self.place_of(thread).filter(|_| !thread.is_in_call())?;
         let sampled = place.sampled_ticks.get();
         let is_fresh = sampled > thread.left_ticks.get() && self.clock.seconds_since(sampled) < FRESH_SAMPLE_S;
         is_fresh.then(|| self.frame(place.module.get(), place.offset.get()).location)
     }
 
     /// What call paths, sampling and the scheduler's figures have cost the rank.
-    pub(crate) fn code_cost_ns(&self) -> u64 {
-        self.records.code.status.as_ref().map_or(0, |status| status.cost_ns.get())
+    pub(crate) fn code_cost_ns(&self) -> Nanos {
+        self.records.code.status.as_ref().map_or(Nanos::ZERO, |status| status.cost_ns.get())
     }
 
     pub(crate) fn core_use(&self) -> Option<CoreUse> {
-        let cores = self.records.code.cores.as_ref().filter(|cores| cores.observed_ns.get() != 0)?;
-        let seconds = |ns: u64| ns as f64 / 1e9;
+        let cores = self.records.code.cores.as_ref().filter(|cores| cores.observed_ns.get() != Nanos::ZERO)?;
+        let seconds = Nanos::seconds;
         let (running, queued) = (cores.running_ns.get(), cores.queued_ns.get());
         let blocked = cores.observed_ns.get().saturating_sub(running).saturating_sub(queued);
         let stolen = cores.stolen_ns.get().min(blocked);

@@ -1,6 +1,7 @@
 //! The records of call paths, sampled functions and the use of cores. The threads of a rank share them, under a lock.
 
 use super::layout::Word;
+use super::units::{Nanos, Ticks};
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -35,9 +36,9 @@ pub const MAX_DEPTH: usize = 64;
 pub const CORE_WORDS: usize = 64;
 
 /// The group of a stretch's length: four for each power of two, and never 0.
-pub fn length_bucket(ticks: u64) -> u64 {
-    let power = (ticks | 4).ilog2();
-    u64::from(power) * 4 + (ticks >> (power - 2) & 3)
+pub fn length_bucket(ticks: Ticks) -> u64 {
+    let power = (ticks.0 | 4).ilog2();
+    u64::from(power) * 4 + (ticks.0 >> (power - 2) & 3)
 }
 
 words! {
@@ -46,7 +47,7 @@ words! {
         /// Bits of [`omission`].
         omissions: Word,
         /// What unwinding, sampling and asking the scheduler have cost.
-        cost_ns: Word,
+        cost_ns: Word<Nanos>,
         /// 1 once new [`Samples`] have no path, because their table is nearly full.
         samples_coarse: Word,
     }
@@ -63,9 +64,9 @@ words! {
     /// Some of a site's ticks.
     Weights {
         /// Of calls or stretches that were sure to be looked at.
-        seen: Word,
+        seen: Word<Ticks>,
         /// What the others that were looked at stand for. A reader scales these to the rest of the site's ticks.
-        sampled: Word,
+        sampled: Word<Ticks>,
     }
 
     /// The calls of one site through one chain of callers. The first record of this kind is number 1.
@@ -81,10 +82,10 @@ words! {
         time: Weights,
         work: Weights,
         /// The part of both weights of `time` that was estimated to be waiting.
-        wait_ticks: Word,
+        wait_ticks: Word<Ticks>,
         /// The parts of both weights of `work` that were spent off a core.
-        queued_ticks: Word,
-        blocked_ticks: Word,
+        queued_ticks: Word<Ticks>,
+        blocked_ticks: Word<Ticks>,
         /// The number of the path after which most of the work began, or 0.
         previous: Word,
         /// Counted only under `FPMPI_PATHS=all`.
@@ -96,7 +97,7 @@ words! {
         path: Word,
         /// Their [`length_bucket`].
         bucket: Word,
-        ticks: Word,
+        ticks: Word<Ticks>,
         /// Their number, in thousandths: a sampled one stands for more than itself.
         thousandths: Word,
     }
@@ -111,27 +112,27 @@ words! {
         path: Word,
         bucket: Word,
         samples: Word,
-        ns: Word,
+        ns: Word<Nanos>,
     }
 
     /// The scheduler's figures since `Header::start`, as in [`CoreUse`](crate::model::CoreUse).
     Cores = 25 {
-        observed_ns: Word,
-        running_ns: Word,
-        queued_ns: Word,
-        work_queued_ns: Word,
-        work_blocked_ns: Word,
-        others_running_ns: Word,
-        others_queued_ns: Word,
+        observed_ns: Word<Nanos>,
+        running_ns: Word<Nanos>,
+        queued_ns: Word<Nanos>,
+        work_queued_ns: Word<Nanos>,
+        work_blocked_ns: Word<Nanos>,
+        others_running_ns: Word<Nanos>,
+        others_queued_ns: Word<Nanos>,
         threads: Word,
         busy_threads: Word,
         node_cores: Word,
         /// In thousandths of a core; 0 without a limit.
         quota: Word,
-        throttled_ns: Word,
+        throttled_ns: Word<Nanos>,
         allowed: [Word; CORE_WORDS],
-        stolen_ns: Word,
-        launcher_running_ns: Word,
+        stolen_ns: Word<Nanos>,
+        launcher_running_ns: Word<Nanos>,
     }
 
     /// Where one thread was last seen.
@@ -140,11 +141,11 @@ words! {
         thread: Word,
         /// The latest [`Path`] that was looked up, and `Thread::entered_ticks` of that call.
         path: Word,
-        entered_ticks: Word,
+        entered_ticks: Word<Ticks>,
         /// Its latest sample outside MPI, as in [`Samples`], and when that was collected.
         module: Word,
         offset: Word,
-        sampled_ticks: Word,
+        sampled_ticks: Word<Ticks>,
     }
 
     /// The samples of one function outside MPI that came through one chain of callers.
@@ -156,8 +157,8 @@ words! {
         caller: Word,
         samples: Word,
         /// Of the threads that call MPI, whose samples are in [`Samples`] too; and of the others.
-        ns: Word,
-        other_threads_ns: Word,
+        ns: Word<Nanos>,
+        other_threads_ns: Word<Nanos>,
         /// One of [`sample_kind`].
         kind: Word,
         /// How often the first thread was found here waiting for a file. Those are no samples.
@@ -168,7 +169,7 @@ words! {
     OtherThreads = 28 {
         most_at_once: Word,
         /// Their time on cores while they were sampled, that in the kernel included.
-        sampled_ns: Word,
+        sampled_ns: Word<Nanos>,
     }
 }
 
@@ -180,8 +181,8 @@ impl CodeStatus {
         }
     }
 
-    pub fn add_cost(&self, ns: u64) {
-        self.cost_ns.0.fetch_add(ns, Relaxed);
+    pub fn add_cost(&self, ns: Nanos) {
+        self.cost_ns.add_shared(ns);
     }
 }
 

@@ -12,7 +12,9 @@
 //! records with `words!` in a file of its own.
 
 pub use super::fact_layout::{Fact, Process};
+use super::units::{Amount, Nanos, Peer, SiteId, Ticks, WordValue};
 use crate::bins::{BINS, LATENCY_BUCKETS, latency_index};
+use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use zerocopy::{FromBytes, IntoBytes, KnownLayout};
 
@@ -23,37 +25,46 @@ pub const VERSION: u64 = 2;
 /// No ledger is larger.
 pub const MAX_BYTES: u64 = 1 << 30;
 
-/// One word of the ledger, which another thread or process may read at any moment.
+/// One word of the ledger, which another thread or process may read at any moment. `T` is what it holds.
 #[derive(Debug, Default, FromBytes, IntoBytes, KnownLayout)]
 #[repr(transparent)]
-pub struct Word(pub AtomicU64);
+pub struct Word<T = u64>(pub AtomicU64, PhantomData<T>);
 
-impl Word {
+impl<T: WordValue> Word<T> {
     #[inline(always)]
-    pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
+    pub fn new(value: T) -> Self {
+        Self(AtomicU64::new(value.to_bits()), PhantomData)
     }
 
     #[inline(always)]
-    pub fn set(&self, value: u64) {
-        self.0.store(value, Relaxed);
+    pub fn get(&self) -> T {
+        T::from_bits(self.0.load(Relaxed))
     }
 
-    /// Adds without a locked instruction, so only the word's one writer may call it.
     #[inline(always)]
-    pub fn add(&self, amount: u64) {
-        self.set(self.get().wrapping_add(amount));
+    pub fn set(&self, value: T) {
+        self.0.store(value.to_bits(), Relaxed);
     }
 }
 
-/// A peer in a word: a rank of `MPI_COMM_WORLD`, or one of these.
-pub mod peer {
-    /// There is none, or it is not known.
-    pub const NONE: u64 = u64::MAX;
-    /// `MPI_ANY_SOURCE`.
-    pub const ANY: u64 = u64::MAX - 1;
-    /// A process of another world.
-    pub const OUTSIDE: u64 = u64::MAX - 2;
+impl<T: Amount> Word<T> {
+    /// Adds, wrapping around on overflow. It uses no locked instruction, so only the word's one writer may call it.
+    #[inline(always)]
+    pub fn add(&self, amount: T) {
+        self.set(T::from_bits(self.get().to_bits().wrapping_add(amount.to_bits())));
+    }
+
+    /// Adds to a word that any thread may write, and gives its value before.
+    #[inline(always)]
+    pub fn add_shared(&self, amount: T) -> T {
+        T::from_bits(self.0.fetch_add(amount.to_bits(), Relaxed))
+    }
+
+    /// Sets the word to zero, and gives its value before. Any thread may call it.
+    #[inline(always)]
+    pub fn take(&self) -> T {
+        T::from_bits(self.0.swap(0, Relaxed))
+    }
 }
 
 /// A tag in a word, sign-extended. A negative one is a wildcard, or none.
@@ -155,8 +166,8 @@ pub const OTHER_COMMUNICATORS: u64 = u32::MAX as u64;
 words! {
     /// The tick counter and the monotonic clock, read together.
     Instant {
-        ticks: Word,
-        monotonic_ns: Word,
+        ticks: Word<Ticks>,
+        monotonic_ns: Word<Nanos>,
     }
 
     /// The start of a ledger. Durations everywhere are in ticks, whose length follows from `start` and `seen`.
@@ -179,23 +190,23 @@ words! {
         /// The return of `MPI_Init`, where wall time and timelines begin.
         start: Instant,
         /// The time of day at `start`.
-        start_unix_ns: Word,
+        start_unix_ns: Word<Nanos>,
         /// The last moment at which the rank was known to be alive is `seen[seen_count % 2]`. It is renewed four
         /// times a second, and whenever the ledger is saved.
         seen: [Instant; 2],
         seen_count: Word,
         /// The entry of `MPI_Finalize`, where wall time ends; 0 before.
-        finalize_ticks: Word,
+        finalize_ticks: Word<Ticks>,
         /// Processor time and peak memory, as of `seen`.
-        user_ns: Word,
-        system_ns: Word,
+        user_ns: Word<Nanos>,
+        system_ns: Word<Nanos>,
         max_rss_kb: Word,
         /// What timing one call costs, in thousandths of a tick.
         call_cost_milliticks: Word,
         /// Time that the library has measured in its own work: its start, new sites, and comparing sync times.
-        own_work_ticks: Word,
+        own_work_ticks: Word<Ticks>,
         /// Waiting of other ranks in the synchronizing calls that this rank reached last.
-        caused_wait_ns: Word,
+        caused_wait_ns: Word<Nanos>,
         /// Receives that the program freed before they completed; their bytes are unknown.
         unseen_receives: Word,
         /// Calls of `fpmpi_region_end` with no region open.
@@ -208,27 +219,27 @@ words! {
         trace_offset: Word,
         trace_bytes: Word,
         /// The length of the pauses of recording that have ended, and when the last of them did.
-        paused_ticks: Word,
-        resumed_ticks: Word,
+        paused_ticks: Word<Ticks>,
+        resumed_ticks: Word<Ticks>,
         /// When recording was switched off; 0 while it is on.
-        paused_since_ticks: Word,
+        paused_since_ticks: Word<Ticks>,
         /// The latest SIGTERM, SIGINT or SIGXCPU before the ending, and when it came; 0 if none has.
         signal: Word,
-        signal_ticks: Word,
+        signal_ticks: Word<Ticks>,
     }
 
     /// The state of one thread. When the thread ends, a later one takes over its records.
     Thread = 3 {
         id: Word,
         /// When the call in progress began; 0 outside MPI.
-        entered_ticks: Word,
+        entered_ticks: Word<Ticks>,
         /// When the latest call returned.
-        left_ticks: Word,
+        left_ticks: Word<Ticks>,
         /// The [`SiteCounters`] of the call in progress, or else of the latest call; 0 if that is not recorded.
-        site_id: Word,
+        site_id: Word<SiteId>,
         /// The call's source if it has one, or else its destination or root. Set only by routines of the kinds
         /// `Send`, `Receive`, `SendReceive`, `Probe`, `Rooted` and `OneSided`, and stale in others.
-        peer: Word,
+        peer: Word<Peer>,
         tag: Word,
         /// How many requests the call was given, and the first handles, each the key of a [`Request`] unless it is
         /// null or unknown. Set only by routines of the kind `Completion`.
@@ -236,19 +247,19 @@ words! {
         awaited: [Word; AWAITED],
         /// The timeline: `marks[k]` is the thread's time in finished calls between `Header::start` and `k + 1`
         /// slices later. Time in calls beyond the last of the `mark_count` marks lies in the slice after it.
-        slice_ticks: Word,
+        slice_ticks: Word<Ticks>,
         mark_count: Word,
-        marks: [Word; SLICES],
+        marks: [Word<Ticks>; SLICES],
         /// For the library alone: the registers from which the stack of the call in progress can be walked.
         registers: [Word; 3],
         /// What calls have cost beyond the usual, in the units of [`cost`].
         extra_cost: Word,
         /// When its run of [polls](crate::polling) began; 0 if it is in none.
-        polling_since_ticks: Word,
+        polling_since_ticks: Word<Ticks>,
         /// For the library alone: how many more polls may go without a reading of the counter.
         untimed_polls_left: Word,
         /// The rank's paused time when the latest call began.
-        paused_ticks_before_call: Word,
+        paused_ticks_before_call: Word<Ticks>,
         /// The latest rank argument that its communicator does not have, with the id of its site in the upper half.
         invalid_rank: Word,
     }
@@ -271,7 +282,7 @@ words! {
         /// The ticks of the latest call with the lowest bit set, or 0. It enters `latency` at the next, since work that
         /// depends on the duration just measured would stall the processor. Read both through
         /// [`Histograms::latencies`].
-        latest_ticks: Word,
+        latest_ticks: Word<Ticks>,
         /// Calls by 1 plus the `latency_bucket` of their ticks. The first word is spare, and the last takes all that
         /// are too long for the others.
         latency: [Word; LATENCY_BUCKETS + 1],
@@ -279,8 +290,7 @@ words! {
 
     /// One thread's calls of one routine from one site, in one region, on one communicator.
     SiteCounters = 5 {
-        /// From 1.
-        id: Word,
+        id: Word<SiteId>,
         thread: Word,
         routine: Word,
         /// A [`Fact::Module`]; 0 where the site is unknown or the table of sites was full.
@@ -292,39 +302,39 @@ words! {
         /// A [`Communicator`], [`OTHER_COMMUNICATORS`], or 0 for none.
         communicator: Word,
         calls: Word,
-        ticks: Word,
+        ticks: Word<Ticks>,
         bytes_sent: Word,
         bytes_received: Word,
         /// Of a polling routine: the calls that found something, and their time. The rest is waiting.
         successes: Word,
-        success_ticks: Word,
+        success_ticks: Word<Ticks>,
         /// Time of the Wait and Test calls that completed requests made here. It is already in those calls' sites,
         /// and serves only to give that time to a communicator.
-        completion_ticks: Word,
+        completion_ticks: Word<Ticks>,
         /// The time outside MPI between each call and the thread's call before it.
-        work_ticks: Word,
+        work_ticks: Word<Ticks>,
         /// Polls whose time is an estimate, because the counter was not read at both of their ends.
         untimed_polls: Word,
     }
 
     /// Part of a site's time that was waiting for one peer.
     Waiting = 6 {
-        site_id: Word,
-        /// `peer::NONE` where nobody can be named.
-        peer: Word,
+        site_id: Word<SiteId>,
+        /// `Peer::NONE` where nobody can be named.
+        peer: Word<Peer>,
         /// Booked as each call ends.
-        estimated_ticks: Word,
+        estimated_ticks: Word<Ticks>,
         /// Estimates that a measurement has replaced. Subtract their sum from the site's sum of estimates.
-        withdrawn_ticks: Word,
-        measured_ns: Word,
+        withdrawn_ticks: Word<Ticks>,
+        measured_ns: Word<Nanos>,
         /// The calls that `measured_ns` covers.
         measured_calls: Word,
     }
 
     /// One thread's traffic with one peer.
     Partner = 7 {
-        /// A world rank or `peer::OUTSIDE`.
-        peer: Word,
+        /// A world rank or `Peer::OUTSIDE`.
+        peer: Word<Peer>,
         /// One of [`route`].
         route: Word,
         messages: Word,
@@ -341,8 +351,8 @@ words! {
         /// Bits of [`request`].
         state: Word,
         /// The [`SiteCounters`] of the call that made it; 0 if that was not recorded.
-        site_id: Word,
-        peer: Word,
+        site_id: Word<SiteId>,
+        peer: Word<Peer>,
         tag: Word,
         /// For the library alone: what to book when the request starts or completes.
         booking: [Word; 3],
@@ -365,9 +375,9 @@ words! {
         id: Word,
         visits: Word,
         /// Wall time of the visits that have ended.
-        ticks: Word,
+        ticks: Word<Ticks>,
         /// When the open visit began; 0 if there is none.
-        entered_ticks: Word,
+        entered_ticks: Word<Ticks>,
     }
 
     /// The calls of one routine during one phase. They are in sites too.
@@ -375,7 +385,7 @@ words! {
         region: Word,
         routine: Word,
         calls: Word,
-        ticks: Word,
+        ticks: Word<Ticks>,
         bytes_sent: Word,
         bytes_received: Word,
     }
@@ -390,21 +400,33 @@ impl Header {
     }
 }
 
+impl Thread {
+    #[inline(always)]
+    pub fn is_in_call(&self) -> bool {
+        self.entered_ticks.get() != Ticks::ZERO
+    }
+
+    #[inline(always)]
+    pub fn is_in_run_of_polls(&self) -> bool {
+        self.polling_since_ticks.get() != Ticks::ZERO
+    }
+}
+
 impl Histograms {
     #[inline(always)]
-    pub fn count_latency(&self, ticks: u64) {
+    pub fn count_latency(&self, ticks: Ticks) {
         self.latency[self.latest_index()].add(1);
-        self.latest_ticks.set(ticks | 1);
+        self.latest_ticks.set(Ticks(ticks.0 | 1));
     }
 
     /// The count of calls that take this long, for those that are added without being timed.
-    pub fn latency_word(&self, ticks: u64) -> &Word {
-        &self.latency[latency_index(ticks | 1)]
+    pub fn latency_word(&self, ticks: Ticks) -> &Word {
+        &self.latency[latency_index(ticks.0 | 1)]
     }
 
     #[inline(always)]
     fn latest_index(&self) -> usize {
-        latency_index(self.latest_ticks.get())
+        latency_index(self.latest_ticks.get().0)
     }
 
     /// The calls in each bucket.

@@ -2,6 +2,7 @@
 
 use super::Ledger;
 use super::layout::Word;
+use super::units::Nanos;
 use crate::model::{MemoryCurve, MemoryUse};
 
 /// How many slices the record has. When the run outgrows them, their length doubles.
@@ -23,7 +24,7 @@ words! {
         node_kb: Word,
         /// As in [`MemoryUse`].
         oom_kills: Word,
-        slice_ns: Word,
+        slice_ns: Word<Nanos>,
         slice_count: Word,
         /// For each slice, its last reading: all resident memory, and the part that no file or other process shares.
         resident_kb: [Word; MEMORY_SLICES],
@@ -33,7 +34,7 @@ words! {
 
 impl MemoryLog {
     /// Enters a reading that was taken `age_ns` after the start. `slice_ns` must be set.
-    pub fn add(&self, age_ns: u64, resident_kb: u64, private_kb: u64) {
+    pub fn add(&self, age_ns: Nanos, resident_kb: u64, private_kb: u64) {
         while age_ns / self.slice_ns.get() >= MEMORY_SLICES as u64 {
             let count = self.slice_count.get() as usize;
             self.slice_count.set(count.div_ceil(2) as u64);
@@ -82,8 +83,8 @@ fn steady_growth(readings: &[u64]) -> Option<f64> {
 
 impl Ledger {
     pub fn memory(&self) -> Option<MemoryUse> {
-        let log = self.records.memory.as_ref().filter(|log| log.slice_ns.get() != 0)?;
-        let slices_per_s = 1e9 / log.slice_ns.get() as f64;
+        let log = self.records.memory.as_ref().filter(|log| log.slice_ns.get() != Nanos::ZERO)?;
+        let slices_per_s = 1e9 / log.slice_ns.get().as_f64();
         Some(MemoryUse {
             resident_kb: *log.readings(&log.resident_kb).last()?,
             growth_kb_per_s: steady_growth(&log.readings(&log.private_kb)).map(|kb| kb * slices_per_s),
@@ -95,7 +96,7 @@ impl Ledger {
 
     pub(crate) fn memory_curve(&self) -> Option<MemoryCurve> {
         let log = self.records.memory.as_ref().filter(|log| log.slice_count.get() > 1)?;
-        let slice_s = log.slice_ns.get() as f64 / 1e9;
+        let slice_s = log.slice_ns.get().seconds();
         Some(MemoryCurve { rank: self.facts.rank, slice_s, resident_kb: log.readings(&log.resident_kb) })
     }
 }
@@ -108,11 +109,11 @@ mod tests {
     /// The growth in MiB a second of a run of 100 s, whose MiB at each second are given.
     fn growth(mib_at: impl Fn(u64) -> u64) -> Option<f64> {
         let log = MemoryLog::new_zeroed();
-        log.slice_ns.set(62_500_000);
+        log.slice_ns.set(Nanos(62_500_000));
         for quarter in 0..400 {
-            log.add(quarter * 250_000_000, 0, 1024 * mib_at(quarter / 4));
+            log.add(Nanos::from_millis(250 * quarter), 0, 1024 * mib_at(quarter / 4));
         }
-        assert_eq!((log.slice_ns.get(), log.slice_count.get()), (2_000_000_000, 50));
+        assert_eq!((log.slice_ns.get(), log.slice_count.get()), (Nanos::SECOND * 2, 50));
         steady_growth(&log.readings(&log.private_kb)).map(|kb| kb / 2048.0)
     }
 

@@ -22,6 +22,7 @@ mod state;
 pub mod submission;
 pub mod trace;
 pub mod trace_layout;
+pub mod units;
 mod versions;
 
 pub(crate) use clock::Clock;
@@ -33,6 +34,7 @@ use layout::{
     Communicator, Header, Histograms, Partner, PhaseRow, Process, Region, Request, SiteCounters, Thread, Waiting,
 };
 use std::collections::BTreeMap;
+use units::{Nanos, Peer, SiteId};
 
 /// A copy of one rank's ledger whose references have been checked. Its counters may hold any value.
 #[derive(Debug)]
@@ -60,9 +62,9 @@ pub struct Facts {
     /// `None` if the rank reached `MPI_Finalize`.
     pub ending: Option<Ending>,
     /// The last sign of life, on the monotonic clock of the rank's node.
-    pub seen_monotonic_ns: u64,
+    pub seen_monotonic_ns: Nanos,
     /// When `MPI_Init` returned.
-    pub start_unix_ns: u64,
+    pub start_unix_ns: Nanos,
     /// Bits of [`layout::flag`].
     pub flags: u64,
 }
@@ -76,7 +78,7 @@ pub(crate) struct Records {
     pub region_facts: BTreeMap<u64, RegionFact>,
     pub threads: Vec<Thread>,
     pub histograms: Vec<Histograms>,
-    pub site_counters: BTreeMap<u64, SiteCounters>,
+    pub site_counters: BTreeMap<SiteId, SiteCounters>,
     pub waitings: Vec<Waiting>,
     pub partners: Vec<Partner>,
     pub requests: Vec<Request>,
@@ -110,7 +112,7 @@ pub(crate) struct ModuleFact {
 pub(crate) struct CommunicatorFact {
     pub key: u64,
     pub origin: String,
-    pub origin_site_id: u64,
+    pub origin_site_id: SiteId,
     pub size: u32,
     pub remote_size: Option<u32>,
     pub cartesian: Option<Vec<(u32, bool)>>,
@@ -139,7 +141,7 @@ impl Ledger {
 
     /// Marks the rank as running, and extends its wall time and call in progress to this reading of its node's
     /// monotonic clock.
-    pub fn observe_at(&mut self, monotonic_ns: u64) {
+    pub fn observe_at(&mut self, monotonic_ns: Nanos) {
         self.mark_running();
         if self.facts.ending == Some(Ending::Running) {
             self.clock.extend_to(&self.header, monotonic_ns);
@@ -162,7 +164,7 @@ impl Ledger {
     }
 
     /// A peer that is a rank of this world.
-    pub(crate) fn world_rank(&self, peer: &layout::Word) -> Option<u32> {
-        u32::try_from(peer.get()).ok().filter(|&rank| rank < self.facts.ranks)
+    pub(crate) fn world_rank(&self, peer: &layout::Word<Peer>) -> Option<u32> {
+        peer.get().world_rank().filter(|&rank| rank < self.facts.ranks)
     }
 }

@@ -2,13 +2,14 @@
 
 use super::Ledger;
 use super::layout::{SiteCounters, Thread, Word};
+use super::units::{Nanos, SiteId, Ticks};
 use crate::model::{Activity, Location, StackFrame};
 use zerocopy::FromZeros;
 
 /// How many calls, and how many gaps, a thread and a rank keep.
 pub const KEPT: usize = 4;
 /// Nothing shorter is kept.
-pub const SHORTEST_NS: u64 = 1_000_000;
+pub const SHORTEST_NS: Nanos = Nanos(1_000_000);
 /// A process that had less than this share of a core counts as blocked.
 pub const BLOCKED_BELOW_PERCENT: u64 = 2;
 /// An older reading of the processor's use says nothing about what a rank is doing now.
@@ -17,13 +18,13 @@ const FRESH_USAGE_S: f64 = 1.0;
 words! {
     /// One call or gap; none while `ticks` is 0.
     Span {
-        start_ticks: Word,
-        ticks: Word,
+        start_ticks: Word<Ticks>,
+        ticks: Word<Ticks>,
         /// The `SiteCounters` and the `Path` of the call, or of the call that ended the gap.
-        site_id: Word,
+        site_id: Word<SiteId>,
         path: Word,
         /// Of the call before the gap.
-        previous_site_id: Word,
+        previous_site_id: Word<SiteId>,
     }
 
     /// One thread's longest, in no order.
@@ -34,19 +35,19 @@ words! {
 
     /// The process's use of the processor between the background thread's two latest beats.
     CpuUsage = 41 {
-        from_ticks: Word,
-        to_ticks: Word,
+        from_ticks: Word<Ticks>,
+        to_ticks: Word<Ticks>,
         /// The whole span, if it was ready to run and hardly had a core.
-        busy_ns: Word,
+        busy_ns: Word<Nanos>,
         /// Its processor time up to `to_ticks`.
-        total_ns: Word,
+        total_ns: Word<Nanos>,
     }
 }
 
 /// A [`Span`] in nanoseconds since the start of the wall time.
 pub(crate) struct Piece<'a> {
-    pub start_ns: u64,
-    pub ns: u64,
+    pub start_ns: Nanos,
+    pub ns: Nanos,
     pub site: Option<&'a SiteCounters>,
     pub path: u64,
     pub previous_site: Option<&'a SiteCounters>,
@@ -61,7 +62,7 @@ fn longest<'a>(pieces: impl Iterator<Item = Piece<'a>>) -> Vec<Piece<'a>> {
 
 impl Ledger {
     fn piece(&self, span: &Span) -> Piece<'_> {
-        let site = |id: &Word| self.records.site_counters.get(&id.get());
+        let site = |id: &Word<SiteId>| self.records.site_counters.get(&id.get());
         Piece {
             start_ns: self.clock.ns(span.start_ticks.get().saturating_sub(self.clock.start_ticks)),
             ns: self.clock.ns(span.ticks.get()),
@@ -91,7 +92,7 @@ impl Ledger {
     /// The thread that [`Self::in_call`] describes, or else the one that [`Self::last_call`] does.
     fn foremost_thread(&self) -> Option<&Thread> {
         let threads = || self.records.threads.iter();
-        let inside = threads().filter(|thread| thread.entered_ticks.get() != 0);
+        let inside = threads().filter(|thread| thread.is_in_call());
         inside
             .min_by_key(|thread| thread.entered_ticks.get())
             .or(threads().max_by_key(|thread| thread.left_ticks.get()))
@@ -117,7 +118,7 @@ impl Ledger {
         let (from, to) = (cpu_usage.from_ticks.get(), cpu_usage.to_ticks.get());
         let left = self.foremost_thread().map_or(self.clock.start_ticks, |thread| thread.left_ticks.get());
         let is_fresh = left <= from && from < to && self.clock.seconds_since(to) < FRESH_USAGE_S;
-        let share = is_fresh.then(|| cpu_usage.busy_ns.get() as f64 / self.clock.ns(to - from) as f64)?;
+        let share = is_fresh.then(|| cpu_usage.busy_ns.get().as_f64() / self.clock.ns(to - from).as_f64())?;
         Some(if 100.0 * share < BLOCKED_BELOW_PERCENT as f64 { Activity::Blocked } else { Activity::Running })
     }
 }

@@ -2,13 +2,14 @@
 
 use super::Ledger;
 use super::layout::{Header, Thread};
+use super::units::{Nanos, Ticks};
 
 impl Header {
     /// The ticks of wall time up to `now` in which recording was off.
     #[inline]
-    pub fn paused_ticks_until(&self, now: u64) -> u64 {
+    pub fn paused_ticks_until(&self, now: Ticks) -> Ticks {
         let open = match self.paused_since_ticks.get() {
-            0 => 0,
+            Ticks::ZERO => Ticks::ZERO,
             since => now.saturating_sub(since.max(self.start.ticks.get())),
         };
         self.paused_ticks.get().saturating_add(open)
@@ -16,11 +17,11 @@ impl Header {
 
     /// The ticks from the return of a thread's latest call, or else from the start, until `now`, without the pauses.
     #[inline]
-    pub fn unpaused_ticks_since_call(&self, thread: &Thread, now: u64) -> u64 {
+    pub fn unpaused_ticks_since_call(&self, thread: &Thread, now: Ticks) -> Ticks {
         let left = thread.left_ticks.get().max(self.start.ticks.get());
         let paused = self.paused_ticks_until(now).saturating_sub(thread.paused_ticks_before_call.get());
         let unpaused = now.saturating_sub(left).saturating_sub(paused);
-        if self.paused_since_ticks.get() != 0 {
+        if self.paused_since_ticks.get() != Ticks::ZERO {
             return unpaused;
         }
         // A pause during the call itself has been subtracted too, but all the time since the last pause counts.
@@ -30,15 +31,15 @@ impl Header {
 
 impl Ledger {
     /// The wall time during which recording was off. A ledger of 0.1.0 has only `flag::PAUSED`, and gives 0.
-    pub fn paused_ns(&self) -> u64 {
+    pub fn paused_ns(&self) -> Nanos {
         self.clock.ns(self.header.paused_ticks_until(self.clock.end_ticks())).min(self.clock.wall_ns())
     }
 
     /// The work since the last call of any thread; 0 while one is in MPI.
-    pub(crate) fn final_work_ns(&self) -> u64 {
+    pub(crate) fn final_work_ns(&self) -> Nanos {
         let threads = &self.records.threads;
-        if threads.iter().any(|thread| thread.entered_ticks.get() != 0) {
-            return 0;
+        if threads.iter().any(|thread| thread.is_in_call()) {
+            return Nanos::ZERO;
         }
         match threads.iter().max_by_key(|thread| thread.left_ticks.get()) {
             Some(latest) => self.clock.ns(self.header.unpaused_ticks_since_call(latest, self.clock.end_ticks())),
@@ -55,27 +56,33 @@ mod tests {
     #[test]
     fn work_on_both_sides_of_a_pause_counts_and_the_pause_does_not() {
         let (header, thread) = (Header::new_zeroed(), Thread::new_zeroed());
-        header.start.ticks.set(1000);
-        thread.left_ticks.set(1100);
-        header.paused_since_ticks.set(1130);
-        assert_eq!((header.paused_ticks_until(1200), header.unpaused_ticks_since_call(&thread, 1200)), (70, 30));
+        header.start.ticks.set(Ticks(1000));
+        thread.left_ticks.set(Ticks(1100));
+        header.paused_since_ticks.set(Ticks(1130));
+        assert_eq!(
+            (header.paused_ticks_until(Ticks(1200)), header.unpaused_ticks_since_call(&thread, Ticks(1200))),
+            (Ticks(70), Ticks(30))
+        );
 
-        header.paused_since_ticks.set(0);
-        header.paused_ticks.set(370);
-        header.resumed_ticks.set(1500);
-        assert_eq!((header.paused_ticks_until(1505), header.unpaused_ticks_since_call(&thread, 1505)), (370, 35));
+        header.paused_since_ticks.set(Ticks::ZERO);
+        header.paused_ticks.set(Ticks(370));
+        header.resumed_ticks.set(Ticks(1500));
+        assert_eq!(
+            (header.paused_ticks_until(Ticks(1505)), header.unpaused_ticks_since_call(&thread, Ticks(1505))),
+            (Ticks(370), Ticks(35))
+        );
 
         // A call from 1140 to 1400, in the pause.
-        thread.paused_ticks_before_call.set(10);
-        thread.left_ticks.set(1400);
-        assert_eq!(header.unpaused_ticks_since_call(&thread, 1505), 5);
+        thread.paused_ticks_before_call.set(Ticks(10));
+        thread.left_ticks.set(Ticks(1400));
+        assert_eq!(header.unpaused_ticks_since_call(&thread, Ticks(1505)), Ticks(5));
     }
 
     #[test]
     fn a_pause_from_before_the_start_begins_with_the_wall_time() {
         let header = Header::new_zeroed();
-        header.start.ticks.set(1000);
-        header.paused_since_ticks.set(400);
-        assert_eq!(header.paused_ticks_until(1200), 200);
+        header.start.ticks.set(Ticks(1000));
+        header.paused_since_ticks.set(Ticks(400));
+        assert_eq!(header.paused_ticks_until(Ticks(1200)), Ticks(200));
     }
 }

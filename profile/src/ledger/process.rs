@@ -4,6 +4,7 @@ use super::Ledger;
 use super::code_layout::{Computing, sample_kind};
 use super::layout::{Record, Word};
 use super::process_layout::{FileIo, Launch, PhysicalCore, Tcp, text};
+use super::units::{Nanos, Ticks};
 use super::versions::widened;
 use crate::model::{self, IoUse, SampleKind, SampledTime, TcpUse};
 
@@ -27,10 +28,6 @@ impl ProcessRecords {
             _ => {}
         }
     }
-}
-
-fn seconds(ns: u64) -> f64 {
-    ns as f64 / 1e9
 }
 
 /// The calls and bytes that remain when those of TCP are taken off. The kernel counts a socket's bytes as a file's if
@@ -63,7 +60,8 @@ impl Ledger {
         let (record, tcp) = (self.records.process.file_io.as_ref()?, self.tcp_use().unwrap_or_default());
         let tcp_sent = tcp.bytes_sent_within_node.saturating_add(tcp.bytes_sent_between_nodes);
         // An unfinished rank's connections and counts were read at different times, so only a file's own bytes are certain.
-        let most_bytes = if self.header.finalize_ticks.get() == 0 { record.file_bytes.get() } else { u64::MAX };
+        let most_bytes =
+            if self.header.finalize_ticks.get() == Ticks::ZERO { record.file_bytes.get() } else { u64::MAX };
         let (writes, bytes_written) = without_tcp(&record.writes, &record.bytes_written, tcp_sent, most_bytes);
         let (reads, bytes_read) = without_tcp(&record.reads, &record.bytes_read, tcp.bytes_received, most_bytes);
         let (blocked, on_files) = (record.times_blocked.get(), record.times_blocked_on_files.get());
@@ -72,7 +70,7 @@ impl Ledger {
             bytes_written,
             reads,
             bytes_read,
-            system_s: seconds(record.system_ns.get()),
+            system_s: record.system_ns.get().seconds(),
             blocked_share: on_files.min(blocked) as f64 / blocked.max(1) as f64,
             file: text(&record.file).filter(|_| record.file_bytes.get() >= bytes_written.max(bytes_read) / 4),
         })
@@ -99,9 +97,9 @@ impl Ledger {
     /// `None` without a single sample.
     pub(crate) fn sampled_time(&self) -> Option<SampledTime> {
         let code = &self.records.code;
-        let sum = |ns: fn(&Computing) -> &Word, is_chosen: &dyn Fn(SampleKind) -> bool| {
+        let sum = |ns: fn(&Computing) -> &Word<Nanos>, is_chosen: &dyn Fn(SampleKind) -> bool| {
             let chosen = code.computing.iter().filter(|record| is_chosen(record.sample_kind()));
-            seconds(chosen.map(|record| ns(record).get()).fold(0, u64::saturating_add))
+            chosen.map(|record| ns(record).get()).fold(Nanos::ZERO, Nanos::saturating_add).seconds()
         };
         let of_kind = |kind: SampleKind| sum(|record| &record.ns, &|found| found == kind);
         let others = code.other_threads.as_ref();
@@ -112,7 +110,7 @@ impl Ledger {
             file_io_s: of_kind(SampleKind::FileIo),
             mpi4py_s: of_kind(SampleKind::Mpi4py),
             other_threads: others.map_or(0, |others| others.most_at_once.get() as u32),
-            other_threads_s: others.map_or(0.0, |others| seconds(others.sampled_ns.get())),
+            other_threads_s: others.map_or(0.0, |others| others.sampled_ns.get().seconds()),
             other_threads_useful_s: sum(|record| &record.other_threads_ns, &|kind| kind != SampleKind::Idle),
         })
     }

@@ -1,6 +1,7 @@
 //! The records of what a process does beside MPI: its files, its TCP connections and its binding.
 
 use super::layout::Word;
+use super::units::Nanos;
 use crate::model::Launcher;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -19,7 +20,7 @@ words! {
         bytes_written: Word,
         reads: Word,
         bytes_read: Word,
-        system_ns: Word,
+        system_ns: Word<Nanos>,
         /// How often it was found blocked outside MPI, and how often of those on a file.
         times_blocked: Word,
         times_blocked_on_files: Word,

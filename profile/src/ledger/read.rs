@@ -2,11 +2,12 @@
 
 use super::layout::{
     Communicator, FACT, Fact, Header, Histograms, MAX_BYTES, OTHER_COMMUNICATORS, Partner, PhaseRow, Process, Record,
-    Region, Request, SiteCounters, Thread, VERSION, Waiting, ending, flag, peer,
+    Region, Request, SiteCounters, Thread, VERSION, Waiting, ending, flag,
 };
 use super::memory::MemoryLog;
 use super::moments::{CpuUsage, Longest};
 use super::trace_layout::{self, TraceStatus};
+use super::units::{Peer, SiteId};
 use super::versions::{self, widened};
 use super::{Clock, CommunicatorFact, Facts, Ledger, ModuleFact, Records, RegionFact, RoutineFact, clock};
 use crate::model::Ending;
@@ -177,7 +178,7 @@ impl Reader {
                 let counters: SiteCounters = widened(payload);
                 let id = counters.id.get();
                 ensure(
-                    id != 0 && records.site_counters.insert(id, counters).is_none(),
+                    id.is_recorded() && records.site_counters.insert(id, counters).is_none(),
                     "a call site has no id of its own",
                 )?;
             }
@@ -216,7 +217,7 @@ impl Reader {
                 records.modules.insert(id.into(), ModuleFact { path, build_id });
             }
             Fact::Communicator { id, key, origin, origin_site_id, size, remote_size, cartesian, .. } => {
-                let origin_site_id = origin_site_id.into();
+                let origin_site_id = SiteId(origin_site_id.into());
                 let fact = CommunicatorFact { key, origin, origin_site_id, size, remote_size, cartesian };
                 records.communicator_facts.insert(id.into(), fact);
             }
@@ -261,8 +262,12 @@ fn check_references(records: &Records, ranks: u32) -> Result<(), Error> {
     ensure(distances.all(|distance| distance <= MAX_DISTANCE), "a distance is impossible")?;
 
     let mut waiting_sites = records.waitings.iter().map(|waiting| waiting.site_id.get());
-    ensure(waiting_sites.all(|id| id == 0 || records.site_counters.contains_key(&id)), "a wait has no call site")?;
+    ensure(
+        waiting_sites.all(|id| !id.is_recorded() || records.site_counters.contains_key(&id)),
+        "a wait has no call site",
+    )?;
 
     let mut peers = records.partners.iter().map(|partner| partner.peer.get());
-    ensure(peers.all(|rank| rank < ranks.into() || rank == peer::OUTSIDE), "a partner is no rank of its job")
+    let is_of_job = |peer: Peer| peer.world_rank().is_some_and(|rank| rank < ranks);
+    ensure(peers.all(|peer| is_of_job(peer) || peer == Peer::OUTSIDE), "a partner is no rank of its job")
 }

@@ -1,6 +1,7 @@
 //! What a rank has done in all, and where it was when its ledger was read.
 
-use super::layout::{AWAITED, Thread, Word, peer, request, route};
+use super::layout::{AWAITED, Thread, Word, request, route};
+use super::units::{Amount, Peer, SiteId, Ticks};
 use super::{Ledger, communicator_key};
 use crate::model::{AwaitedRequest, Call, InvalidArgument, Kind};
 use crate::polling;
@@ -26,8 +27,8 @@ pub struct Totals {
     pub bytes_received: u64,
 }
 
-fn total<'a>(words: impl Iterator<Item = &'a Word>) -> u64 {
-    words.map(Word::get).fold(0, u64::saturating_add)
+fn total<'a, T: Amount + 'a>(words: impl Iterator<Item = &'a Word<T>>) -> T {
+    T::from_bits(words.map(|word| word.get().to_bits()).fold(0, u64::saturating_add))
 }
 
 fn tag_in(word: &Word) -> Option<u32> {
@@ -39,8 +40,8 @@ impl Ledger {
         let site_counters = || self.records.site_counters.values();
         let sends = || self.records.partners.iter().filter(|partner| partner.route.get() == route::SEND);
         Totals {
-            wall_s: self.clock.wall_ns() as f64 / 1e9,
-            mpi_s: self.clock.ns(total(site_counters().map(|counters| &counters.ticks))) as f64 / 1e9,
+            wall_s: self.clock.wall_ns().seconds(),
+            mpi_s: self.clock.ns(total(site_counters().map(|counters| &counters.ticks))).seconds(),
             mpi_share: self.mpi_share(),
             calls: total(site_counters().map(|counters| &counters.calls)),
             messages: total(sends().map(|partner| &partner.messages)),
@@ -53,16 +54,17 @@ impl Ledger {
     /// The longest-running call in progress.
     pub fn in_call(&self) -> Option<Call> {
         self.facts.ending?;
-        let inside = self.records.threads.iter().filter(|thread| thread.entered_ticks.get() != 0);
+        let inside = self.records.threads.iter().filter(|thread| thread.is_in_call());
         let thread = inside.min_by_key(|thread| thread.entered_ticks.get())?;
         Some(self.call_of(thread, thread.entered_ticks.get()))
     }
 
     /// The latest recorded call of the threads that are outside MPI; `seconds` is the time since it returned.
     pub fn last_call(&self) -> Option<Call> {
-        let outside = self.records.threads.iter().filter(|thread| {
-            thread.entered_ticks.get() == 0 && self.records.site_counters.contains_key(&thread.site_id.get())
-        });
+        let outside =
+            self.records.threads.iter().filter(|thread| {
+                !thread.is_in_call() && self.records.site_counters.contains_key(&thread.site_id.get())
+            });
         let thread = outside.max_by_key(|thread| thread.left_ticks.get())?;
         Some(self.call_of(thread, thread.left_ticks.get()))
     }
@@ -75,7 +77,7 @@ impl Ledger {
 
     /// Whether a thread marked the ledger until the rank's end.
     pub(crate) fn has_heartbeat(&self) -> bool {
-        self.records.cpu_usage.as_ref().is_some_and(|usage| usage.to_ticks.get() != 0)
+        self.records.cpu_usage.as_ref().is_some_and(|usage| usage.to_ticks.get() != Ticks::ZERO)
             || self.records.memory.as_ref().is_some_and(|log| log.slice_count.get() > 1)
     }
 
@@ -88,13 +90,13 @@ impl Ledger {
     /// The rank or tag of a call in progress that MPI must reject.
     pub(crate) fn invalid_argument(&self) -> Option<InvalidArgument> {
         self.facts.ending?;
-        self.records.threads.iter().filter(|thread| thread.entered_ticks.get() != 0).find_map(|thread| {
+        self.records.threads.iter().filter(|thread| thread.is_in_call()).find_map(|thread| {
             let site = self.records.site_counters.get(&thread.site_id.get())?;
-            let noted = thread.invalid_rank.get();
+            let (noted_site, noted_rank) = SiteId::unpack(thread.invalid_rank.get());
             let kind = self.routine(&site.routine).kind;
             // An exchange shows its source as its peer, whatever its destination.
-            let has_no_peer = thread.peer.get() == peer::NONE || kind == Kind::SendReceive;
-            let rank = (noted >> 32 == site.id.get() && has_no_peer).then_some(noted as i32);
+            let has_no_peer = thread.peer.get() == Peer::NONE || kind == Kind::SendReceive;
+            let rank = (noted_site == site.id.get() && has_no_peer).then_some(noted_rank as i32);
             let tag = Some(thread.tag.get() as i32).filter(|tag| kind == Kind::Send && *tag < 0);
             let communicator = self.records.communicator_facts.get(&site.communicator.get());
             let communicator_size = communicator.map(|fact| fact.remote_size.unwrap_or(fact.size));
@@ -121,20 +123,21 @@ impl Ledger {
     /// The latest send to each partner.
     pub(crate) fn last_sends(&self) -> impl Iterator<Item = Call> {
         self.records.partners.iter().filter(|partner| partner.route.get() == route::SEND).filter_map(|partner| {
-            let counters = self.records.site_counters.get(&(partner.last_send.get() >> 32))?;
+            let (site_id, tag) = SiteId::unpack(partner.last_send.get());
+            let counters = self.records.site_counters.get(&site_id)?;
             Some(Call {
                 routine: self.routine(&counters.routine).name.clone(),
                 // Also of an exchange, this is the side that sends.
                 kind: Kind::Send,
                 peer: Some(self.world_rank(&partner.peer)?),
-                tag: Some(partner.last_send.get() as u32).filter(|&tag| tag <= i32::MAX as u32),
+                tag: Some(tag).filter(|&tag| tag <= i32::MAX as u32),
                 location: Some(self.location(counters)),
                 ..Call::default()
             })
         })
     }
 
-    fn call_of(&self, thread: &Thread, since_ticks: u64) -> Call {
+    fn call_of(&self, thread: &Thread, since_ticks: Ticks) -> Call {
         let seconds = self.clock.seconds_since(since_ticks);
         // A live thread may be at a site that is newer than this copy.
         let Some(counters) = self.records.site_counters.get(&thread.site_id.get()) else {
@@ -153,7 +156,7 @@ impl Ledger {
         match routine.kind {
             Kind::Send | Kind::Receive | Kind::SendReceive | Kind::Probe | Kind::Rooted | Kind::OneSided => {
                 call.peer = self.world_rank(&thread.peer);
-                call.any_source = thread.peer.get() == peer::ANY;
+                call.any_source = thread.peer.get() == Peer::ANY;
                 call.tag = tag_in(&thread.tag).filter(|_| !matches!(routine.kind, Kind::Rooted | Kind::OneSided));
             }
             Kind::Completion => {
@@ -179,7 +182,7 @@ impl Ledger {
             routine: counters.map(|counters| self.routine(&counters.routine).name.clone()),
             receives: found.state.get() & request::RECEIVES != 0,
             peer: self.world_rank(&found.peer),
-            any_source: found.peer.get() == peer::ANY,
+            any_source: found.peer.get() == Peer::ANY,
             tag: tag_in(&found.tag),
             location: counters.map(|counters| self.location(counters)),
         })

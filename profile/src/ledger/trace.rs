@@ -2,6 +2,7 @@
 
 use super::Ledger;
 use super::trace_layout::Alignment;
+use super::units::{Nanos, SiteId, Ticks};
 use crate::model::{Kind, Location};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,11 +13,11 @@ pub struct TraceKey {
     pub ring: Range<u64>,
     pub lacks_threads: bool,
     pub clock: TraceClock,
-    pub sites: BTreeMap<u32, TraceSite>,
+    pub sites: BTreeMap<SiteId, TraceSite>,
     /// Their names, by id.
     pub regions: BTreeMap<u32, String>,
     /// The calls that had not returned, each as its thread, site and start.
-    pub unreturned: Vec<(u64, u32, u64)>,
+    pub unreturned: Vec<(u64, SiteId, Ticks)>,
 }
 
 pub struct TraceSite {
@@ -31,11 +32,11 @@ pub struct TraceClock {
     pub id: u64,
     pub tick_ns: f64,
     /// The return of `MPI_Init`, on three clocks.
-    pub start_ticks: u64,
-    pub start_monotonic_ns: u64,
-    pub start_unix_ns: u64,
+    pub start_ticks: Ticks,
+    pub start_monotonic_ns: Nanos,
+    pub start_unix_ns: Nanos,
     /// The rank's last sign of life.
-    pub last_ticks: u64,
+    pub last_ticks: Ticks,
     /// As measured in `MPI_Init` and in `MPI_Finalize`.
     pub offsets: [Option<Offset>; 2],
 }
@@ -43,9 +44,14 @@ pub struct TraceClock {
 /// What to add to a monotonic clock, at one of its readings, to get the time of day of rank 0.
 #[derive(Clone, Copy, Debug)]
 pub struct Offset {
-    pub monotonic_ns: u64,
+    pub monotonic_ns: Nanos,
     pub offset_ns: i64,
-    pub error_ns: u64,
+    pub error_ns: Nanos,
+}
+
+/// An event keeps only 32 bits of a site's id, and a damaged ledger may have more.
+fn as_in_events(id: SiteId) -> SiteId {
+    SiteId(id.0 & u64::from(u32::MAX))
 }
 
 impl Ledger {
@@ -53,16 +59,18 @@ impl Ledger {
     pub fn trace(&self) -> Option<TraceKey> {
         let (status, header) = (self.records.trace_status.as_ref()?, &self.header);
         let offset = |alignment: &Alignment| {
-            let [monotonic_ns, offset_ns, error_ns] =
-                [&alignment.monotonic_ns, &alignment.offset_ns, &alignment.error_ns].map(|word| word.get());
-            (monotonic_ns != 0).then_some(Offset { monotonic_ns, offset_ns: offset_ns as i64, error_ns })
+            let (offset_ns, error_ns) = (alignment.offset_ns.get(), alignment.error_ns.get());
+            Some(Offset { monotonic_ns: alignment.monotonic_ns.get().nonzero()?, offset_ns, error_ns })
         };
         let sites = self.records.site_counters.iter().map(|(&id, site)| {
             let routine = self.routine(&site.routine);
-            (id as u32, TraceSite { routine: routine.name.clone(), kind: routine.kind, location: self.location(site) })
+            (
+                as_in_events(id),
+                TraceSite { routine: routine.name.clone(), kind: routine.kind, location: self.location(site) },
+            )
         });
         let regions = self.records.region_facts.iter();
-        let inside = self.records.threads.iter().filter(|thread| thread.entered_ticks.get() != 0);
+        let inside = self.records.threads.iter().filter(|thread| thread.is_in_call());
         Some(TraceKey {
             ring: header.trace_offset.get()..header.trace_offset.get().saturating_add(header.trace_bytes.get()),
             lacks_threads: status.lacks_threads.get() != 0,
@@ -78,7 +86,7 @@ impl Ledger {
             sites: sites.collect(),
             regions: regions.filter_map(|(&id, region)| Some((id as u32, region.path.last()?.clone()))).collect(),
             unreturned: inside
-                .map(|thread| (thread.id.get(), thread.site_id.get() as u32, thread.entered_ticks.get()))
+                .map(|thread| (thread.id.get(), as_in_events(thread.site_id.get()), thread.entered_ticks.get()))
                 .collect(),
         })
     }

@@ -4,6 +4,7 @@
 //! thread is its latest events, without a hole.
 
 use super::layout::{Header, PADDING, Word, record_word};
+use super::units::{Nanos, Peer, SiteId, Ticks};
 use std::mem::offset_of;
 use std::ops::Range;
 
@@ -16,11 +17,11 @@ pub const MAX_RING_BYTES: u64 = 768 << 20;
 words! {
     /// How far a rank's monotonic clock is from the time of day of rank 0; not measured while `monotonic_ns` is 0.
     Alignment {
-        monotonic_ns: Word,
-        /// What to add to the rank's clock; a signed number.
-        offset_ns: Word,
+        monotonic_ns: Word<Nanos>,
+        /// What to add to the rank's clock.
+        offset_ns: Word<i64>,
         /// The true offset is no further from that.
-        error_ns: Word,
+        error_ns: Word<Nanos>,
     }
 
     TraceStatus = 42 {
@@ -60,13 +61,14 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    pub const ANY_SOURCE: u32 = super::layout::peer::ANY as u32;
+    pub const ANY_SOURCE: u32 = Peer::ANY.0 as u32;
+    pub const OUTSIDE: u32 = Peer::OUTSIDE.0 as u32;
     pub const ANY_TAG: u32 = u32::MAX;
 
     /// Any negative tag is the wildcard, whose value differs between MPI libraries.
     #[inline(always)]
-    pub fn new(communicator: u64, peer: u64, tag: i32) -> Self {
-        Self { communicator, peer: peer as u32, tag: tag.max(-1) as u32 }
+    pub fn new(communicator: u64, peer: Peer, tag: i32) -> Self {
+        Self { communicator, peer: peer.0 as u32, tag: tag.max(-1) as u32 }
     }
 
     /// Whether it names one rank of the job, one tag and one communicator. Such messages arrive in the order sent.
@@ -85,14 +87,14 @@ pub struct Message {
     pub number: u64,
 }
 
-/// Moments are in ticks. The events that describe a call's messages come before the event of that call.
+/// The events that describe a call's messages come before the event of that call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     /// `peer` and `tag` are as in `Thread`, and so stale for routines that have none.
     Call {
-        site: u32,
-        start: u64,
-        end: u64,
+        site: SiteId,
+        start: Ticks,
+        end: Ticks,
         peer: u32,
         tag: u32,
         sent: u64,
@@ -100,11 +102,11 @@ pub enum Event {
     },
     /// One site's calls in a run of polls that found nothing. With `joins`, the run is that of the event before.
     Polls {
-        site: u32,
-        start: u64,
-        end: u64,
+        site: SiteId,
+        start: Ticks,
+        end: Ticks,
         calls: u64,
-        ticks: u64,
+        ticks: Ticks,
         joins: bool,
     },
     Sent(Message),
@@ -125,12 +127,12 @@ pub enum Event {
     },
     RegionBegins {
         id: u32,
-        start: u64,
+        start: Ticks,
     },
     RegionEnds {
         id: u32,
-        start: u64,
-        end: u64,
+        start: Ticks,
+        end: Ticks,
     },
     /// Calls before this one were left out.
     Resumed,
@@ -139,10 +141,10 @@ pub enum Event {
 /// The words of a [`Event::Polls`] that change as the run goes on.
 impl Slot {
     #[inline(always)]
-    pub fn add_poll(&self, start: u64, end: u64) {
-        self.words[2].set(end);
+    pub fn add_poll(&self, start: Ticks, end: Ticks) {
+        self.words[2].set(end.0);
         self.words[3].add(1);
-        self.words[4].add(end.saturating_sub(start));
+        self.words[4].add(end.saturating_sub(start).0);
     }
 }
 
@@ -155,10 +157,10 @@ impl Event {
         let with = |head, to: Envelope, [a, b, c]: [u64; 3]| [head, to.communicator, pair(to.peer, to.tag), a, b, c];
         match self {
             Self::Call { site, start, end, peer, tag, sent, received } => {
-                [head(1, false, site), start, end, pair(peer, tag), sent, received]
+                [head(1, false, site.0 as u32), start.0, end.0, pair(peer, tag), sent, received]
             }
             Self::Polls { site, start, end, calls, ticks, joins } => {
-                [head(2, joins, site), start, end, calls, ticks, 0]
+                [head(2, joins, site.0 as u32), start.0, end.0, calls, ticks.0, 0]
             }
             Self::Sent(message) => with(3, message.envelope, [message.bytes, message.number, 0]),
             Self::Posted { envelope, handle, replaces } => with(4, envelope, [replaces, 0, handle]),
@@ -166,8 +168,8 @@ impl Event {
                 with(head(5, is_room, 0), message.envelope, [message.bytes, message.number, handle])
             }
             Self::Cancelled { handle } => [6, 0, 0, 0, 0, handle],
-            Self::RegionBegins { id, start } => [head(7, false, id), start, 0, 0, 0, 0],
-            Self::RegionEnds { id, start, end } => [head(8, false, id), start, end, 0, 0, 0],
+            Self::RegionBegins { id, start } => [head(7, false, id), start.0, 0, 0, 0, 0],
+            Self::RegionEnds { id, start, end } => [head(8, false, id), start.0, end.0, 0, 0, 0],
             Self::Resumed => [9, 0, 0, 0, 0, 0],
         }
     }
@@ -175,17 +177,18 @@ impl Event {
     /// `None` for a kind that this version does not know.
     pub fn from_words([head, a, b, c, d, e]: [u64; 6]) -> Option<Self> {
         let (flag, id) = (head >> 8 & 1 == 1, (head >> 32) as u32);
+        let (site, start, end) = (SiteId(id.into()), Ticks(a), Ticks(b));
         let envelope = Envelope { communicator: a, peer: b as u32, tag: (b >> 32) as u32 };
         let message = Message { envelope, bytes: c, number: d };
         Some(match head as u8 {
-            1 => Self::Call { site: id, start: a, end: b, peer: c as u32, tag: (c >> 32) as u32, sent: d, received: e },
-            2 => Self::Polls { site: id, start: a, end: b, calls: c, ticks: d, joins: flag },
+            1 => Self::Call { site, start, end, peer: c as u32, tag: (c >> 32) as u32, sent: d, received: e },
+            2 => Self::Polls { site, start, end, calls: c, ticks: Ticks(d), joins: flag },
             3 => Self::Sent(message),
             4 => Self::Posted { envelope, handle: e, replaces: c },
             5 => Self::Received { message, handle: e, is_room: flag },
             6 => Self::Cancelled { handle: e },
-            7 => Self::RegionBegins { id, start: a },
-            8 => Self::RegionEnds { id, start: a, end: b },
+            7 => Self::RegionBegins { id, start },
+            8 => Self::RegionEnds { id, start, end },
             9 => Self::Resumed,
             _ => return None,
         })

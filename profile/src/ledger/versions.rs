@@ -53,10 +53,10 @@ pub(super) fn histograms(payload: &[u8], version: u64) -> Histograms {
     let histograms: Histograms = widened(payload);
     if version == 1 {
         // There, this word is 1 plus the latest call's bucket.
-        let latest = histograms.latest_ticks.get();
+        let latest = histograms.latest_ticks.take().0;
         let wide = (1..512).zip(&histograms.latency);
         let wide: Vec<_> = wide.map(|(number, calls)| calls.get().saturating_add((number == latest).into())).collect();
-        for word in histograms.latency.iter().chain([&histograms.latest_ticks]) {
+        for word in &histograms.latency {
             word.set(0);
         }
         let halves = wide.into_iter().flat_map(|calls| [calls / 2, calls.div_ceil(2)]);

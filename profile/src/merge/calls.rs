@@ -4,6 +4,7 @@ use super::latency::Latencies;
 use super::rows::{FromLowest, Least, Nanoseconds, Row, Sides, Tally, add, row, seconds};
 use crate::bins::BINS;
 use crate::ledger::layout::{Bin, Histograms, SiteCounters, Waiting};
+use crate::ledger::units::{Nanos, Ticks};
 use crate::ledger::{Ledger, RoutineFact};
 use crate::model::{Kind, LateRank, Location, Options, Profile, Routine, Site};
 use crate::words;
@@ -23,13 +24,13 @@ const POSTING: &str = "MPI_Irecv";
 #[derive(Clone, Copy, Default)]
 pub struct Sums {
     pub calls: u64,
-    pub ns: u64,
+    pub ns: Nanos,
     pub bytes_sent: u64,
     pub bytes_received: u64,
-    pub wait_ns: u64,
-    pub estimated_ns: u64,
+    pub wait_ns: Nanos,
+    pub estimated_ns: Nanos,
     pub successes: u64,
-    pub work_ns: u64,
+    pub work_ns: Nanos,
 }
 row!(Sums { calls, ns, bytes_sent, bytes_received, wait_ns, estimated_ns, successes, work_ns });
 
@@ -73,13 +74,20 @@ impl<'a> SiteFigures<'a> {
 
     fn new(ledger: &'a Ledger, counters: &'a SiteCounters, waitings: &[&Waiting]) -> Self {
         let (routine, clock) = (ledger.routine(&counters.routine), &ledger.clock);
-        let total = |of: fn(&Waiting) -> u64| waitings.iter().map(|waiting| of(waiting)).fold(0, u64::saturating_add);
+        let total = |of: fn(&Waiting) -> Ticks| {
+            waitings.iter().map(|waiting| of(waiting)).fold(Ticks::ZERO, Ticks::saturating_add)
+        };
+        let measured = waitings.iter().map(|waiting| waiting.measured_ns.get());
         let ns = clock.ns(counters.ticks.get());
         // Waiting is part of the time, also where the process stopped between two stores.
-        let failed_polls_ns = if routine.polls { clock.ns(crate::polling::failed_ticks(counters)) } else { 0 };
-        let (timed_polls_ns, untimed_polls_ns) =
-            if counters.untimed_polls.get() == 0 { (failed_polls_ns, 0) } else { (0, failed_polls_ns) };
-        let known_ns = total(|waiting| waiting.measured_ns.get()).saturating_add(timed_polls_ns).min(ns);
+        let failed_polls_ns =
+            if routine.polls { clock.ns(crate::polling::failed_ticks(counters)) } else { Nanos::ZERO };
+        let (timed_polls_ns, untimed_polls_ns) = if counters.untimed_polls.get() == 0 {
+            (failed_polls_ns, Nanos::ZERO)
+        } else {
+            (Nanos::ZERO, failed_polls_ns)
+        };
+        let known_ns = measured.fold(timed_polls_ns, Nanos::saturating_add).min(ns);
         let standing_ticks = total(|waiting| waiting.estimated_ticks.get())
             .saturating_sub(total(|waiting| waiting.withdrawn_ticks.get()));
         let estimated_ns = clock.ns(standing_ticks).saturating_add(untimed_polls_ns).min(ns - known_ns);
@@ -122,10 +130,10 @@ impl Tallies {
     pub fn of(rank: u32, sums: &Sums) -> Self {
         Self {
             calls: Tally::of(rank, sums.calls),
-            ns: Tally::of(rank, sums.ns),
+            ns: Tally::of_time(rank, sums.ns),
             bytes_sent: Tally::of(rank, sums.bytes_sent),
             bytes_received: Tally::of(rank, sums.bytes_received),
-            wait_ns: Tally::of(rank, sums.wait_ns),
+            wait_ns: Tally::of_time(rank, sums.wait_ns),
             estimated: sums.estimated_ns.into(),
         }
     }
@@ -345,7 +353,8 @@ impl Calls {
         for ((key, offset, routine), (sums, late)) in sites {
             if let Some(module) = self.modules.get_mut(key) {
                 let (rank, work_ns) = (ledger.facts.rank, sums.work_ns);
-                let row = SiteRow { tallies: Tallies::of(rank, &sums), late, work: Tally::of(rank, work_ns), ranks: 1 };
+                let row =
+                    SiteRow { tallies: Tallies::of(rank, &sums), late, work: Tally::of_time(rank, work_ns), ranks: 1 };
                 module.sites.insert((offset, routine.clone()), row);
             }
         }

@@ -26,6 +26,7 @@ pub use timeline::MAX_TIMELINE_ROWS;
 use crate::analyze;
 use crate::ledger::layout::flag;
 use crate::ledger::layout::{SiteCounters, cost};
+use crate::ledger::units::{Nanos, Ticks};
 use crate::ledger::{Ledger, communicator_key};
 use crate::model::{Ending, FORMAT, Job, Profile, Rank, RankRange, Unfinished};
 use calls::{Calls, SiteFigures};
@@ -235,7 +236,7 @@ fn job_of(ledger: &Ledger) -> Job {
         ranks: ledger.facts.ranks,
         mpi: process.mpi.clone(),
         fpmpi: process.version.clone(),
-        start_unix_s: ledger.facts.start_unix_ns / 1_000_000_000,
+        start_unix_s: ledger.facts.start_unix_ns / Nanos::SECOND,
         id: format!("{:016x}", ledger.facts.job),
         run_id: process.run_id.clone(),
         options: process.options.clone(),
@@ -252,7 +253,7 @@ fn job_of(ledger: &Ledger) -> Job {
 }
 
 /// An estimate of what the calls' wrappers have cost.
-fn timing_ticks(ledger: &Ledger) -> u64 {
+fn timing_ticks(ledger: &Ledger) -> Ticks {
     let of_site = |site: &SiteCounters| {
         let untimed = site.untimed_polls.get().min(site.calls.get());
         u128::from(site.calls.get() - untimed) * u128::from(cost::CALL)
@@ -261,7 +262,7 @@ fn timing_ticks(ledger: &Ledger) -> u64 {
     let extras = ledger.records.threads.iter().map(|thread| u128::from(thread.extra_cost.get()));
     let units: u128 = ledger.records.site_counters.values().map(of_site).chain(extras).sum();
     let milliticks = units.saturating_mul(ledger.header.call_cost_milliticks.get().into()) / u128::from(cost::CALL);
-    u64::try_from(milliticks / 1000).unwrap_or(u64::MAX)
+    u64::try_from(milliticks / 1000).map_or(Ticks::MAX, Ticks)
 }
 
 fn rank_of(ledger: &Ledger, site_counters: &[SiteFigures]) -> Rank {

@@ -3,6 +3,7 @@
 use super::calls::{SiteFigures, Sums, Tallies};
 use super::rows::{Least, Row, Sides, Tally, add, row};
 use crate::ledger::Ledger;
+use crate::ledger::units::{Nanos, Ticks};
 use crate::model::{Profile, Region, RegionRoutine};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -23,7 +24,7 @@ row!(RegionRow { id, ranks, visits, wall_ns, mpi_ns, routines });
 #[derive(Default)]
 struct Visited<'a> {
     visits: u64,
-    wall_ns: u64,
+    wall_ns: Nanos,
     routines: BTreeMap<&'a str, Sums>,
 }
 row!(Visited<'_> { visits, wall_ns, routines });
@@ -45,8 +46,11 @@ impl Regions {
                 id: Least(id),
                 ranks: 1,
                 visits: Tally::of(rank, visited.visits),
-                wall_ns: Tally::of(rank, visited.wall_ns),
-                mpi_ns: Tally::of(rank, visited.routines.values().map(|sums| sums.ns).fold(0, u64::saturating_add)),
+                wall_ns: Tally::of_time(rank, visited.wall_ns),
+                mpi_ns: Tally::of_time(
+                    rank,
+                    visited.routines.values().map(|sums| sums.ns).fold(Nanos::ZERO, Nanos::saturating_add),
+                ),
                 routines: visited.routines.iter().map(|(&name, sums)| (name.into(), Tallies::of(rank, sums))).collect(),
             };
             ((phase, path.clone()), row)
@@ -91,7 +95,7 @@ fn visited_by_id<'a>(ledger: &'a Ledger, site_counters: &[SiteFigures<'a>]) -> B
     let mut visited = BTreeMap::<u64, Visited>::new();
     for region in &records.regions {
         let open_ticks = match region.entered_ticks.get() {
-            0 => 0,
+            Ticks::ZERO => Ticks::ZERO,
             entered => clock.end_ticks().saturating_sub(entered),
         };
         let wall_ns = clock.ns(region.ticks.get().saturating_add(open_ticks));

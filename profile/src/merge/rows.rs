@@ -1,5 +1,6 @@
 //! How the rows of two sets of ranks are joined.
 
+use crate::ledger::units::Nanos;
 use crate::model::Spread;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -27,6 +28,12 @@ pub trait Row {
 }
 
 impl Row for u64 {
+    fn absorb(&mut self, other: Self, _: Sides) {
+        *self = self.saturating_add(other);
+    }
+}
+
+impl Row for Nanos {
     fn absorb(&mut self, other: Self, _: Sides) {
         *self = self.saturating_add(other);
     }
@@ -93,8 +100,8 @@ pub fn seconds(ns: impl Into<u128>) -> f64 {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Nanoseconds(pub u128);
 
-impl From<u64> for Nanoseconds {
-    fn from(ns: u64) -> Self {
+impl From<Nanos> for Nanoseconds {
+    fn from(ns: Nanos) -> Self {
         Self(ns.into())
     }
 }
@@ -152,6 +159,10 @@ pub struct Tally {
 impl Tally {
     pub fn of(rank: u32, value: u64) -> Self {
         Self { sum: value.into(), min: (value, rank), max: (value, rank) }
+    }
+
+    pub fn of_time(rank: u32, ns: Nanos) -> Self {
+        Self::of(rank, ns.0)
     }
 
     pub fn sum(self) -> u128 {

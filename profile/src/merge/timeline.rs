@@ -3,6 +3,7 @@
 use super::rows::{Nanoseconds, Row, Sides, row};
 use crate::ledger::Ledger;
 use crate::ledger::layout::SLICES;
+use crate::ledger::units::Nanos;
 use crate::model::{Profile, Timeline};
 use crate::words;
 use serde::{Deserialize, Serialize};
@@ -35,7 +36,7 @@ impl Row for Vec<Slice> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Timelines {
     /// A power of two, so that shorter slices add up to longer ones exactly.
-    slice_ns: u64,
+    slice_ns: Nanos,
     rows: BTreeMap<u32, Vec<Slice>>,
 }
 
@@ -45,14 +46,14 @@ impl Timelines {
         let slice_ns = wall_ns.div_ceil(SLICES as u64).next_power_of_two();
         let slices = ledger.busy_by_slice(slice_ns).into_iter().zip(0..).map(|(in_mpi, index)| Slice {
             in_mpi: in_mpi.into(),
-            alive: slice_ns.min(wall_ns - index * slice_ns).into(),
+            alive: slice_ns.min(wall_ns - slice_ns * index).into(),
         });
         let row = ledger.facts.rank / ranks_per_row(ledger.facts.ranks);
         Self { slice_ns, rows: [(row, slices.collect())].into() }
     }
 
     pub fn is_sound(&self) -> bool {
-        self.slice_ns.is_power_of_two() && self.rows.keys().all(|&row| row < MAX_TIMELINE_ROWS)
+        self.slice_ns.0.is_power_of_two() && self.rows.keys().all(|&row| row < MAX_TIMELINE_ROWS)
     }
 
     pub fn merge(&mut self, mut other: Self, sides: Sides) {
@@ -61,7 +62,7 @@ impl Timelines {
         self.rows.absorb(other.rows, sides);
     }
 
-    fn lengthen_slices(&mut self, slice_ns: u64) {
+    fn lengthen_slices(&mut self, slice_ns: Nanos) {
         if slice_ns <= self.slice_ns {
             return;
         }
@@ -93,7 +94,7 @@ impl Timelines {
         let percent = |slice: &Slice| (100.0 * slice.in_mpi.0 as f64 / slice.alive.0 as f64).round().min(100.0) as u8;
         let row = |row| self.rows.get(&row).into_iter().flatten().map(percent).collect();
         let percent = (0..profile.job.ranks.div_ceil(ranks_per_row)).map(row).collect();
-        profile.timeline = Some(Timeline { slice_s: self.slice_ns as f64 / 1e9, ranks_per_row, percent });
+        profile.timeline = Some(Timeline { slice_s: self.slice_ns.seconds(), ranks_per_row, percent });
         if ranks_per_row > 1 {
             let ranks = words::count(ranks_per_row.into());
             profile.notes.push(format!("The timeline is kept for blocks of {ranks} ranks, as the mean of each block."));

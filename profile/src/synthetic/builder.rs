@@ -4,8 +4,9 @@ use crate::bins::{LATENCY_BUCKETS, bin_of, latency_bucket};
 use crate::ledger::Ledger;
 use crate::ledger::layout::{
     self, Fact, Header, Histograms, Instant, Partner, PhaseRow, Process, Record, Request, SiteCounters, Thread,
-    Waiting, ending, flag, peer, record_word, request, route,
+    Waiting, ending, flag, record_word, request, route,
 };
+use crate::ledger::units::{Nanos, Peer, SiteId, Ticks};
 use crate::merge::Partial;
 use crate::model::Kind;
 use std::collections::BTreeMap;
@@ -17,12 +18,16 @@ pub const PROGRAM: &str = "/opt/example/bin/solver";
 pub const WORLD: u32 = 1;
 
 const TICKS_PER_NS: u64 = 2;
-const ORIGIN_TICKS: u64 = 2_000_000_000;
+const ORIGIN_TICKS: Ticks = Ticks(2_000_000_000);
 /// The counter when `MPI_Init` returns.
-pub const START_TICKS: u64 = 2_400_000_000;
+pub const START_TICKS: Ticks = Ticks(2_400_000_000);
 
-pub fn ticks(seconds: f64) -> u64 {
-    (seconds * 1e9).round() as u64 * TICKS_PER_NS
+pub fn ticks(seconds: f64) -> Ticks {
+    Ticks(nanos(seconds).0 * TICKS_PER_NS)
+}
+
+pub fn nanos(seconds: f64) -> Nanos {
+    Nanos((seconds * 1e9).round() as u64)
 }
 
 /// Like calls of one routine from one place.
@@ -67,7 +72,7 @@ pub struct Awaited<'a> {
     /// The routine that made it, and where.
     pub routine: &'a str,
     pub offset: u64,
-    pub peer: u64,
+    pub peer: Peer,
     pub tag: u64,
 }
 
@@ -97,12 +102,12 @@ pub struct Builder {
     pub process: Process,
     /// For flags and counters that have no method.
     pub header: Header,
-    wall_ticks: u64,
+    wall_ticks: Ticks,
     /// Facts and other records that no longer change.
     records: Vec<u8>,
     routines: BTreeMap<String, Histograms>,
     /// Each with its time in finished calls.
-    threads: Vec<(Thread, u64)>,
+    threads: Vec<(Thread, Ticks)>,
     communicators: Vec<layout::Communicator>,
     site_counters: u64,
     regions: u32,
@@ -121,9 +126,9 @@ fn append_fact(bytes: &mut Vec<u8>, fact: &Fact) {
     bytes.extend(json);
 }
 
-fn set_instant(instant: &Instant, ticks: u64) {
+fn set_instant(instant: &Instant, ticks: Ticks) {
     instant.ticks.set(ticks);
-    instant.monotonic_ns.set(ticks / TICKS_PER_NS);
+    instant.monotonic_ns.set(Nanos(ticks.0 / TICKS_PER_NS));
 }
 
 impl Builder {
@@ -140,15 +145,15 @@ impl Builder {
             (&header.pid, 4000 + u64::from(rank)),
             (&header.flags, flag::JOB_AGREED),
             (&header.ending, ending::FINALIZE),
-            (&header.start_unix_ns, 1_780_000_000_000_000_000),
-            (&header.finalize_ticks, end_ticks),
-            (&header.user_ns, (wall_s * 0.97e9) as u64),
-            (&header.system_ns, (wall_s * 0.02e9) as u64),
             (&header.max_rss_kb, 48_000 + u64::from(rank % 7) * 512),
             (&header.call_cost_milliticks, 30_000 * TICKS_PER_NS),
         ] {
             word.set(value);
         }
+        header.start_unix_ns.set(Nanos::SECOND * 1_780_000_000);
+        header.finalize_ticks.set(end_ticks);
+        header.user_ns.set(Nanos((wall_s * 0.97e9) as u64));
+        header.system_ns.set(Nanos((wall_s * 0.02e9) as u64));
         set_instant(&header.origin, ORIGIN_TICKS);
         set_instant(&header.start, START_TICKS);
         set_instant(&header.seen[0], end_ticks);
@@ -172,7 +177,7 @@ impl Builder {
             numbers: Default::default(),
         };
         builder.fact(&Fact::Module { id: 1, path: PROGRAM.into(), build_id: Some("5eed".repeat(10)) });
-        builder.describe_communicator(1, "MPI_COMM_WORLD", 0, ranks, None);
+        builder.describe_communicator(1, "MPI_COMM_WORLD", SiteId::NONE, ranks, None);
         builder
     }
 
@@ -198,20 +203,20 @@ impl Builder {
         &self.routines[name]
     }
 
-    fn thread(&mut self, index: u32) -> &mut (Thread, u64) {
+    fn thread(&mut self, index: u32) -> &mut (Thread, Ticks) {
         while self.threads.len() <= index as usize {
-            self.threads.push((Thread::new_zeroed(), 0));
+            self.threads.push((Thread::new_zeroed(), Ticks::ZERO));
             self.threads[self.threads.len() - 1].0.id.set(self.threads.len() as u64);
         }
         &mut self.threads[index as usize]
     }
 
     /// Adds calls that completed, spread evenly over the run, and gives the id of their site.
-    pub fn calls(&mut self, calls: Calls) -> u64 {
+    pub fn calls(&mut self, calls: Calls) -> SiteId {
         let (kind, sized, polls) = traits_of(calls.routine);
         let (time, length) = (ticks(calls.seconds), if calls.sent > 0 { calls.sent } else { calls.received });
         let histograms = self.routine(calls.routine);
-        histograms.latency[LATENCY_BUCKETS.min(1 + latency_bucket(time / calls.count.max(1)))].add(calls.count);
+        histograms.latency[LATENCY_BUCKETS.min(1 + latency_bucket(time.0 / calls.count.max(1)))].add(calls.count);
         histograms.on_world.add(if calls.routine == "MPI_Comm_dup" && calls.communicator == 0 {
             calls.count
         } else {
@@ -224,7 +229,7 @@ impl Builder {
         let routine = histograms.routine.get();
         self.thread(calls.thread).1 += time;
         self.site_counters += 1;
-        let id = self.site_counters;
+        let id = SiteId(self.site_counters);
         let on_communicator = !matches!(kind, Kind::Completion | Kind::File | Kind::OneSided | Kind::Other);
         self.record(|counters: &SiteCounters| {
             counters.id.set(id);
@@ -240,14 +245,14 @@ impl Builder {
             counters.bytes_sent.set(calls.count * calls.sent);
             counters.bytes_received.set(calls.count * calls.received);
             counters.successes.set(calls.successes);
-            counters.success_ticks.set(if polls { time.saturating_sub(ticks(calls.wait_s)) } else { 0 });
+            counters.success_ticks.set(if polls { time.saturating_sub(ticks(calls.wait_s)) } else { Ticks::ZERO });
         });
         if calls.wait_s > 0.0 && !polls {
             self.record(|waiting: &Waiting| {
                 waiting.site_id.set(id);
-                waiting.peer.set(calls.late_rank.map_or(peer::NONE, u64::from));
+                waiting.peer.set(calls.late_rank.map_or(Peer::NONE, Peer::of_rank));
                 if kind == Kind::Synchronizing {
-                    waiting.measured_ns.set(ticks(calls.wait_s) / TICKS_PER_NS);
+                    waiting.measured_ns.set(nanos(calls.wait_s));
                     waiting.measured_calls.set(calls.count);
                 } else {
                     waiting.estimated_ticks.set(ticks(calls.wait_s));
@@ -256,10 +261,10 @@ impl Builder {
         }
         if let Some(to) = calls.to {
             self.record(|partner: &Partner| {
-                partner.peer.set(to.into());
+                partner.peer.set(Peer::of_rank(to));
                 partner.route.set(if kind == Kind::OneSided { route::ONE_SIDED } else { route::SEND });
                 partner.messages.set(calls.count);
-                partner.last_send.set(id << 32 | u64::from(calls.tag));
+                partner.last_send.set(id.pack_with(calls.tag));
                 partner.bytes_sent.set(calls.count * calls.sent);
                 partner.bytes_received.set(if kind == Kind::OneSided { calls.count * calls.received } else { 0 });
             });
@@ -272,7 +277,7 @@ impl Builder {
 
     /// Sets the other ranks' waiting in the synchronizing calls that this rank reached last.
     pub fn caused_wait(&mut self, seconds: f64) {
-        self.header.caused_wait_ns.set(ticks(seconds) / TICKS_PER_NS);
+        self.header.caused_wait_ns.set(nanos(seconds));
     }
 
     fn named_region(&mut self, name: &str, parent: u32, phase: bool, visits: u64, wall_s: f64) -> u32 {
@@ -312,12 +317,12 @@ impl Builder {
         &mut self,
         key: u64,
         origin: &str,
-        counters: u64,
+        site_id: SiteId,
         size: u32,
         grid: Option<&[(u32, bool)]>,
     ) {
         let id = self.communicators.len() as u32 + 1;
-        let (origin, origin_site_id, cartesian) = (origin.into(), counters as u32, grid.map(Vec::from));
+        let (origin, origin_site_id, cartesian) = (origin.into(), site_id.0 as u32, grid.map(Vec::from));
         self.fact(&Fact::Communicator {
             id,
             key,
@@ -359,10 +364,10 @@ impl Builder {
     pub fn ending(&mut self, ending: u64, code: i32) {
         self.header.ending.set(ending);
         self.header.ending_code.set(code as u64);
-        self.header.finalize_ticks.set(0);
+        self.header.finalize_ticks.set(Ticks::ZERO);
     }
 
-    fn stop_at(&mut self, call: Calls, peer: u64, tag: u64, awaited: &[Awaited]) -> &Thread {
+    fn stop_at(&mut self, call: Calls, peer: Peer, tag: u64, awaited: &[Awaited]) -> &Thread {
         if self.header.ending.get() == ending::FINALIZE {
             self.ending(ending::NONE, 0);
         }
@@ -371,13 +376,13 @@ impl Builder {
             let counters = self.calls(Calls::new(routine, offset, 1, 1e-6));
             let receives = if traits_of(routine).0 == Kind::Receive { request::RECEIVES } else { 0 };
             self.record(|record: &Request| {
-                record.handle.set(0x7000 + counters);
+                record.handle.set(0x7000 + counters.0);
                 record.state.set(request::ACTIVE | receives);
                 record.site_id.set(counters);
                 record.peer.set(peer);
                 record.tag.set(tag);
             });
-            handles.push(0x7000 + counters);
+            handles.push(0x7000 + counters.0);
         }
         let counters = self.calls(call);
         let (thread, _) = self.thread(call.thread);
@@ -391,8 +396,8 @@ impl Builder {
         thread
     }
 
-    /// Leaves the rank inside a call for its last `call.seconds`. `peer` and `tag` are words of the layout.
-    pub fn stuck_in(&mut self, call: Calls, peer: u64, tag: u64, awaited: &[Awaited]) {
+    /// Leaves the rank inside a call for its last `call.seconds`. `tag` is a word of the layout.
+    pub fn stuck_in(&mut self, call: Calls, peer: Peer, tag: u64, awaited: &[Awaited]) {
         let entered = START_TICKS + self.wall_ticks - ticks(call.seconds);
         self.stop_at(Calls { count: 0, seconds: 0.0, ..call }, peer, tag, awaited).entered_ticks.set(entered);
         if matches!(traits_of(call.routine).0, Kind::Synchronizing | Kind::Rooted) {
@@ -401,7 +406,7 @@ impl Builder {
     }
 
     /// Leaves the rank outside MPI, `since_s` after the last of these calls.
-    pub fn outside_after(&mut self, calls: Calls, peer: u64, tag: u64, awaited: &[Awaited], since_s: f64) {
+    pub fn outside_after(&mut self, calls: Calls, peer: Peer, tag: u64, awaited: &[Awaited], since_s: f64) {
         let left = START_TICKS + self.wall_ticks - ticks(since_s);
         self.stop_at(calls, peer, tag, awaited).left_ticks.set(left);
     }
@@ -429,7 +434,7 @@ impl Builder {
             thread.slice_ticks.set(slice);
             thread.mark_count.set(active / slice);
             for (mark, slices) in thread.marks.iter().zip(1..=active / slice) {
-                mark.set((*total as f64 * (slices * slice) as f64 / active as f64) as u64);
+                mark.set(Ticks((total.as_f64() * (slice * slices).as_f64() / active.as_f64()) as u64));
             }
             append(&mut bytes, thread);
         }

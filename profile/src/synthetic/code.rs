@@ -1,7 +1,7 @@
 //! Call paths and sampled functions for a made-up ledger.
 
 use super::Builder;
-use super::builder::ticks;
+use super::builder::{nanos, ticks};
 use crate::ledger::code_layout::{Caller, CodeStatus, Cores, Path, Samples, Stretches, length_bucket};
 use std::collections::BTreeMap;
 
@@ -63,7 +63,7 @@ impl Builder {
             record.wait_ticks.set(ticks(path.wait_s));
             record.blocked_ticks.set(ticks(path.blocked_s));
             record.previous.set(path.previous);
-            record.work.seen.set(path.stretches.iter().map(|&(count, each_s)| count * ticks(each_s)).sum());
+            record.work.seen.set(path.stretches.iter().map(|&(count, each_s)| ticks(each_s) * count).sum());
         });
         self.numbers.paths += 1;
         let number = self.numbers.paths;
@@ -71,7 +71,7 @@ impl Builder {
             self.record(|record: &Stretches| {
                 record.path.set(number);
                 record.bucket.set(length_bucket(ticks(each_s)));
-                record.ticks.set(count * ticks(each_s));
+                record.ticks.set(ticks(each_s) * count);
                 record.thousandths.set(count * 1000);
             });
         }
@@ -87,17 +87,16 @@ impl Builder {
             record.path.set(path);
             record.bucket.set(if path == 0 { 0 } else { length_bucket(ticks(stretch_s)) });
             record.samples.set((seconds * 100.0).ceil() as u64);
-            record.ns.set((seconds * 1e9).round() as u64);
+            record.ns.set(nanos(seconds));
         });
     }
 
     /// Gives the rank one thread, which may use one of its node's 64 cores.
     pub fn cores(&mut self, core: u32, running_s: f64, queued_s: f64, blocked_s: f64) {
-        let ns = |seconds: f64| (seconds * 1e9).round() as u64;
         self.record(|record: &Cores| {
-            record.observed_ns.set(ns(running_s) + ns(queued_s) + ns(blocked_s));
-            record.running_ns.set(ns(running_s));
-            record.queued_ns.set(ns(queued_s));
+            record.observed_ns.set(nanos(running_s) + nanos(queued_s) + nanos(blocked_s));
+            record.running_ns.set(nanos(running_s));
+            record.queued_ns.set(nanos(queued_s));
             record.threads.set(1);
             record.busy_threads.set(1);
             record.node_cores.set(64);

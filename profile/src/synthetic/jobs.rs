@@ -2,6 +2,7 @@
 
 use super::{Builder, Calls, SampledPath};
 use crate::ledger::layout::Partner;
+use crate::ledger::units::Peer;
 
 const WALL_S: f64 = 60.0;
 
@@ -111,7 +112,7 @@ pub fn all_to_all(rank: u32, ranks: u32) -> Builder {
     ledger.calls(Calls { sent: 4096, ..Calls::new("MPI_Isend", 0x9000, 10 * u64::from(ranks), 0.5) });
     for peer in 0..ranks {
         ledger.record(|partner: &Partner| {
-            partner.peer.set(peer.into());
+            partner.peer.set(Peer::of_rank(peer));
             partner.messages.set(10);
             partner.bytes_sent.set(10 * 4096);
         });

@@ -6,7 +6,7 @@ mod builder;
 mod code;
 mod jobs;
 
-pub use builder::{Awaited, Builder, Calls, PROGRAM, START_TICKS, WORLD, ticks};
+pub use builder::{Awaited, Builder, Calls, PROGRAM, START_TICKS, WORLD, nanos, ticks};
 pub use code::SampledPath;
 pub use jobs::{all_to_all, host_of, stencil, stencil_with_paths};
 

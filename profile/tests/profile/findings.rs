@@ -1,6 +1,7 @@
 //! The findings, on jobs whose times are exact.
 
-use fpmpi_profile::ledger::layout::{flag, peer};
+use fpmpi_profile::ledger::layout::flag;
+use fpmpi_profile::ledger::units::{Nanos, Peer};
 use fpmpi_profile::model::{FindingKind, Part, Profile};
 use fpmpi_profile::synthetic::{Builder, Calls, name_lines, profile, stencil};
 
@@ -106,7 +107,7 @@ fn much_estimated_waiting_for_all_ranks_alike_has_no_known_cause() {
 fn without_the_schedulers_figures_a_late_rank_that_hardly_ran_has_no_known_cause() {
     let profile = job(4, |rank, ledger| {
         ledger.calls(waiting("MPI_Allreduce", if rank == 2 { 0.0 } else { 4.0 }, 2));
-        ledger.header.user_ns.set(5_000_000_000);
+        ledger.header.user_ns.set(Nanos(5_000_000_000));
     });
     assert_eq!(found(&profile), [(FindingKind::Unexplained, Some(2), 212)]);
 }
@@ -224,10 +225,10 @@ fn neither_a_pause_nor_a_hang_makes_a_rank_look_slow() {
     let hung = job(4, |rank, ledger| {
         let calls = Calls { sent: 1 << 20, ..Calls::new("MPI_Alltoall", 5, 100, 2.0) };
         if rank == 1 {
-            return ledger.outside_after(calls, peer::NONE, 0, &[], 6.0);
+            return ledger.outside_after(calls, Peer::NONE, 0, &[], 6.0);
         }
         ledger.calls(calls);
-        ledger.stuck_in(Calls { seconds: 6.0, ..calls }, peer::NONE, 0, &[]);
+        ledger.stuck_in(Calls { seconds: 6.0, ..calls }, Peer::NONE, 0, &[]);
     });
     assert_eq!(found(&hung), []);
 }

@@ -1,6 +1,7 @@
 //! Explanations of unfinished jobs.
 
-use fpmpi_profile::ledger::layout::{ending, flag, peer, tag};
+use fpmpi_profile::ledger::layout::{ending, flag, tag};
+use fpmpi_profile::ledger::units::Peer;
 use fpmpi_profile::model::{Fate, Hang};
 use fpmpi_profile::synthetic::{Awaited, Builder, Calls, name_lines, profile};
 use fpmpi_profile::words;
@@ -22,15 +23,15 @@ fn long(routine: &str, line: u64) -> Calls<'_> {
 }
 
 fn in_allreduce(ledger: &mut Builder) {
-    ledger.stuck_in(long("MPI_Allreduce", 88), peer::NONE, tag::NONE, &[]);
+    ledger.stuck_in(long("MPI_Allreduce", 88), Peer::NONE, tag::NONE, &[]);
 }
 
 fn outside(ledger: &mut Builder) {
-    ledger.outside_after(Calls::new("MPI_Pack", 7, 1, 1e-6), peer::NONE, tag::NONE, &[], 850.0);
+    ledger.outside_after(Calls::new("MPI_Pack", 7, 1, 1e-6), Peer::NONE, tag::NONE, &[], 850.0);
 }
 
-fn receive(peer: u64) -> Awaited<'static> {
-    Awaited { routine: "MPI_Irecv", offset: 38, peer, tag: 9 }
+fn receive(rank: u64) -> Awaited<'static> {
+    Awaited { routine: "MPI_Irecv", offset: 38, peer: Peer(rank), tag: 9 }
 }
 
 fn lines(hang: &Hang) -> Vec<String> {
@@ -40,7 +41,7 @@ fn lines(hang: &Hang) -> Vec<String> {
 #[test]
 fn ranks_are_grouped_by_place_and_the_absent_one_is_named() {
     let hang = hang(64, |rank, ledger| match rank {
-        3 => ledger.stuck_in(long("MPI_Recv", 41), 2, 9, &[]),
+        3 => ledger.stuck_in(long("MPI_Recv", 41), Peer(2), 9, &[]),
         _ => in_allreduce(ledger),
     });
     let third = "rank 3: MPI_Recv from 2, tag 9, at cg.c:41 for 14.0 min";
@@ -52,9 +53,9 @@ fn ranks_are_grouped_by_place_and_the_absent_one_is_named() {
 #[test]
 fn a_cycle_of_receives_is_found_also_through_a_wait() {
     let hang = hang(4, |rank, ledger| match rank {
-        0 => ledger.stuck_in(long("MPI_Recv", 41), 1, 9, &[]),
-        1 => ledger.stuck_in(long("MPI_Wait", 44), peer::NONE, tag::NONE, &[receive(2)]),
-        _ => ledger.stuck_in(long("MPI_Recv", 41), if rank == 2 { 1 } else { 0 }, 9, &[]),
+        0 => ledger.stuck_in(long("MPI_Recv", 41), Peer(1), 9, &[]),
+        1 => ledger.stuck_in(long("MPI_Wait", 44), Peer::NONE, tag::NONE, &[receive(2)]),
+        _ => ledger.stuck_in(long("MPI_Recv", 41), Peer(if rank == 2 { 1 } else { 0 }), 9, &[]),
     });
     assert_eq!(
         hang.causes,
@@ -65,7 +66,7 @@ fn a_cycle_of_receives_is_found_also_through_a_wait() {
 
 #[test]
 fn a_long_cycle_of_sends_is_abridged() {
-    let hang = hang(100, |rank, ledger| ledger.stuck_in(long("MPI_Send", 30), (rank + 1) % 100, 0, &[]));
+    let hang = hang(100, |rank, ledger| ledger.stuck_in(long("MPI_Send", 30), Peer((rank + 1) % 100), 0, &[]));
     assert_eq!(lines(&hang), ["ranks 0-99: MPI_Send at cg.c:30 for 14.0 min"]);
     let [cause] = &hang.causes[..] else { panic!("{hang:?}") };
     assert!(cause.starts_with("Deadlock of ranks 0-99 in a cycle of sends") && cause.ends_with("and so on."));
@@ -73,7 +74,7 @@ fn a_long_cycle_of_sends_is_abridged() {
 
 #[test]
 fn a_young_call_proves_no_cycle() {
-    let hang = hang(2, |rank, ledger| ledger.stuck_in(Calls::new("MPI_Recv", 41, 1, 1e-3), 1 - rank, 9, &[]));
+    let hang = hang(2, |rank, ledger| ledger.stuck_in(Calls::new("MPI_Recv", 41, 1, 1e-3), Peer(1 - rank), 9, &[]));
     assert_eq!((hang.groups.len(), hang.causes.len(), hang.fate), (2, 1, Some(Fate::Killed)));
     assert!(hang.causes[0].contains("still making progress"), "{hang:?}");
 }
@@ -83,9 +84,12 @@ fn a_waitall_is_in_a_cycle_only_if_nobody_could_release_it() {
     let halo = |idle: u64| {
         hang(4, move |rank, ledger| match rank == idle {
             true => outside(ledger),
-            false => {
-                ledger.stuck_in(long("MPI_Waitall", 44), 0, 0, &[receive((rank + 3) % 4), receive((rank + 1) % 4)])
-            }
+            false => ledger.stuck_in(
+                long("MPI_Waitall", 44),
+                Peer(0),
+                0,
+                &[receive((rank + 3) % 4), receive((rank + 1) % 4)],
+            ),
         })
     };
     assert!(halo(9).causes[0].starts_with("Deadlock of ranks 0-3"));
@@ -96,8 +100,8 @@ fn a_waitall_is_in_a_cycle_only_if_nobody_could_release_it() {
 #[test]
 fn a_wrong_tag_is_no_cycle() {
     let hang = hang(2, |rank, ledger| match rank {
-        0 => ledger.stuck_in(long("MPI_Ssend", 30), 1, 7, &[]),
-        _ => ledger.stuck_in(long("MPI_Recv", 41), 0, 9, &[]),
+        0 => ledger.stuck_in(long("MPI_Ssend", 30), Peer(1), 7, &[]),
+        _ => ledger.stuck_in(long("MPI_Recv", 41), Peer(0), 9, &[]),
     });
     assert_eq!(
         hang.causes,
@@ -114,7 +118,7 @@ fn a_wrong_tag_shows_after_the_send_has_returned() {
                 ledger.calls(Calls { sent: 4, to: Some(1), tag: 7, ..Calls::new("MPI_Send", 30, 3, 1e-6) });
             } else {
                 ledger.calls(Calls { received: 4, ..Calls::new("MPI_Recv", 41, received, 1e-6) });
-                ledger.stuck_in(long("MPI_Recv", 41), 0, 9, &[]);
+                ledger.stuck_in(long("MPI_Recv", 41), Peer(0), 9, &[]);
             }
         })
     };
@@ -140,7 +144,7 @@ fn a_skipped_collective_is_found_wherever_the_rank_went() {
     assert!(finalized.causes[0].ends_with("but rank 2 skipped this or an earlier one and went on to MPI_Finalize."));
 
     let next = hang(4, |rank, ledger| match rank {
-        2 => ledger.stuck_in(long("MPI_Barrier", 95), peer::NONE, tag::NONE, &[]),
+        2 => ledger.stuck_in(long("MPI_Barrier", 95), Peer::NONE, tag::NONE, &[]),
         _ => in_allreduce(ledger),
     });
     assert!(next.causes[0].starts_with("The ranks disagree on collective call 5 on MPI_COMM_WORLD"));
@@ -158,7 +162,7 @@ fn only_members_can_be_absent_from_a_collective() {
     let hang = hang(4, |rank, ledger| {
         let half = ledger.communicator(2 + rank / 2, "half", Calls::new("MPI_Comm_split", 12, 1, 1e-4), 2, None);
         match rank {
-            0 => ledger.stuck_in(Calls { communicator: half, ..long("MPI_Barrier", 60) }, 0, 0, &[]),
+            0 => ledger.stuck_in(Calls { communicator: half, ..long("MPI_Barrier", 60) }, Peer(0), 0, &[]),
             _ => outside(ledger),
         }
     });
@@ -173,7 +177,7 @@ fn only_members_can_be_absent_from_a_collective() {
 fn an_abort_comes_first_and_a_poller_is_polling() {
     let hang = hang(2, |rank, ledger| {
         if rank == 0 {
-            ledger.outside_after(Calls::new("MPI_Test", 50, 1000, 0.1), 0, 0, &[receive(1)], 1e-6);
+            ledger.outside_after(Calls::new("MPI_Test", 50, 1000, 0.1), Peer(0), 0, &[receive(1)], 1e-6);
         } else {
             outside(ledger);
             ledger.ending(ending::ABORT, 3);
@@ -200,7 +204,7 @@ fn counts_of_collectives_are_not_trusted_after_a_pause() {
 #[test]
 fn an_abort_in_answer_to_a_signal_is_no_cause() {
     let hang = hang(2, |_, ledger| {
-        ledger.outside_after(Calls::new("MPI_Pack", 7, 1, 1e-6), peer::NONE, tag::NONE, &[], 0.01);
+        ledger.outside_after(Calls::new("MPI_Pack", 7, 1, 1e-6), Peer::NONE, tag::NONE, &[], 0.01);
         ledger.ending(ending::ABORT, 59);
         ledger.header.signal.set(15);
         ledger.header.signal_ticks.set(ledger.header.seen[0].ticks.get().max(ledger.header.seen[1].ticks.get()));
@@ -212,7 +216,7 @@ fn an_abort_in_answer_to_a_signal_is_no_cause() {
 fn a_rank_without_a_ledger_is_suspected_when_the_others_were_told_to_stop() {
     let stopped = |rank| {
         let mut ledger = Builder::new(rank, 4, 900.0);
-        ledger.stuck_in(Calls::new("MPI_Allreduce", 88, 1, 1.0), peer::NONE, tag::NONE, &[]);
+        ledger.stuck_in(Calls::new("MPI_Allreduce", 88, 1, 1.0), Peer::NONE, tag::NONE, &[]);
         ledger.ending(ending::SIGNAL, 15);
         ledger
     };

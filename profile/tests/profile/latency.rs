@@ -2,6 +2,7 @@
 
 use crate::seeded;
 use fpmpi_profile::ledger::layout::{Histograms, SiteCounters};
+use fpmpi_profile::ledger::units::{Nanos, SiteId, Ticks};
 use fpmpi_profile::model::Latency;
 use fpmpi_profile::synthetic::{Builder, Calls, profile};
 use proptest::prelude::*;
@@ -10,19 +11,19 @@ use proptest::prelude::*;
 fn rank_with(rank: u32, ranks: u32, ticks_per_ns: f64, durations_ns: &[f64]) -> Builder {
     let mut ledger = Builder::new(rank, ranks, 1e6);
     let (origin, seen) = (&ledger.header.origin, &ledger.header.seen[0]);
-    let run_ns = (seen.ticks.get() - origin.ticks.get()) as f64 / ticks_per_ns;
-    seen.monotonic_ns.set(origin.monotonic_ns.get() + run_ns as u64);
+    let run_ns = (seen.ticks.get() - origin.ticks.get()).as_f64() / ticks_per_ns;
+    seen.monotonic_ns.set(origin.monotonic_ns.get() + Nanos(run_ns as u64));
     // A site without calls names the routine.
     let site = ledger.calls(Calls::new("MPI_Recv", 1, 0, 0.0));
     ledger.record(|counters: &SiteCounters| {
-        counters.id.set(site + 1);
+        counters.id.set(SiteId(site.0 + 1));
         counters.routine.set(1);
         counters.calls.set(durations_ns.len() as u64);
-        counters.ticks.set((durations_ns.iter().sum::<f64>() * ticks_per_ns) as u64);
+        counters.ticks.set(Ticks((durations_ns.iter().sum::<f64>() * ticks_per_ns) as u64));
     });
     ledger.record(|histograms: &Histograms| {
         histograms.routine.set(1);
-        durations_ns.iter().for_each(|ns| histograms.count_latency((ns * ticks_per_ns) as u64));
+        durations_ns.iter().for_each(|ns| histograms.count_latency(Ticks((ns * ticks_per_ns) as u64)));
     });
     ledger
 }

@@ -2,7 +2,8 @@
 
 use crate::samples::{hung, varied};
 use crate::{assert_near, seeded, text_of};
-use fpmpi_profile::ledger::layout::{Fact, Partner, SiteCounters, flag, peer};
+use fpmpi_profile::ledger::layout::{Fact, Partner, SiteCounters, flag};
+use fpmpi_profile::ledger::units::{Peer, SiteId};
 use fpmpi_profile::merge::{Error, MAX_COMMUNICATORS, MAX_EDGES, MAX_LATE_RANKS, Partial};
 use fpmpi_profile::model::{Location, Profile, RankRange, Spread, Traffic};
 use fpmpi_profile::synthetic::{Builder, Calls, profile};
@@ -36,7 +37,7 @@ impl Plan {
             ledger.calls(Calls { sent, to, wait_s: seconds / 3.0, late_rank, region, communicator, ..calls });
         }
         if !self.finished {
-            ledger.stuck_in(Calls::new("MPI_Barrier", 7, 1, 1e-3), peer::NONE, 0, &[]);
+            ledger.stuck_in(Calls::new("MPI_Barrier", 7, 1, 1e-3), Peer::NONE, 0, &[]);
         }
         ledger.partial()
     }
@@ -155,7 +156,7 @@ fn missing_ranks_are_named_and_traffic_to_them_is_unknown() {
 /// Adds a call from another module to a ledger that has made one call.
 fn call_from(ledger: &mut Builder, module: u32, offset: u64) {
     ledger.record(|counters: &SiteCounters| {
-        counters.id.set(100 + u64::from(module));
+        counters.id.set(SiteId(100 + u64::from(module)));
         counters.routine.set(1);
         counters.module.set(module.into());
         counters.offset.set(offset);
@@ -195,7 +196,7 @@ fn every_limit_that_was_reached_gets_a_note() {
     ledger.calls(Calls::new("MPI_Send", 5, 1, 0.1));
     call_from(&mut ledger, 0, Location::OTHER_SITES);
     ledger.record(|partner: &Partner| {
-        partner.peer.set(peer::OUTSIDE);
+        partner.peer.set(Peer::OUTSIDE);
         partner.messages.set(3);
     });
     ledger.header.flags.set(flag::FULL | flag::PAUSED | flag::REGIONS_FULL | flag::FAILED);
@@ -226,7 +227,7 @@ fn coarse_profile() -> Profile {
         let mut ledger = Builder::new(rank, ranks, 1.0);
         for to in 0..ranks {
             ledger.record(|partner: &Partner| {
-                partner.peer.set(to.into());
+                partner.peer.set(Peer::of_rank(to));
                 partner.messages.set(1);
                 partner.bytes_sent.set(10);
             });

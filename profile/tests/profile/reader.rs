@@ -2,9 +2,8 @@
 
 use crate::samples::{hung, varied};
 use crate::{assert_near, seeded, text_of};
-use fpmpi_profile::ledger::layout::{
-    self, Header, Partner, SiteCounters, Waiting, ending, flag, peer, record_word, tag,
-};
+use fpmpi_profile::ledger::layout::{self, Header, Partner, SiteCounters, Waiting, ending, flag, record_word, tag};
+use fpmpi_profile::ledger::units::{Nanos, Peer, SiteId, Ticks};
 use fpmpi_profile::ledger::{Error, Ledger};
 use fpmpi_profile::merge::Partial;
 use fpmpi_profile::model::{Ending, Profile};
@@ -37,10 +36,10 @@ fn each_refusal_names_its_cause() {
     assert!(with(size_of::<Header>(), record_word(layout::FACT, u32::MAX - 7)).contains("past its end"));
 
     let mut stray = varied(0);
-    stray.record(|partner: &Partner| partner.peer.set(4));
+    stray.record(|partner: &Partner| partner.peer.set(Peer(4)));
     assert!(refusal(&stray.bytes()).contains("partner"));
     let mut nameless = varied(0);
-    nameless.record(|counters: &SiteCounters| counters.id.set(500));
+    nameless.record(|counters: &SiteCounters| counters.id.set(SiteId(500)));
     assert!(refusal(&nameless.bytes()).contains("routine has no name"));
 }
 
@@ -92,7 +91,7 @@ fn open_reads_files_and_nothing_else() {
 fn a_call_in_progress_counts_in_the_share_but_not_in_the_routine() {
     let mut ledger = Builder::new(0, 2, 10.0);
     ledger.calls(Calls::new("MPI_Recv", 41, 5, 1.0));
-    ledger.stuck_in(Calls::new("MPI_Recv", 41, 1, 6.0), 1, 9, &[]);
+    ledger.stuck_in(Calls::new("MPI_Recv", 41, 1, 6.0), Peer(1), 9, &[]);
     let profile = profile([ledger]);
     let (rank, routine) = (&profile.ranks[0], &profile.routines["MPI_Recv"]);
     let call = rank.in_call.as_ref().unwrap();
@@ -107,11 +106,11 @@ fn a_call_in_progress_counts_in_the_share_but_not_in_the_routine() {
 #[test]
 fn a_running_rank_is_extended_to_the_present() {
     let mut ledger = Builder::new(0, 2, 10.0);
-    let awaited = Awaited { routine: "MPI_Irecv", offset: 40, peer: peer::ANY, tag: tag::NONE };
-    ledger.stuck_in(Calls::new("MPI_Wait", 42, 1, 1.0), 1, 7, &[awaited]);
+    let awaited = Awaited { routine: "MPI_Irecv", offset: 40, peer: Peer::ANY, tag: tag::NONE };
+    ledger.stuck_in(Calls::new("MPI_Wait", 42, 1, 1.0), Peer(1), 7, &[awaited]);
     let mut ledger = ledger.ledger();
     assert_eq!(ledger.facts.ending, Some(Ending::Killed));
-    ledger.observe_at(ledger.facts.seen_monotonic_ns + 2_000_000_000);
+    ledger.observe_at(ledger.facts.seen_monotonic_ns + Nanos(2_000_000_000));
     let call = ledger.in_call().unwrap();
     assert_eq!((ledger.facts.ending, ledger.totals().wall_s, call.seconds), (Some(Ending::Running), 12.0, 3.0));
     // The thread's own peer and tag are stale in a Wait.
@@ -122,7 +121,7 @@ fn a_running_rank_is_extended_to_the_present() {
 fn only_a_recent_poll_is_polling() {
     let polling = |routine, since_s| {
         let mut ledger = Builder::new(0, 2, 10.0);
-        ledger.outside_after(Calls::new(routine, 1, 100, 0.1), 1, 0, &[], since_s);
+        ledger.outside_after(Calls::new(routine, 1, 100, 0.1), Peer(1), 0, &[], since_s);
         ledger.ledger().is_polling()
     };
     assert_eq!(
@@ -148,9 +147,9 @@ fn a_measurement_replaces_the_estimates_that_it_covers() {
     let counters = ledger.calls(Calls { wait_s: 2.0, late_rank: Some(1), ..Calls::new("MPI_Barrier", 1, 10, 4.0) });
     ledger.record(|waiting: &Waiting| {
         waiting.site_id.set(counters);
-        waiting.peer.set(peer::NONE);
-        waiting.estimated_ticks.set(5_000_000_000);
-        waiting.withdrawn_ticks.set(4_000_000_000);
+        waiting.peer.set(Peer::NONE);
+        waiting.estimated_ticks.set(Ticks(5_000_000_000));
+        waiting.withdrawn_ticks.set(Ticks(4_000_000_000));
     });
     let profile = profile([ledger]);
     let barrier = &profile.routines["MPI_Barrier"];
@@ -162,7 +161,7 @@ fn a_measurement_replaces_the_estimates_that_it_covers() {
 fn a_rank_that_died_inside_init_has_an_empty_profile() {
     let mut ledger = Builder::new(0, 1, 0.0);
     ledger.ending(ending::NONE, 0);
-    [&ledger.header.start, &ledger.header.seen[0]].iter().for_each(|instant| instant.ticks.set(0));
+    [&ledger.header.start, &ledger.header.seen[0]].iter().for_each(|instant| instant.ticks.set(Ticks::ZERO));
     let profile = profile([ledger]);
     assert_eq!((profile.complete, profile.ranks[0].wall_s, profile.analysis.efficiency), (false, 0.0, None));
     assert_sound(&profile);

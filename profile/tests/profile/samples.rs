@@ -1,6 +1,7 @@
 //! Jobs that several tests use.
 
-use fpmpi_profile::ledger::layout::{ending, flag, peer, tag};
+use fpmpi_profile::ledger::layout::{ending, flag, tag};
+use fpmpi_profile::ledger::units::Peer;
 use fpmpi_profile::synthetic::{Awaited, Builder, Calls};
 
 /// A rank of a four-rank job on two nodes that has something for every section of the report. Rank 2 is slow.
@@ -38,11 +39,11 @@ pub fn varied(rank: u32) -> Builder {
 pub fn hung(rank: u32) -> Builder {
     let mut ledger = varied(rank);
     ledger.ending(ending::SIGNAL, 15);
-    let receive = Awaited { routine: "MPI_Irecv", offset: 40, peer: 2, tag: 9 };
+    let receive = Awaited { routine: "MPI_Irecv", offset: 40, peer: Peer(2), tag: 9 };
     match rank {
-        0 => ledger.stuck_in(Calls::new("MPI_Allreduce", 212, 1, 3.0), peer::NONE, tag::NONE, &[]),
-        1 => ledger.stuck_in(Calls::new("MPI_Wait", 42, 1, 3.0), peer::NONE, tag::NONE, &[receive]),
-        _ => ledger.outside_after(Calls::new("MPI_Pack", 80, 1, 1e-6), peer::NONE, tag::NONE, &[], 3.5),
+        0 => ledger.stuck_in(Calls::new("MPI_Allreduce", 212, 1, 3.0), Peer::NONE, tag::NONE, &[]),
+        1 => ledger.stuck_in(Calls::new("MPI_Wait", 42, 1, 3.0), Peer::NONE, tag::NONE, &[receive]),
+        _ => ledger.outside_after(Calls::new("MPI_Pack", 80, 1, 1e-6), Peer::NONE, tag::NONE, &[], 3.5),
     }
     if rank == 1 {
         ledger.header.flags.set(flag::JOB_AGREED | flag::REGIONS_FULL);

@@ -21,12 +21,13 @@ use crate::os::{clock, registers};
 use callers::{Callers, PythonThread};
 use fpmpi_profile::ledger::checks::ScriptEnd;
 use fpmpi_profile::ledger::code_layout::{CodeStatus, omission};
+use fpmpi_profile::ledger::units::{Nanos, Ticks};
 use paths::{PathId, Paths};
 use python::Layout;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The background thread finds the path of a call that has lasted this long.
-const STUCK_NS: u64 = 100_000_000;
+const STUCK_NS: Nanos = Nanos(100_000_000);
 
 pub struct CallPaths {
     status: &'static CodeStatus,
@@ -93,7 +94,7 @@ impl CallPaths {
 
 impl Stacks {
     /// The path of the call that a thread is in, which began at `entered_ticks`.
-    pub fn path_of_call(&mut self, loaded: &Loaded, index: usize, site: Site, entered_ticks: u64) -> PathId {
+    pub fn path_of_call(&mut self, loaded: &Loaded, index: usize, site: Site, entered_ticks: Ticks) -> PathId {
         let thread = &self.threads[index];
         if thread.last_seen.entered_ticks.get() == entered_ticks {
             return thread.last_seen.path.get() as PathId;
@@ -176,7 +177,8 @@ impl Collector for StuckCalls {
                     continue;
                 };
                 let entered_ticks = record.entered_ticks.get();
-                let is_stuck = entered_ticks != 0 && rate.ns(clock::ticks().saturating_sub(entered_ticks)) >= STUCK_NS;
+                let is_stuck =
+                    entered_ticks != Ticks::ZERO && rate.ns(clock::ticks().saturating_sub(entered_ticks)) >= STUCK_NS;
                 if is_stuck && let Some(site) = (collectors.site_by_id)(record.site_id.get()) {
                     stacks.path_of_call(loaded, index, site, entered_ticks);
                 }

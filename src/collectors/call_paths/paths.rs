@@ -5,6 +5,7 @@ use crate::collectors::stacks::tree::CallerTree;
 use crate::ledger::Ledger;
 use fpmpi_profile::ledger::code_layout::{CodeStatus, Path, Stretches, length_bucket, omission};
 use fpmpi_profile::ledger::layout::SiteCounters;
+use fpmpi_profile::ledger::units::{SiteId, Ticks};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 
@@ -25,19 +26,19 @@ pub struct Entry {
     /// That site's count of calls when such computing last began.
     pub previous_calls: u64,
     /// The computing after which to search again for the path of that site.
-    pub next_search_ticks: u64,
+    pub next_search_ticks: Ticks,
 }
 
 /// Boyer and Moore's vote for a majority, with weights.
 #[derive(Default)]
 pub struct Vote {
-    pub leader: u64,
-    lead: u64,
+    pub leader: SiteId,
+    lead: Ticks,
 }
 
 impl Vote {
     /// Tells whether `candidate` leads afterwards.
-    pub fn cast(&mut self, candidate: u64, weight: u64) -> bool {
+    pub fn cast(&mut self, candidate: SiteId, weight: Ticks) -> bool {
         if candidate == self.leader {
             self.lead += weight;
         } else if weight <= self.lead {
@@ -104,13 +105,18 @@ impl Paths {
             path.offset.set(place[2]);
             path.caller.set(caller.into());
         });
-        self.entries.push(Entry { record, previous_site: Vote::default(), previous_calls: 0, next_search_ticks: 0 });
+        self.entries.push(Entry {
+            record,
+            previous_site: Vote::default(),
+            previous_calls: 0,
+            next_search_ticks: Ticks::ZERO,
+        });
         self.ids.insert(key, self.entries.len() as PathId);
         self.entries.len() as PathId
     }
 
     /// Counts a compute interval of `ticks` before a path, which stands for `weight` ticks of such intervals.
-    pub fn count_interval(&mut self, path: PathId, ticks: u64, weight: u64) {
+    pub fn count_interval(&mut self, path: PathId, ticks: Ticks, weight: Ticks) {
         let bucket = length_bucket(ticks);
         let key = (path, bucket as u32);
         if self.intervals.len() == MAX_INTERVAL_GROUPS && !self.intervals.contains_key(&key) {
@@ -123,6 +129,6 @@ impl Paths {
             })
         });
         record.ticks.add(weight);
-        record.thousandths.add(weight.saturating_mul(1000) / ticks.max(1));
+        record.thousandths.add(weight.saturating_mul(1000) / ticks.at_least_one());
     }
 }

@@ -7,6 +7,7 @@ use crate::collectors::call_paths::paths::PathId;
 use crate::collectors::stacks::addresses::ModuleOffset;
 use crate::ledger::Ledger;
 use fpmpi_profile::ledger::code_layout::{CodeStatus, Samples, omission};
+use fpmpi_profile::ledger::units::Nanos;
 use fpmpi_profile::model::Location;
 use rustc_hash::FxHashMap;
 
@@ -18,7 +19,7 @@ const MAX_DETAILS: usize = 1792;
 pub struct OpenSamples {
     record: &'static Samples,
     samples: u64,
-    ns: u64,
+    ns: Nanos,
 }
 
 /// By the addresses of their records.
@@ -47,7 +48,7 @@ impl Functions {
     }
 
     /// Books a sample that stands for `ns`.
-    pub fn book(&mut self, mut function: ModuleOffset, ns: u64, interval: &mut OpenInterval) {
+    pub fn book(&mut self, mut function: ModuleOffset, ns: Nanos, interval: &mut OpenInterval) {
         if self.by_function.len() + 1 >= MAX_FUNCTIONS && !self.by_function.contains_key(&function) {
             self.status.omit(omission::FUNCTIONS_FULL);
             function = ModuleOffset { module: 0, offset: Location::OTHER_SITES };
@@ -55,8 +56,11 @@ impl Functions {
         let record = *self.by_function.entry(function).or_insert_with(|| new_record(self.ledger, function, 0, 0));
         record.samples.add(1);
         record.ns.add(ns);
-        let open =
-            interval.entry(std::ptr::from_ref(record) as usize).or_insert(OpenSamples { record, samples: 0, ns: 0 });
+        let open = interval.entry(std::ptr::from_ref(record) as usize).or_insert(OpenSamples {
+            record,
+            samples: 0,
+            ns: Nanos::ZERO,
+        });
         open.samples += 1;
         open.ns += ns;
     }
@@ -76,10 +80,10 @@ impl Functions {
             let function = ModuleOffset { module: record.module.get(), offset: record.offset.get() };
             let new = || new_record(self.ledger, function, path, bucket);
             let detail = self.details.entry((address, path, bucket as u32)).or_insert_with(new);
-            for (from, to, amount) in [(&record.samples, &detail.samples, samples), (&record.ns, &detail.ns, ns)] {
-                from.set(from.get().wrapping_sub(amount));
-                to.add(amount);
-            }
+            record.samples.set(record.samples.get().wrapping_sub(samples));
+            detail.samples.add(samples);
+            record.ns.set(record.ns.get().wrapping_sub(ns));
+            detail.ns.add(ns);
         }
     }
 }

@@ -26,15 +26,16 @@ use crate::os::sampling::{Event, Ring, Source};
 use crate::os::thread_io::Blocked;
 use computing::ComputingPaths;
 use fpmpi_profile::ledger::code_layout::{CodeStatus, omission, sample_kind};
+use fpmpi_profile::ledger::units::Nanos;
 use functions::{Functions, OpenInterval};
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use unwinder::{Unwinder, Unwound};
 
 /// What the kernel's interrupt for one sample takes from a thread, as measured in a virtual machine.
-const SAMPLE_COST_NS: u64 = 7000;
+const SAMPLE_COST_NS: Nanos = Nanos(7000);
 /// Samples that found their ring full are made up for by later ones, which count double. Past this, they are lost.
-const MOST_OWED_NS: u64 = 1_000_000_000;
+const MOST_OWED_NS: Nanos = Nanos(1_000_000_000);
 
 pub struct CpuSamples {
     status: &'static CodeStatus,
@@ -49,7 +50,7 @@ struct Stream {
     source: Source,
     unwinder: Unwinder,
     /// The time of samples that were lost while the thread was computing.
-    owed_ns: u64,
+    owed_ns: Nanos,
     was_computing: bool,
     /// What the list of modules said when the ring was last emptied.
     unloads: u64,
@@ -87,7 +88,7 @@ impl ThreadSamples {
 impl Stream {
     fn new(source: Source, loaded: &Loaded) -> Self {
         let (unloads, next_module) = (loaded.unloads(), loaded.next_id());
-        Self { source, unwinder: Unwinder::default(), owed_ns: 0, was_computing: false, unloads, next_module }
+        Self { source, unwinder: Unwinder::default(), owed_ns: Nanos::ZERO, was_computing: false, unloads, next_module }
     }
 
     /// Empties the ring up to `head`. If the thread was computing, `book` gets each sample with the time that it stands
@@ -97,7 +98,7 @@ impl Stream {
         (head, is_computing): (u64, bool),
         (addresses, loaded): (&mut Addresses, &Loaded),
         status: &CodeStatus,
-        mut book: impl FnMut(Unwound<'_>, u64),
+        mut book: impl FnMut(Unwound<'_>, Nanos),
     ) {
         let Self { source, unwinder, owed_ns, was_computing, unloads, next_module } = self;
         let period_ns = source.setup.period_ns;
@@ -105,7 +106,7 @@ impl Stream {
         let is_sure = |address: usize| *unloads == loaded.unloads() || loaded.is_unchanged_at(address, *next_module);
         source.drain(head, |event| match event {
             // The kernel tells of a loss only when there is room again.
-            Event::Lost(samples) if *was_computing => *owed_ns += samples * period_ns,
+            Event::Lost(samples) if *was_computing => *owed_ns += period_ns * samples,
             Event::Lost(_) => {}
             Event::Sample(sample) => {
                 status.add_cost(SAMPLE_COST_NS);
@@ -121,7 +122,7 @@ impl Stream {
             }
         });
         if *owed_ns > MOST_OWED_NS {
-            *owed_ns = 0;
+            *owed_ns = Nanos::ZERO;
             status.omit(omission::SAMPLES_LOST);
         }
         (*was_computing, *unloads, *next_module) = (is_computing, loaded.unloads(), loaded.next_id());

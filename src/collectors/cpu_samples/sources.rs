@@ -6,17 +6,18 @@ use crate::config::SamplingSetting;
 use crate::os::sampling::{self, Setup, Source};
 use crate::os::scheduler::{self, running_ns};
 use fpmpi_profile::ledger::code_layout::{OtherThreads, omission};
+use fpmpi_profile::ledger::units::Nanos;
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// A short job needs more samples a second than a long one. Neither period is a round number, as a loop's may be.
-const EARLY_PERIOD_NS: u64 = 2_477_000;
-const LATER_PERIOD_NS: u64 = 9_973_000;
+const EARLY_PERIOD_NS: Nanos = Nanos(2_477_000);
+const LATER_PERIOD_NS: Nanos = Nanos(9_973_000);
 const EARLY: Duration = Duration::from_secs(2);
 /// A thread is sampled once it has run for this long.
-const BUSY_NS: u64 = 2_000_000;
+const BUSY_NS: Nanos = Nanos(2_000_000);
 /// Of the threads that are sampled at once, beside the first.
 const MAX_THREADS: usize = 512;
 
@@ -101,7 +102,7 @@ pub fn sample_first_thread(collectors: &Collectors, may_open_files: bool) {
 #[derive(Clone, Copy, Default)]
 struct Watched {
     /// When the profile began, or at the latest update if the thread is sampled.
-    running_ns: u64,
+    running_ns: Nanos,
     is_sampled: bool,
 }
 
@@ -112,9 +113,9 @@ struct Sources {
     /// All threads but the first and our own.
     threads: BTreeMap<u32, Watched>,
     /// The time on cores of the threads that are not sampled, when the threads were last listed.
-    unsampled_ns: u64,
+    unsampled_ns: Nanos,
     /// That of the sampled threads, while they were.
-    sampled_ns: u64,
+    sampled_ns: Nanos,
 }
 
 pub fn collector(collectors: &'static Collectors) -> Option<Box<dyn Collector>> {
@@ -124,7 +125,14 @@ pub fn collector(collectors: &'static Collectors) -> Option<Box<dyn Collector>> 
     }
     let record = collectors.ledger.append(|_| {});
     let threads = BTreeMap::new();
-    Some(Box::new(Sources { collectors, record, is_early: true, threads, unsampled_ns: 0, sampled_ns: 0 }))
+    Some(Box::new(Sources {
+        collectors,
+        record,
+        is_early: true,
+        threads,
+        unsampled_ns: Nanos::ZERO,
+        sampled_ns: Nanos::ZERO,
+    }))
 }
 
 impl Sources {
@@ -134,9 +142,9 @@ impl Sources {
     }
 
     /// This takes three readings of a clock, where listing the threads takes a file.
-    fn running_ns_of_unsampled_threads(&self) -> u64 {
+    fn running_ns_of_unsampled_threads(&self) -> Nanos {
         let known = [self.collectors.first_thread, self.collectors.background_thread.load(Relaxed)];
-        let known_ns: u64 = known.into_iter().filter(|&thread| thread != 0).filter_map(running_ns).sum();
+        let known_ns: Nanos = known.into_iter().filter(|&thread| thread != 0).filter_map(running_ns).sum();
         scheduler::process_running_ns().saturating_sub(known_ns + self.sampled_ns)
     }
 
@@ -186,8 +194,10 @@ impl Sources {
                 if count < MAX_THREADS { sample(self.collectors, thread, setup) } else { Err(io::Error::other("")) };
             match outcome {
                 Ok(()) => {
-                    self.threads
-                        .insert(thread, Watched { running_ns: running_ns(thread).unwrap_or(0), is_sampled: true });
+                    self.threads.insert(
+                        thread,
+                        Watched { running_ns: running_ns(thread).unwrap_or_default(), is_sampled: true },
+                    );
                 }
                 // The thread has ended meanwhile.
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}

@@ -11,6 +11,7 @@ use crate::os::scheduler::running_ns;
 use crate::os::thread_io::{self, Awaited, Blocked, ChangingMemory, IoCounts};
 use files::Files;
 use fpmpi_profile::ledger::process_layout::FileIo;
+use fpmpi_profile::ledger::units::Nanos;
 use std::time::Duration;
 
 /// A young job is looked at more often, so that a short one is seen blocked often enough.
@@ -23,13 +24,13 @@ struct Io {
     collectors: &'static Collectors,
     record: &'static FileIo,
     first: IoCounts,
-    first_system_ns: u64,
+    first_system_ns: Nanos,
     files: Files,
     updates: u64,
     /// The bytes read and written when the open files were last listed.
     listed_bytes: u64,
     /// The monotonic clock less the thread's time on a core, at the latest update.
-    off_cpu_ns: u64,
+    off_cpu_ns: Nanos,
 }
 
 pub(super) fn collector(collectors: &'static Collectors) -> Option<Box<dyn Collector>> {
@@ -43,11 +44,11 @@ pub(super) fn collector(collectors: &'static Collectors) -> Option<Box<dyn Colle
         collectors,
         record,
         first,
-        first_system_ns: 0,
+        first_system_ns: Nanos::ZERO,
         files,
         updates: 0,
         listed_bytes: 0,
-        off_cpu_ns: 0,
+        off_cpu_ns: Nanos::ZERO,
     }))
 }
 
@@ -73,8 +74,8 @@ impl Io {
     /// Whether the thread has been off its core since the last update, which is quicker to ask than what it is doing.
     fn has_left_its_core(&mut self) -> bool {
         const NOISE_NS: i64 = 500_000;
-        let off_cpu_ns = monotonic_ns().wrapping_sub(running_ns(self.collectors.first_thread).unwrap_or(0));
-        off_cpu_ns.wrapping_sub(std::mem::replace(&mut self.off_cpu_ns, off_cpu_ns)) as i64 > NOISE_NS
+        let off_cpu_ns = monotonic_ns().wrapping_sub(running_ns(self.collectors.first_thread).unwrap_or_default());
+        off_cpu_ns.signed_sub(std::mem::replace(&mut self.off_cpu_ns, off_cpu_ns)) > NOISE_NS
     }
 
     fn look_for_blocking(&mut self) {
@@ -97,7 +98,7 @@ impl Io {
     }
 
     /// `ran_ns` is the thread's time on a core before it was found blocked.
-    fn book_stack(&self, blocked: Blocked, ran_ns: Option<u64>) {
+    fn book_stack(&self, blocked: Blocked, ran_ns: Option<Nanos>) {
         let (collectors, Some(memory)) = (self.collectors, ChangingMemory::open()) else { return };
         // The thread may go on at any moment, and then what was read of its stack may be of no single moment.
         let is_still_there = || running_ns(collectors.first_thread) == ran_ns;
@@ -108,7 +109,7 @@ impl Io {
 impl Collector for Io {
     fn begin(&mut self) {
         self.files.begin();
-        self.first_system_ns = thread_io::system_ns(self.collectors.first_thread).unwrap_or(0);
+        self.first_system_ns = thread_io::system_ns(self.collectors.first_thread).unwrap_or_default();
         self.first = thread_io::counts(self.collectors.first_thread).unwrap_or(self.first);
         self.has_left_its_core();
     }

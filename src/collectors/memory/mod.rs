@@ -4,6 +4,7 @@ use super::{BEAT, BEATS_PER_HEARTBEAT, Collector, Collectors};
 use crate::os::mapping::page_bytes;
 use fpmpi_profile::cgroup::MemoryGroup;
 use fpmpi_profile::ledger::memory::MemoryLog;
+use fpmpi_profile::ledger::units::Nanos;
 use std::fs::read_to_string;
 use std::time::Duration;
 
@@ -24,7 +25,7 @@ pub(super) fn collector(collectors: &'static Collectors) -> Option<Box<dyn Colle
     let log = collectors.ledger.append(|log: &MemoryLog| {
         log.limit_kb.set(group.limit_bytes.unwrap_or(0) / 1024);
         log.node_kb.set(node_kb);
-        log.slice_ns.set(BEATS_WHILE_YOUNG * BEAT.as_nanos() as u64);
+        log.slice_ns.set(Nanos(BEAT.as_nanos() as u64) * BEATS_WHILE_YOUNG);
     });
     Some(Box::new(Memory { collectors, log, group }))
 }
@@ -44,7 +45,7 @@ impl Collector for Memory {
     fn update(&mut self) {
         // Once the main thread has ended, the kernel gives zeros here.
         if let Some((resident, shared)) = resident_pages().filter(|(resident, _)| *resident > 0) {
-            let (age_ns, page_kb) = (self.collectors.age().as_nanos() as u64, page_bytes() as u64 / 1024);
+            let (age_ns, page_kb) = (Nanos(self.collectors.age().as_nanos() as u64), page_bytes() as u64 / 1024);
             self.log.add(age_ns, resident * page_kb, resident.saturating_sub(shared) * page_kb);
         }
         self.log.oom_kills.set(self.group.oom_kills().max(self.log.oom_kills.get()));

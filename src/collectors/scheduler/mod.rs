@@ -9,6 +9,7 @@ use crate::os::hypervisor::Steal;
 use crate::os::launcher;
 use crate::os::scheduler::{self, ThreadTimes};
 use fpmpi_profile::ledger::code_layout::{CORE_WORDS, Cores, omission};
+use fpmpi_profile::ledger::units::Nanos;
 use off_cpu::OffCpu;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,7 +20,7 @@ const MAX_THREADS: usize = 1024;
 /// About this many threads' figures are read for each heartbeat, by skipping heartbeats where there are more.
 const THREADS_PER_HEARTBEAT: usize = 8;
 /// The kernel adds up every core and interrupt of the node for `/proc/stat`, so that is read this rarely.
-const STEAL_INTERVAL_NS: u64 = 30_000_000_000;
+const STEAL_INTERVAL_NS: Nanos = Nanos(30_000_000_000);
 
 /// A thread's figures when the profile began, and at the latest update.
 #[derive(Clone, Copy, Default)]
@@ -41,7 +42,7 @@ impl Observed {
 struct StealWatch {
     cores: [u64; CORE_WORDS],
     first: Steal,
-    read_ns: u64,
+    read_ns: Nanos,
 }
 
 struct Scheduler {
@@ -53,16 +54,16 @@ struct Scheduler {
     ended: ThreadTimes,
     /// The most threads that one update has found, and the next one has not.
     most_short_lived: u64,
-    start_ns: u64,
+    start_ns: Nanos,
     /// The time on cores of the program's threads when the profile began.
-    program_start_ns: u64,
+    program_start_ns: Nanos,
     /// That of the background thread at the latest update.
-    own_running_ns: u64,
+    own_running_ns: Nanos,
     /// With the time throttled when the profile began.
-    quota: Option<(Quota, u64)>,
+    quota: Option<(Quota, Nanos)>,
     steal: Option<StealWatch>,
     /// The launcher's time on cores when the profile began.
-    launcher_start_ns: u64,
+    launcher_start_ns: Nanos,
 }
 
 pub(super) fn collector(collectors: &'static Collectors) -> Option<Box<dyn Collector>> {
@@ -87,12 +88,12 @@ pub(super) fn collector(collectors: &'static Collectors) -> Option<Box<dyn Colle
         ended_threads: 0,
         ended: ThreadTimes::default(),
         most_short_lived: 0,
-        start_ns: 0,
-        program_start_ns: 0,
-        own_running_ns: 0,
-        quota: quota.map(|quota| (quota, 0)),
+        start_ns: Nanos::ZERO,
+        program_start_ns: Nanos::ZERO,
+        own_running_ns: Nanos::ZERO,
+        quota: quota.map(|quota| (quota, Nanos::ZERO)),
         steal: None,
-        launcher_start_ns: 0,
+        launcher_start_ns: Nanos::ZERO,
     }))
 }
 
@@ -110,7 +111,7 @@ impl Collector for Scheduler {
     fn begin(&mut self) {
         let first_thread = self.collectors.first_thread;
         if let Some((quota, first_ns)) = &mut self.quota {
-            *first_ns = quota.throttled_ns().unwrap_or(0);
+            *first_ns = quota.throttled_ns().unwrap_or_default();
         }
         self.launcher_start_ns = launcher::running_ns();
         let mut cores = [0; CORE_WORDS];
@@ -120,7 +121,7 @@ impl Collector for Scheduler {
         let others = scheduler::threads().into_iter().filter(|&thread| thread != first_thread);
         self.threads = others.take(MAX_THREADS - 1).chain([first_thread]).filter_map(observe).collect();
         self.start_ns = monotonic_ns();
-        self.own_running_ns = self.own_thread().and_then(scheduler::running_ns).unwrap_or(0);
+        self.own_running_ns = self.own_thread().and_then(scheduler::running_ns).unwrap_or_default();
         self.program_start_ns = scheduler::process_running_ns().saturating_sub(self.own_running_ns);
     }
 
@@ -194,10 +195,10 @@ impl Scheduler {
         if unseen_ns * 10 >= observed_ns {
             // The program makes its threads anew all the time. The few that were seen stand for the others.
             let queued = u128::from(unseen_ns) * u128::from(self.ended.queued_ns);
-            let queued_ns = queued.checked_div(self.ended.running_ns.into()).unwrap_or(0) as u64;
+            let queued_ns = Nanos(queued.checked_div(self.ended.running_ns.into()).unwrap_or(0) as u64);
             all_queued_ns += queued_ns;
             // That estimate is rough, so it may add no more than one thread to those that ran at once.
-            let at_once = (unseen_ns + queued_ns.min(observed_ns) + observed_ns / 2) / observed_ns.max(1);
+            let at_once = (unseen_ns + queued_ns.min(observed_ns) + observed_ns / 2) / observed_ns.at_least_one();
             busy += self.most_short_lived.max(at_once);
             // A thread that only starts and joins them queues behind them, but needs no core of its own.
             let only_queues =

@@ -86,7 +86,7 @@ impl MpiThread {
     }
 
     pub fn is_in_call(&self) -> bool {
-        self.record.is_some_and(|record| record.entered_ticks.get() != 0)
+        self.record.is_some_and(|record| record.is_in_call())
     }
 }
 

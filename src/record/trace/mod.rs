@@ -14,6 +14,7 @@ use crate::os::node;
 use crate::os::stack::on_own_stack;
 use crate::routines::ROUTINES;
 use fpmpi_profile::ledger::trace_layout::{CHUNK_EVENTS, Chunk, Envelope, Event, Message, Slot, TraceStatus};
+use fpmpi_profile::ledger::units::{Nanos, Peer, SiteId, Ticks};
 use numbers::{Direction, Numbers};
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -68,7 +69,7 @@ pub struct Tracer {
     /// The chunk that is being filled. Before the first there is a full one, which is in no ring.
     chunk: Cell<&'static Chunk>,
     /// The ticks from which and until which calls are traced.
-    span: (u64, u64),
+    span: (Ticks, Ticks),
     /// How many open regions have the traced name; always 1 if none was named.
     depth: Cell<u32>,
     /// The latest call is traced.
@@ -76,7 +77,7 @@ pub struct Tracer {
     /// Bytes that the call has booked to other sites, and that no event of a message has.
     other_bytes: Cell<(u64, u64)>,
     /// The sites and slots of the latest events, as far as they are one run of polls.
-    run: [Cell<(u64, &'static Slot)>; RUN_SITES],
+    run: [Cell<(SiteId, &'static Slot)>; RUN_SITES],
     run_length: Cell<usize>,
     /// The handle of the matched message that the call in progress receives, which MPI clears.
     pub matched: Cell<u64>,
@@ -87,13 +88,14 @@ pub struct Tracer {
 impl Tracer {
     pub(super) fn new(recorder: &'static Recorder, thread: u64, rate: Rate) -> Option<Self> {
         let (trace, chunk): (_, &Chunk) = (recorder.trace.get()?, scratch());
-        let ticks = |ms: u64| recorder.ledger.header.start.ticks.get() + rate.ticks(ms.min(1 << 38) * 1_000_000);
+        let ticks =
+            |ms: u64| recorder.ledger.header.start.ticks.get() + rate.ticks(Nanos::from_millis(ms.min(1 << 38)));
         let (span, depth) = match trace.scope {
-            TraceScope::Between { from_ms, until_ms } => ((ticks(from_ms), until_ms.map_or(u64::MAX, ticks)), 1),
-            TraceScope::Region(_) => ((0, u64::MAX), 0),
+            TraceScope::Between { from_ms, until_ms } => ((ticks(from_ms), until_ms.map_or(Ticks::MAX, ticks)), 1),
+            TraceScope::Region(_) => ((Ticks::ZERO, Ticks::MAX), 0),
         };
         chunk.count.set(CHUNK_EVENTS as u64);
-        let run = [(); RUN_SITES].map(|()| Cell::new((0, &chunk.slots[0])));
+        let run = [(); RUN_SITES].map(|()| Cell::new((SiteId::NONE, &chunk.slots[0])));
         Some(Self {
             trace,
             recorder,
@@ -153,13 +155,13 @@ impl Tracer {
     }
 
     #[inline(always)]
-    fn covers(&self, start: u64, end: u64) -> bool {
+    fn covers(&self, start: Ticks, end: Ticks) -> bool {
         end >= self.span.0 && start <= self.span.1 && self.depth.get() != 0
     }
 
     /// Decides whether a call that has returned is traced. Its messages are numbered in any case.
     #[inline(always)]
-    pub(super) fn begin(&self, call: Call<'_>, start: u64, end: u64) -> Before {
+    pub(super) fn begin(&self, call: Call<'_>, start: Ticks, end: Ticks) -> Before {
         if self.covers(start, end) != self.is_on.get() {
             self.switch();
         }
@@ -177,7 +179,7 @@ impl Tracer {
 
     /// Writes the event of a call whose rule has booked it.
     #[inline(always)]
-    pub(super) fn end(&self, call: Call<'_>, before: Before, start: u64, end: u64, has_failed: bool) {
+    pub(super) fn end(&self, call: Call<'_>, before: Before, start: Ticks, end: Ticks, has_failed: bool) {
         if !self.is_on.get() {
             return;
         }
@@ -187,10 +189,10 @@ impl Tracer {
         }
         let (sent, received) = self.other_bytes.take();
         self.push(Event::Call {
-            site: resolved.site_id as u32,
+            site: resolved.site_id,
             start,
             end,
-            peer: resolved.thread.peer.get() as u32,
+            peer: resolved.thread.peer.get().0 as u32,
             tag: resolved.thread.tag.get() as u32,
             sent: sent.wrapping_add(site.bytes_sent.get().wrapping_sub(before.sent)),
             received: received.wrapping_add(site.bytes_received.get().wrapping_sub(before.received)),
@@ -198,7 +200,7 @@ impl Tracer {
     }
 
     #[inline(always)]
-    fn poll(&self, site_id: u64, start: u64, end: u64) {
+    fn poll(&self, site_id: SiteId, start: Ticks, end: Ticks) {
         match self.run.iter().take(self.run_length.get()).map(Cell::get).find(|&(id, _)| id == site_id) {
             Some((_, slot)) => slot.add_poll(start, end),
             None => self.first_poll(site_id, start, end),
@@ -207,11 +209,11 @@ impl Tracer {
 
     /// A run stays within one chunk, since another thread may take the one before.
     #[inline(never)]
-    fn first_poll(&self, site_id: u64, start: u64, end: u64) {
+    fn first_poll(&self, site_id: SiteId, start: Ticks, end: Ticks) {
         let has_room = self.chunk.get().count.get() < CHUNK_EVENTS as u64;
         let place = if has_room { self.run_length.get() % RUN_SITES } else { 0 };
-        let (site, ticks) = (site_id as u32, end.saturating_sub(start));
-        let slot = self.push(Event::Polls { site, start, end, calls: 1, ticks, joins: place > 0 });
+        let ticks = end.saturating_sub(start);
+        let slot = self.push(Event::Polls { site: site_id, start, end, calls: 1, ticks, joins: place > 0 });
         self.run[place].set((site_id, slot));
         self.run_length.set(place + 1);
     }
@@ -259,8 +261,8 @@ impl Tracer {
 
     /// The peer that a rank of a kept communicator stands for.
     #[cold]
-    pub fn kept_peer(&self, key: u64, rank: i32) -> Option<u64> {
-        on_own_stack(|| self.trace.comms.lock().iter().find(|comm| comm.key == key).map(|comm| comm.world_rank(rank)))
+    pub fn kept_peer(&self, key: u64, rank: i32) -> Option<Peer> {
+        on_own_stack(|| self.trace.comms.lock().iter().find(|comm| comm.key == key).map(|comm| comm.peer_of(rank)))
     }
 
     /// Gives the call bytes that are booked to the site of a request.
@@ -269,7 +271,7 @@ impl Tracer {
         self.other_bytes.set((before.0.wrapping_add(sent), before.1.wrapping_add(received)));
     }
 
-    pub(super) fn begin_region(&self, id: u32, name: &[u8], start: u64) {
+    pub(super) fn begin_region(&self, id: u32, name: &[u8], start: Ticks) {
         // Inside the traced region every region counts, so that ends need no names.
         if let TraceScope::Region(traced) = &self.trace.scope
             && (self.depth.get() > 0 || traced.as_bytes() == name)
@@ -281,7 +283,7 @@ impl Tracer {
         }
     }
 
-    pub(super) fn end_region(&self, id: u32, start: u64, end: u64) {
+    pub(super) fn end_region(&self, id: u32, start: Ticks, end: Ticks) {
         if self.covers(start, end) {
             self.push(Event::RegionEnds { id, start, end });
         }

@@ -58,18 +58,19 @@ impl Numbers {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use fpmpi_profile::ledger::units::Peer;
 
     #[test]
     fn an_envelope_is_numbered_from_1_or_never() {
         let numbers = Numbers::new().unwrap();
         let round = |direction, tags| {
-            let next = |tag| numbers.next(Envelope::new(77, tag as u64 % 5, tag), direction, false);
+            let next = |tag| numbers.next(Envelope::new(77, Peer(tag as u64 % 5), tag), direction, false);
             (0..tags).map(next).collect::<Vec<_>>()
         };
         assert!(round(Direction::Out, 65_000).iter().all(|&number| number == 1));
         let (first, second) = (round(Direction::In, 300_000), round(Direction::In, 300_000));
         assert!(first.contains(&0) && first.contains(&1), "the table is to fill up");
         assert!(first.iter().zip(second).all(|(&first, second)| [(0, 0), (1, 2)].contains(&(first, second))));
-        assert_eq!(numbers.next(Envelope::new(77, 1, -7), Direction::Out, false), 0);
+        assert_eq!(numbers.next(Envelope::new(77, Peer(1), -7), Direction::Out, false), 0);
     }
 }

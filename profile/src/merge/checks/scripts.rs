@@ -2,13 +2,14 @@
 
 use super::{Frame, MAX_CASES, add_stack, portable};
 use crate::ledger::Ledger;
+use crate::ledger::units::Nanos;
 use crate::model::{Profile, ScriptState};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// Of the ranks that ended first, by their wall time and rank: whether the script had ended, and the stack.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Scripts(BTreeMap<(u64, u32), (bool, Vec<Frame>)>);
+pub struct Scripts(BTreeMap<(Nanos, u32), (bool, Vec<Frame>)>);
 
 impl Scripts {
     pub fn of(ledger: &Ledger) -> Self {

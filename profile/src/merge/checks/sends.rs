@@ -6,6 +6,7 @@
 
 use super::MAX_CASES;
 use crate::ledger::Ledger;
+use crate::ledger::units::Nanos;
 use crate::merge::calls::ModuleKey;
 use crate::model::{BlockingSend, Location, Profile};
 use serde::{Deserialize, Serialize};
@@ -25,8 +26,8 @@ struct Send {
     to: u32,
     number: u64,
     receives: u64,
-    start_ns: u64,
-    quiet_since_ns: u64,
+    start_ns: Nanos,
+    quiet_since_ns: Nanos,
 }
 
 /// By rank, in the order in which they were made.

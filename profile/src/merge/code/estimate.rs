@@ -1,22 +1,24 @@
 //! Turns what sampling saw of one site into figures for its paths, which add up to the site's exact ones.
 
+use crate::ledger::units::Nanos;
+
 /// Divides `total` in proportion to `weights`, or else evenly. The parts add up to it.
-fn apportion(total: u64, weights: &[u64]) -> Vec<u64> {
-    let sum: u128 = weights.iter().map(|&weight| u128::from(weight)).sum();
+fn apportion<W: Copy + Into<u128>>(total: Nanos, weights: &[W]) -> Vec<Nanos> {
+    let sum: u128 = weights.iter().map(|&weight| weight.into()).sum();
     let (mut total, mut left) = (u128::from(total), if sum == 0 { weights.len() as u128 } else { sum });
-    let part = |&weight: &u64| {
-        let weight = if sum == 0 { 1 } else { u128::from(weight) };
+    let part = |&weight: &W| {
+        let weight = if sum == 0 { 1 } else { weight.into() };
         let part = (total * weight).checked_div(left).unwrap_or(0);
         (total, left) = (total - part, left - weight);
-        part as u64
+        Nanos(part as u64)
     };
     weights.iter().map(part).collect()
 }
 
 /// Gives each path what is `known` to be its own, and divides the rest of `total` by `weights`. The answer has those
 /// two parts for each.
-pub fn share_out(total: u64, known: &[u64], weights: &[u64]) -> Vec<(u64, u64)> {
-    let known_sum = known.iter().copied().fold(0, u64::saturating_add);
+pub fn share_out<W: Copy + Into<u128>>(total: Nanos, known: &[Nanos], weights: &[W]) -> Vec<(Nanos, Nanos)> {
+    let known_sum = known.iter().copied().fold(Nanos::ZERO, Nanos::saturating_add);
     let known = if known_sum > total { apportion(total, known) } else { known.to_vec() };
     known.into_iter().zip(apportion(total.saturating_sub(known_sum), weights)).collect()
 }
@@ -69,6 +71,11 @@ impl Unevenness {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn share_out(total: u64, known: &[u64], weights: &[u64]) -> Vec<(u64, u64)> {
+        let known: Vec<_> = known.iter().copied().map(Nanos).collect();
+        super::share_out(Nanos(total), &known, weights).into_iter().map(|(own, rest)| (own.0, rest.0)).collect()
+    }
 
     #[test]
     fn what_was_seen_stays_and_samples_divide_the_rest() {

@@ -13,6 +13,7 @@ mod shares;
 use super::calls::SiteFigures;
 use super::rows::{Least, Nanoseconds, Row, Sides, Tally, row, seconds};
 use crate::ledger::Ledger;
+use crate::ledger::units::Nanos;
 use crate::model::{CallPath, Function, Location, OmissionKind, Profile, Rank, RankBreakdown, Role, StackFrame};
 use crate::words;
 use computing::ComputingRows;
@@ -74,9 +75,9 @@ row!(RoleRow { ranks, shares });
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct RankRow {
     role: u32,
-    caused_wait_ns: u64,
-    wait_ns: u64,
-    work_ns: u64,
+    caused_wait_ns: Nanos,
+    wait_ns: Nanos,
+    work_ns: Nanos,
     shares: Shares,
 }
 
@@ -125,8 +126,8 @@ impl CodeRows {
         shares.keep_longest(MERGED_ROLE_ROWS);
         let roles = [(role, RoleRow { ranks: 1, shares: shares.clone() })].into();
         shares.keep_longest(RANK_ROWS);
-        let wait_ns = figures.iter().map(|site| site.sums.wait_ns).fold(0, u64::saturating_add);
-        let work_ns = figures.iter().map(|site| site.sums.work_ns).fold(ledger.final_work_ns(), u64::saturating_add);
+        let wait_ns = figures.iter().map(|site| site.sums.wait_ns).fold(Nanos::ZERO, Nanos::saturating_add);
+        let work_ns = figures.iter().map(|site| site.sums.work_ns).fold(ledger.final_work_ns(), Nanos::saturating_add);
         let caused_wait_ns = ledger.header.caused_wait_ns.get();
         let ranks = [(rank, RankRow { role, caused_wait_ns, wait_ns, work_ns, shares })];
         let (omissions, moments) = (Omissions::of(rank, bits), MomentRows::of(ledger));

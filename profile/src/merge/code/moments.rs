@@ -6,6 +6,7 @@ use super::shares::{Indices, split_lightest};
 use crate::ledger::Ledger;
 use crate::ledger::layout::SiteCounters;
 use crate::ledger::moments::Piece;
+use crate::ledger::units::Nanos;
 use crate::merge::rows::seconds;
 use crate::model::{Moment, Moments, Profile, StackFrame};
 use serde::{Deserialize, Serialize};
@@ -16,8 +17,8 @@ const MAX_RANKS: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct MomentRow {
-    start_ns: u64,
-    ns: u64,
+    start_ns: Nanos,
+    ns: Nanos,
     site: Option<Key>,
     path: Option<Key>,
     previous_site: Option<Key>,
@@ -69,7 +70,7 @@ impl MomentRows {
     pub fn merge(&mut self, other: Self) {
         for (ours, theirs) in [(&mut self.calls, other.calls), (&mut self.gaps, other.gaps)] {
             ours.extend(theirs);
-            split_lightest(ours, MAX_RANKS, |rows| rows.first().map_or(0, |row| row.ns).into());
+            split_lightest(ours, MAX_RANKS, |rows| rows.first().map_or(0, |row| row.ns.into()));
         }
         self.stacks.extend(other.stacks);
         self.places.merge(other.places);

@@ -6,6 +6,7 @@ use super::shares::{CallSums, ComputingSums, FunctionSums, Heaviest, Shares};
 use crate::ledger::code::numbered;
 use crate::ledger::code_layout::{Path, Weights};
 use crate::ledger::layout::Word;
+use crate::ledger::units::{Nanos, Ticks};
 use crate::ledger::{Ledger, code_layout::omission};
 use crate::merge::calls::{SiteFigures, Sums};
 use crate::merge::rows::{Row, Sides, add};
@@ -20,8 +21,8 @@ const REPEATED_CALLS: u64 = 4;
 pub struct PathExtras {
     pub site: Key,
     pub node: Key,
-    pub time_sampled_ns: u64,
-    pub work_sampled_ns: u64,
+    pub time_sampled_ns: Nanos,
+    pub work_sampled_ns: Nanos,
     pub previous: Heaviest,
 }
 
@@ -135,12 +136,14 @@ impl RankCode {
     /// Shares one site's figures out among its `paths`.
     fn add_paths(&mut self, ledger: &Ledger, site: Sums, paths: &[&Found], all: &[Found]) {
         let each = |figure: &dyn Fn(&Path) -> u64| paths.iter().map(|path| figure(path.record)).collect::<Vec<_>>();
-        let ns = |ticks: &Word| ledger.clock.ns(ticks.get());
-        let divide = |total: u64, weights: fn(&Path) -> &Weights| {
+        let ns = |ticks: &Word<Ticks>| ledger.clock.ns(ticks.get());
+        let divide = |total: Nanos, weights: fn(&Path) -> &Weights| {
             // With no sample, what is left of the total is less than a sample stands for.
-            let sampled = Some(each(&|path| weights(path).sampled.get())).filter(|all| all.iter().any(|&one| one > 0));
+            let sampled =
+                Some(each(&|path| weights(path).sampled.get().0)).filter(|all| all.iter().any(|&one| one > 0));
             let sampled = sampled.unwrap_or_else(|| each(&|path| path.visits.get()));
-            share_out(total, &each(&|path| ns(&weights(path).seen)), &sampled)
+            let seen: Vec<_> = paths.iter().map(|path| ns(&weights(path.record).seen)).collect();
+            share_out(total, &seen, &sampled)
         };
         let (times, works) = (divide(site.ns, |path| &path.time), divide(site.work_ns, |path| &path.work));
 
@@ -157,7 +160,7 @@ impl RankCode {
             let parts = CallSums {
                 queued: ns(&path.record.queued_ticks).min(work - blocked).into(),
                 blocked: blocked.into(),
-                uneven: path.unevenness.map_or(0, |uneven| uneven.extra_ns as u64).min(work).into(),
+                uneven: Nanos(path.unevenness.map_or(0, |uneven| uneven.extra_ns as u64)).min(work).into(),
                 long_stretches: path.unevenness.map_or(0, |uneven| uneven.long_count.round() as u64),
                 stretches: path.stretches.round() as u64,
                 ..CallSums::default()
@@ -190,9 +193,9 @@ impl RankCode {
     fn add_functions(&mut self, ledger: &Ledger, frames: &[Key], paths: &[Found]) {
         #[derive(Default)]
         struct Function {
-            ns: u64,
+            ns: Nanos,
             samples: u64,
-            by_path: BTreeMap<Key, u64>,
+            by_path: BTreeMap<Key, Nanos>,
             uneven_ns: f64,
         }
         let code = &ledger.records.code;
@@ -205,17 +208,18 @@ impl RankCode {
             add(&mut function.by_path, path_key(path.site, path.node), ns);
             function.uneven_ns += match (path.unevenness, record.bucket.get()) {
                 (None, _) | (_, 0) => 0.0,
-                (Some(uneven), bucket) if bucket >= uneven.first_long_bucket => ns as f64,
-                (Some(uneven), _) => -(ns as f64) * uneven.long_count / uneven.other_count,
+                (Some(uneven), bucket) if bucket >= uneven.first_long_bucket => ns.as_f64(),
+                (Some(uneven), _) => -ns.as_f64() * uneven.long_count / uneven.other_count,
             };
         }
         let is_coarse = code.status.as_ref().is_some_and(|status| status.samples_coarse.get() != 0);
         for (frame, Function { ns, samples, by_path, uneven_ns }) in functions {
             // The samples that still had paths stand for the later ones.
-            let with_path = by_path.values().copied().fold(0, u64::saturating_add);
-            let scale = if is_coarse { ns as f64 / with_path.max(1) as f64 } else { 1.0 };
-            let uneven = ((uneven_ns * scale) as u64).min(ns).into();
-            let before = Heaviest(by_path.into_iter().map(|(path, ns)| ((ns as f64 * scale) as u64, path)).max());
+            let with_path = by_path.values().copied().fold(Nanos::ZERO, Nanos::saturating_add);
+            let scale = if is_coarse { ns.as_f64() / with_path.at_least_one().as_f64() } else { 1.0 };
+            let uneven = Nanos((uneven_ns * scale) as u64).min(ns).into();
+            let before =
+                Heaviest(by_path.into_iter().map(|(path, ns)| (Nanos((ns.as_f64() * scale) as u64), path)).max());
             self.shares.functions.insert(frame, FunctionSums { time: ns.into(), samples, uneven, before });
         }
     }
@@ -224,7 +228,7 @@ impl RankCode {
 fn stretches_by_path(ledger: &Ledger) -> BTreeMap<u64, Vec<Group>> {
     let mut groups = BTreeMap::<u64, Vec<Group>>::new();
     for record in ledger.records.code.stretches.iter().filter(|record| record.thousandths.get() > 0) {
-        let (ns, count) = (ledger.clock.ns(record.ticks.get()) as f64, record.thousandths.get() as f64 / 1000.0);
+        let (ns, count) = (ledger.clock.ns(record.ticks.get()).as_f64(), record.thousandths.get() as f64 / 1000.0);
         groups.entry(record.path.get()).or_default().push(Group { bucket: record.bucket.get(), ns, count });
     }
     groups

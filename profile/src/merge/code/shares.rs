@@ -1,6 +1,7 @@
 //! Where the time of one rank went, or that of all the ranks of a role.
 
 use super::places::Key;
+use crate::ledger::units::Nanos;
 use crate::merge::rows::{Nanoseconds, Row, Sides, row, seconds};
 use crate::model::{Breakdown, CallShare, ComputingShare, FunctionShare};
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use std::collections::BTreeMap;
 
 /// The path that some rank gave most weight to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Heaviest(pub Option<(u64, Key)>);
+pub struct Heaviest(pub Option<(Nanos, Key)>);
 
 impl Row for Heaviest {
     fn absorb(&mut self, other: Self, _: Sides) {

@@ -3,6 +3,7 @@
 use super::engine::Place;
 use fpmpi_profile::ledger::code_layout::{Cores, Samples, length_bucket};
 use fpmpi_profile::ledger::moments::{KEPT, Longest};
+use fpmpi_profile::ledger::units::{Nanos, SiteId};
 use fpmpi_profile::synthetic::{Builder, Calls, START_TICKS, SampledPath, ticks};
 use std::collections::BTreeMap;
 
@@ -133,11 +134,11 @@ impl Recorder {
         ledger.with_code(0);
         ledger.caused_wait(self.caused_wait_s);
         // The id of a site's record, and the number of the path's, for each place.
-        let mut ids = BTreeMap::<Place, (u64, u64)>::new();
+        let mut ids = BTreeMap::<Place, (SiteId, u64)>::new();
         let number_of =
             |place: Place| self.paths.keys().position(|&other| other == place).map(|index| index as u64 + 1);
         for (&at, path) in &self.paths {
-            let site = path.calls.values().map(|&calls| ledger.calls(renumbered(calls))).max().unwrap_or(0);
+            let site = path.calls.values().map(|&calls| ledger.calls(renumbered(calls))).max().unwrap_or(SiteId::NONE);
             let total = |of: fn(&Calls) -> f64| path.calls.values().map(of).sum();
             let stretches: Vec<_> =
                 path.intervals.values().map(|&(count, sum_s)| (count, sum_s / count as f64)).collect();
@@ -159,7 +160,7 @@ impl Recorder {
                     record.path.set(number);
                     record.bucket.set(bucket);
                     record.samples.set(samples);
-                    record.ns.set(samples * (SAMPLE_S * 1e9) as u64);
+                    record.ns.set(Nanos((SAMPLE_S * 1e9) as u64) * samples);
                 });
             }
         }
@@ -172,10 +173,11 @@ impl Recorder {
                 span.path.set(ids[&at].1);
             }
         });
-        let blocked_ns = ((self.paths.values().map(|path| path.blocked_s).sum::<f64>() + self.asleep_s) * 1e9) as u64;
+        let blocked_ns =
+            Nanos(((self.paths.values().map(|path| path.blocked_s).sum::<f64>() + self.asleep_s) * 1e9) as u64);
         ledger.record(|record: &Cores| {
-            record.observed_ns.set((wall_s * 1e9) as u64);
-            record.running_ns.set(((wall_s * 1e9) as u64).saturating_sub(blocked_ns));
+            record.observed_ns.set(Nanos((wall_s * 1e9) as u64));
+            record.running_ns.set(Nanos((wall_s * 1e9) as u64).saturating_sub(blocked_ns));
             record.work_blocked_ns.set(blocked_ns);
             record.threads.set(1);
             record.busy_threads.set(1);

@@ -1,12 +1,13 @@
 //! Sorts ledgers into jobs. Where it is in doubt it leaves them apart: two partial profiles are better than a mixed one.
 
 use super::Entry;
+use fpmpi_profile::ledger::units::Nanos;
 use fpmpi_profile::model::Ending;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 /// The parts of one job leave `MPI_Init` within this time of each other, by their nodes' clocks.
-const START_SPREAD_NS: u64 = 60_000_000_000;
+const START_SPREAD_NS: Nanos = Nanos(60_000_000_000);
 
 /// And any other job like it starts at least this many times as far away.
 const CLEAR_MARGIN: u64 = 4;
@@ -34,7 +35,7 @@ impl Job {
         self.ranks.iter().any(|entry| Some(entry.facts.job) == id)
     }
 
-    fn start_ns(&self) -> u64 {
+    fn start_ns(&self) -> Nanos {
         self.first().facts.start_unix_ns
     }
 
@@ -105,7 +106,7 @@ fn latest(mut copies: Vec<Entry>) -> Job {
 fn by_start_time(mut parts: Vec<Job>) -> Vec<Job> {
     parts.sort_by_key(Job::start_ns);
     let mut jobs = Vec::new();
-    let mut pieces = vec![(parts, u64::MAX)];
+    let mut pieces = vec![(parts, Nanos::MAX)];
     while let Some((mut piece, margin_ns)) = pieces.pop() {
         let spread_ns = piece[piece.len() - 1].start_ns() - piece[0].start_ns();
         let gaps = piece.windows(2).map(|pair| pair[1].start_ns() - pair[0].start_ns());
@@ -143,8 +144,8 @@ mod tests {
             process_start: 0,
             pid_namespace: 0,
             ending: Some(Ending::Killed),
-            seen_monotonic_ns: 0,
-            start_unix_ns: start_ms * 1_000_000,
+            seen_monotonic_ns: Nanos::ZERO,
+            start_unix_ns: Nanos::from_millis(start_ms),
             flags: 0,
         };
         Entry { path: PathBuf::new(), node_local: false, facts, process: Default::default() }
@@ -202,7 +203,7 @@ mod tests {
             Entry { path: path.into(), node_local, facts: Facts { seen_monotonic_ns, ..entry.facts }, ..entry }
         };
         for (live_seen_ns, order) in [(6, ["live", "saved"]), (5, ["saved", "live"])] {
-            let jobs = into_jobs(vec![copy("saved", false, 5), copy("live", true, live_seen_ns)]);
+            let jobs = into_jobs(vec![copy("saved", false, Nanos(5)), copy("live", true, Nanos(live_seen_ns))]);
             assert_eq!(jobs[0].paths().collect::<Vec<_>>(), order.map(Path::new));
         }
     }

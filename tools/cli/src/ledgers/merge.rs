@@ -4,6 +4,7 @@ use super::{Entry, Job};
 use crate::input::shown;
 use crate::message::say;
 use anyhow::{Context, Result};
+use fpmpi_profile::ledger::units::Nanos;
 use fpmpi_profile::ledger::{self, Ledger};
 use fpmpi_profile::merge::Partial;
 use fpmpi_profile::model::Profile;
@@ -16,7 +17,7 @@ impl Entry {
         let mut ledger = Ledger::open(&self.path)?;
         let now = clock_gettime(ClockId::CLOCK_MONOTONIC).map(Duration::from).unwrap_or_default();
         if self.node_local && self.is_running() {
-            ledger.observe_at(now.as_nanos() as u64);
+            ledger.observe_at(Nanos(now.as_nanos() as u64));
         }
         Ok(ledger)
     }

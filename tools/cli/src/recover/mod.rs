@@ -122,7 +122,7 @@ pub fn recover_job(job: &Job, plan: &Plan, path_is_chosen: bool) -> Result<Store
     drop(progress);
 
     let directory = stored::directory_of(&plan.path);
-    let start = UNIX_EPOCH + Duration::from_nanos(job.first().facts.start_unix_ns);
+    let start = UNIX_EPOCH + Duration::from_nanos(job.first().facts.start_unix_ns.0);
     let mut earlier = stored::with_id(directory, &profile.job.id, start);
     earlier.retain(|stored| is_same_job(&stored.profile, &profile) && (!path_is_chosen || stored.path == plan.path));
     let stored = keep_best(profile, earlier.pop(), plan)?;

@@ -2,6 +2,7 @@
 
 use crate::ledgers::{self, Job, Search};
 use crate::symbols::Resolver;
+use fpmpi_profile::ledger::units::Nanos;
 use fpmpi_profile::ledger::{Ledger, places};
 use fpmpi_profile::merge::Partial;
 use fpmpi_profile::model::{Activity, Call, Hang, HangNode, Location, MemoryUse};
@@ -127,7 +128,7 @@ impl Watcher {
         let mut last_call = ledger.last_call().filter(|_| in_call.is_none());
         let mut function = ledger.running_function();
         for location in in_call.iter_mut().chain(&mut last_call).flat_map(Call::locations_mut).chain(&mut function) {
-            self.resolver.name(location, facts.start_unix_ns / 1_000_000_000);
+            self.resolver.name(location, facts.start_unix_ns / Nanos::SECOND);
         }
         let python = ledger.stack().into_iter().find(|frame| frame.python);
         if let Some((call, frame)) = in_call.as_mut().or(last_call.as_mut()).zip(python) {

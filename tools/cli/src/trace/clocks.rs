@@ -2,6 +2,7 @@
 
 use super::pieces::Pieces;
 use fpmpi_profile::ledger::trace::TraceClock;
+use fpmpi_profile::ledger::units::{Nanos, Ticks};
 use fpmpi_profile::words;
 use std::collections::BTreeMap;
 
@@ -14,7 +15,7 @@ const SHORTEST_ARROW_NS: i64 = 2;
 #[derive(Clone, Copy)]
 pub struct Axis {
     pub index: u32,
-    ticks: u64,
+    ticks: Ticks,
     /// Where `ticks` lies.
     ns: i64,
     tick_ns: f64,
@@ -22,32 +23,32 @@ pub struct Axis {
 
 impl Axis {
     #[inline]
-    pub fn ns(self, ticks: u64) -> i64 {
-        self.ns.saturating_add((ticks.wrapping_sub(self.ticks) as i64 as f64 * self.tick_ns) as i64)
+    pub fn ns(self, ticks: Ticks) -> i64 {
+        self.ns.saturating_add((ticks.signed_sub(self.ticks) as f64 * self.tick_ns) as i64)
     }
 
-    pub fn duration_ns(self, ticks: u64) -> i64 {
-        (ticks as f64 * self.tick_ns) as i64
+    pub fn duration_ns(self, ticks: Ticks) -> i64 {
+        (ticks.as_f64() * self.tick_ns) as i64
     }
 
     /// The offset is taken to change steadily between its two measurements. Without any, the time of day serves.
     fn of(index: u32, clock: &TraceClock) -> Self {
-        let since_start = |monotonic_ns: u64| monotonic_ns.wrapping_sub(clock.start_monotonic_ns) as i64 as f64;
+        let since_start = |monotonic_ns: Nanos| monotonic_ns.signed_sub(clock.start_monotonic_ns) as f64;
         let drift = match clock.offsets {
             [Some(first), Some(last)] if last.monotonic_ns > first.monotonic_ns => {
-                last.offset_ns.wrapping_sub(first.offset_ns) as f64 / (last.monotonic_ns - first.monotonic_ns) as f64
+                last.offset_ns.wrapping_sub(first.offset_ns) as f64 / (last.monotonic_ns - first.monotonic_ns).as_f64()
             }
             _ => 0.0,
         };
-        let ns = clock.offsets.into_iter().flatten().next().map_or(clock.start_unix_ns as i64, |known| {
+        let ns = clock.offsets.into_iter().flatten().next().map_or(clock.start_unix_ns.0 as i64, |known| {
             let offset_ns = known.offset_ns.wrapping_sub((drift * since_start(known.monotonic_ns)) as i64);
-            offset_ns.wrapping_add(clock.start_monotonic_ns as i64)
+            offset_ns.wrapping_add(clock.start_monotonic_ns.0 as i64)
         });
         Self { index, ticks: clock.start_ticks, ns, tick_ns: clock.tick_ns * (1.0 + drift) }
     }
 }
 
-fn error_ns(clock: &TraceClock) -> Option<u64> {
+fn error_ns(clock: &TraceClock) -> Option<Nanos> {
     clock.offsets.iter().flatten().map(|offset| offset.error_ns).max()
 }
 
@@ -59,10 +60,10 @@ pub struct Clocks {
     /// By id. Ranks that read one counter share an axis, so there is no error between them.
     axes: BTreeMap<u64, Axis>,
     /// Each rank's id and start.
-    starts: Vec<(u64, u64)>,
+    starts: Vec<(u64, Ticks)>,
     /// The fewest measurements of any clock, and the two greatest errors together.
     measurements: usize,
-    pub error_ns: u64,
+    pub error_ns: Nanos,
     /// How far [`Self::obey`] has moved the clocks against each other.
     moved_ns: i64,
 }
@@ -97,7 +98,11 @@ impl Clocks {
             axes: (0..).zip(&best).map(|(index, (&id, clock))| (id, Axis::of(index, clock))).collect(),
             starts: pieces.clocks.iter().map(|clock| (clock.id, clock.start_ticks)).collect(),
             measurements: best.values().map(|clock| measurements(clock)).min().unwrap_or(0),
-            error_ns: if best.len() > 1 { errors.into_iter().rev().take(2).fold(0, u64::saturating_add) } else { 0 },
+            error_ns: if best.len() > 1 {
+                errors.into_iter().rev().take(2).fold(Nanos::ZERO, Nanos::saturating_add)
+            } else {
+                Nanos::ZERO
+            },
             moved_ns: 0,
         };
         clocks.begin_at_zero();
@@ -130,13 +135,13 @@ impl Clocks {
     }
 
     /// The most that moments of two nodes are off against each other, where that was measured.
-    pub fn known_error_ns(&self) -> Option<u64> {
-        (self.count() == 1 || self.measurements > 0).then(|| self.error_ns.saturating_add(self.moved_ns as u64))
+    pub fn known_error_ns(&self) -> Option<Nanos> {
+        (self.count() == 1 || self.measurements > 0).then(|| self.error_ns.saturating_add(Nanos(self.moved_ns as u64)))
     }
 
     /// How well the clocks agree.
     pub fn sentence(&self) -> String {
-        let [error, moved] = [self.error_ns as f64, self.moved_ns as f64].map(|ns| words::seconds(ns / 1e9));
+        let [error, moved] = [self.error_ns.as_f64(), self.moved_ns as f64].map(|ns| words::seconds(ns / 1e9));
         let agreement = match (self.count(), self.measurements) {
             (1, _) => return "all ranks read one clock, so there is no error between them".into(),
             (count, 0) => {
@@ -161,20 +166,20 @@ mod tests {
 
     #[test]
     fn an_offset_changes_steadily_between_its_measurements() {
-        let offset = |monotonic_ns, offset_ns| Some(Offset { monotonic_ns, offset_ns, error_ns: 0 });
-        let offsets = [offset(1000, -500), offset(9000, 1500)];
-        let (start_ticks, start_monotonic_ns) = (100, 5000);
+        let offset = |monotonic_ns, offset_ns| Some(Offset { monotonic_ns, offset_ns, error_ns: Nanos::ZERO });
+        let offsets = [offset(Nanos(1000), -500), offset(Nanos(9000), 1500)];
+        let (start_ticks, start_monotonic_ns) = (Ticks(100), Nanos(5000));
         let clock = TraceClock {
             id: 0,
             tick_ns: 2.0,
             start_ticks,
             start_monotonic_ns,
-            start_unix_ns: 7,
-            last_ticks: 0,
+            start_unix_ns: Nanos(7),
+            last_ticks: Ticks::ZERO,
             offsets,
         };
-        assert_eq!([100, 2100].map(|ticks| Axis::of(0, &clock).ns(ticks)), [5500, 10_500]);
-        assert_eq!(Axis::of(0, &TraceClock { offsets: [None; 2], ..clock }).ns(110), 27);
+        assert_eq!([100, 2100].map(|ticks| Axis::of(0, &clock).ns(Ticks(ticks))), [5500, 10_500]);
+        assert_eq!(Axis::of(0, &TraceClock { offsets: [None; 2], ..clock }).ns(Ticks(110)), 27);
     }
 
     #[test]

@@ -9,6 +9,7 @@ use super::selection::Span;
 use super::stream::Stream;
 use crate::input::shown;
 use fpmpi_profile::ledger::trace_layout::{Envelope, Event, Message};
+use fpmpi_profile::ledger::units::{SiteId, Ticks};
 use fpmpi_profile::model::Kind;
 use fpmpi_profile::words;
 use std::cmp::Reverse;
@@ -58,7 +59,7 @@ struct Thread<'a> {
     track: Track,
     axis: Axis,
     /// The open regions, with their starts.
-    regions: Vec<(u32, u64)>,
+    regions: Vec<(u32, Ticks)>,
     first_ns: Option<i64>,
 }
 
@@ -78,7 +79,7 @@ impl Thread<'_> {
         Some(end_ns)
     }
 
-    fn slice(&self, site: u32, start: u64, end: u64) -> Option<Slice> {
+    fn slice(&self, site: SiteId, start: Ticks, end: Ticks) -> Option<Slice> {
         Some(Slice::new(self.track, *self.stream.piece.sites.get(&site)?, self.axis.ns(start), self.axis.ns(end)))
     }
 }
@@ -140,7 +141,7 @@ impl<'a> Export<'a> {
         self.explain(&threads);
 
         let Self { chrome, clocks, arrows, notes, .. } = self;
-        let error_us = clocks.known_error_ns().map(|ns| ns as f64 / 1e3);
+        let error_us = clocks.known_error_ns().map(|ns| ns.as_f64() / 1e3);
         let about = serde_json::json!({"command": self.pieces.command, "clock_error_us": error_us, "notes": notes});
         let outcome = Outcome { events: chrome.events, arrows: chrome.arrows, quickest: arrows.quickest, notes };
         chrome.finish(&about).map(|()| outcome)
@@ -173,7 +174,7 @@ impl<'a> Export<'a> {
         }
     }
 
-    fn region(&mut self, thread: &Thread, id: u32, start: u64, end: u64) {
+    fn region(&mut self, thread: &Thread, id: u32, start: Ticks, end: Ticks) {
         let (start_ns, end_ns) = (thread.axis.ns(start), thread.axis.ns(end));
         if self.span.overlaps(start_ns, end_ns) {
             self.chrome.region(thread.track, &thread.stream.piece.key.regions[&id], start_ns, end_ns);

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use fpmpi_profile::ledger::layout::flag;
 use fpmpi_profile::ledger::places::{self, TRACE_PREFIX};
 use fpmpi_profile::ledger::trace::{TraceClock, TraceKey, TraceSite};
+use fpmpi_profile::ledger::units::{Nanos, SiteId};
 use fpmpi_profile::model::Kind;
 use fpmpi_profile::words;
 use std::collections::{BTreeMap, HashMap};
@@ -32,7 +33,7 @@ pub struct Piece {
     /// Without its sites.
     pub key: TraceKey,
     /// Indices into [`Pieces::sites`], by the ids in the events.
-    pub sites: rustc_hash::FxHashMap<u32, u32>,
+    pub sites: rustc_hash::FxHashMap<SiteId, u32>,
 }
 
 #[derive(Default)]
@@ -87,7 +88,7 @@ impl Pieces {
         let (jobs, search) = jobs_in(&directory.map_or_else(beside, Path::to_owned))?;
         let fits = |job: &&Job| {
             let is_later =
-                |start_unix_s| directory.is_some() && job.first().facts.start_unix_ns / 1_000_000_000 > start_unix_s;
+                |start_unix_s| directory.is_some() && job.first().facts.start_unix_ns / Nanos::SECOND > start_unix_s;
             profile.as_ref().is_none_or(|profile| {
                 job.ranks.iter().any(|entry| format!("{:016x}", entry.facts.job) == profile.id)
                     || is_later(profile.start_unix_s)
@@ -124,7 +125,7 @@ impl Pieces {
             let index = |(id, TraceSite { routine, kind, mut location })| {
                 let index =
                     *known.entry((routine.clone(), location.module.clone(), location.offset)).or_insert_with(|| {
-                        resolver.name(&mut location, entry.facts.start_unix_ns / 1_000_000_000);
+                        resolver.name(&mut location, entry.facts.start_unix_ns / Nanos::SECOND);
                         self.sites.push(Site { routine, kind, place: words::location(&location) });
                         self.sites.len() as u32 - 1
                     });

@@ -5,7 +5,6 @@
 //! numbers of those that were held are then dealt out anew. One that stays held to the end gets no arrow.
 
 use super::arrows::End;
-use fpmpi_profile::ledger::layout::peer;
 use fpmpi_profile::ledger::trace_layout::{Envelope, Message};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -70,8 +69,7 @@ impl<T> Receives<T> {
     /// was cancelled.
     pub fn complete(&mut self, posted: Option<Envelope>, order: Order, message: Option<(Message, End)>) {
         let envelope = message.map(|(message, _)| message.envelope);
-        let is_uncounted =
-            envelope.is_some_and(|envelope| !envelope.is_exact() && envelope.peer != peer::OUTSIDE as u32);
+        let is_uncounted = envelope.is_some_and(|envelope| !envelope.is_exact() && envelope.peer != Envelope::OUTSIDE);
         if let Some(posted) = posted.filter(|_| !is_uncounted) {
             self.queue.remove(&(posted, order));
         }

@@ -2,6 +2,7 @@
 
 use super::pieces::Piece;
 use fpmpi_profile::ledger::trace_layout::{Chunk, Event};
+use fpmpi_profile::ledger::units::Ticks;
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io;
@@ -74,8 +75,8 @@ impl<'a> Stream<'a> {
 
     fn is_sound(&self, event: &Event) -> bool {
         let (key, clock) = (&self.piece.key, &self.piece.key.clock);
-        let last_ticks = clock.last_ticks.saturating_add((AFTERLIFE_NS / clock.tick_ns) as u64);
-        let is_in_life = |ticks: u64| (clock.start_ticks..=last_ticks).contains(&ticks);
+        let last_ticks = clock.last_ticks.saturating_add(Ticks((AFTERLIFE_NS / clock.tick_ns) as u64));
+        let is_in_life = |ticks: Ticks| (clock.start_ticks..=last_ticks).contains(&ticks);
         match *event {
             Event::Call { site, start, end, .. } | Event::Polls { site, start, end, .. } => {
                 is_in_life(start) && is_in_life(end) && self.piece.sites.contains_key(&site)
