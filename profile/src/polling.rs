@@ -2,20 +2,21 @@
 //!
 //! - A *poll* is a call that returns at once and says whether it found something: a Test form, `MPI_Iprobe` or
 //!   `MPI_Improbe`. It *fails* when it finds nothing.
-//! - A *run of polls* is a thread's failed polls, from the first until any other call or a gap of [`LONGEST_GAP_S`].
+//! - A *run of polls* is a thread's failed polls, from the first until any other call or a compute interval of
+//!   [`LONGEST_INTERVAL_S`].
 //! - A rank *is polling* while the thread that called MPI last is in such a run.
-//! - *Time in polling* is the time in failed polls, and it is waiting. The library adds the gaps between them where the
-//!   loop does next to nothing else. Longer gaps are computing.
+//! - *Time in polling* is the time in failed polls, and it is waiting. The library adds the compute intervals between
+//!   them where the loop does next to nothing else. Longer intervals are computing.
 
 use crate::ledger::layout::{SiteCounters, Thread};
 use crate::ledger::units::Ticks;
 
 /// A run of polls ends when its thread has not polled for this long.
-pub const LONGEST_GAP_S: f64 = 0.5;
+pub const LONGEST_INTERVAL_S: f64 = 0.5;
 
 /// Whether a rank is polling, if its latest call is a poll that began or returned this long ago.
 pub fn is_recent(seconds: f64) -> bool {
-    seconds < LONGEST_GAP_S
+    seconds < LONGEST_INTERVAL_S
 }
 
 /// The time in polling at a site whose routine is a poll.
@@ -51,7 +52,7 @@ mod tests {
     }
 
     #[test]
-    fn a_rank_polls_from_the_last_progress_of_any_thread_until_a_long_gap() {
+    fn a_rank_polls_from_the_last_progress_of_any_thread_until_a_long_interval() {
         assert_eq!(polling_since(&[(100, 990)]), Some(100));
         assert_eq!(polling_since(&[(100, 990), (0, 700), (300, 980)]), Some(700));
         assert_eq!(polling_since(&[(100, 990), (0, 995)]), None);

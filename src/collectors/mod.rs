@@ -22,7 +22,7 @@ mod transport;
 pub use call_paths::OwnFrame;
 pub use sampler::Sampler;
 
-use crate::config::CodeSettings;
+use crate::config::CollectorSettings;
 use crate::ledger::Ledger;
 use crate::os::clock::{self, Rate, Reading};
 use crate::os::loader::{Loaded, with_loaded};
@@ -40,9 +40,9 @@ use std::time::Duration;
 
 /// The background thread wakes only at multiples of this, by the time of day. So all ranks wake together, and a tightly
 /// coupled job is delayed once, and not once for each rank.
-pub const BEAT: Duration = Duration::from_micros(31_250);
-/// A quarter of a second.
-pub const BEATS_PER_HEARTBEAT: u64 = 8;
+pub const BACKGROUND_TICK: Duration = Duration::from_micros(31_250);
+/// The number of background ticks from one heartbeat to the next: a quarter of a second.
+pub const HEARTBEAT_PERIOD: u64 = 8;
 
 /// A thread cannot lose its core and get it back in less than this.
 const SHORTEST_OFF_CPU_NS: Nanos = Nanos(20_000);
@@ -56,9 +56,10 @@ trait Collector: Send {
     /// has descriptors of its own; without that thread, never.
     fn update(&mut self);
 
-    /// The number of beats between updates, when the profile is this old. A power of two keeps the wakings few.
-    fn beats_between_updates(&self, _age: Duration) -> u64 {
-        BEATS_PER_HEARTBEAT
+    /// The number of [`BACKGROUND_TICK`]s between updates, when the profile is this old. With a power of two,
+    /// collectors fall due together, and the thread wakes less often.
+    fn update_period(&self, _age: Duration) -> u64 {
+        HEARTBEAT_PERIOD
     }
 
     /// Runs at the start of `MPI_Finalize`.
@@ -94,7 +95,7 @@ pub struct Site {
 /// The collectors of a rank, and what they share.
 pub struct Collectors {
     ledger: &'static Ledger,
-    settings: CodeSettings,
+    settings: CollectorSettings,
     status: &'static CodeStatus,
     site_by_id: fn(SiteId) -> Option<Site>,
     /// The kernel's ids of the thread that initialized MPI, and of the background thread; 0 until that runs.
@@ -104,7 +105,7 @@ pub struct Collectors {
     start: Reading,
     /// The length of a tick as measured over `MPI_Init`, which is good enough for thresholds.
     rough_rate: Rate,
-    /// Each with the beat of its next update.
+    /// Each with the background tick of its next update.
     scheduled: Mutex<Vec<(Box<dyn Collector>, u64)>>,
     /// It is locked only inside [`Self::with_stacks`].
     stacks: Mutex<Stacks>,
@@ -122,7 +123,7 @@ pub fn get() -> Option<&'static Collectors> {
 /// Sets the collectors up, on the thread that initialized MPI.
 pub fn start(
     ledger: &'static Ledger,
-    settings: CodeSettings,
+    settings: CollectorSettings,
     rough_rate: Rate,
     site_by_id: fn(SiteId) -> Option<Site>,
 ) {
@@ -177,27 +178,27 @@ impl Collectors {
         self.with_stacks(|stacks, _| stacks.threads[0].start_off_cpu_clock(self));
     }
 
-    /// For the background thread, at the beat with this number. Gives the beat at which to call it again.
-    pub fn update(&self, beat: u64) -> u64 {
+    /// For the background thread, at its tick with this number. Gives the tick at which to call it again.
+    pub fn update(&self, tick: u64) -> u64 {
         if !self.has_begun() {
-            return beat + 1;
+            return tick + 1;
         }
         if self.has_ended() {
             return u64::MAX;
         }
         let (age, mut soonest) = (self.age(), u64::MAX);
         for (collector, due) in &mut *self.scheduled.lock() {
-            let beats = collector.beats_between_updates(age).max(1);
-            // No beat has been set yet, or the time of day has been set back.
-            if *due == 0 || *due > beat + 2 * beats {
-                *due = (beat + 1).next_multiple_of(beats);
-            } else if beat >= *due && !self.has_ended() {
+            let period = collector.update_period(age).max(1);
+            // No update has been scheduled yet, or the time of day has been set back.
+            if *due == 0 || *due > tick + 2 * period {
+                *due = (tick + 1).next_multiple_of(period);
+            } else if tick >= *due && !self.has_ended() {
                 collector.update();
-                *due = (beat + 1).next_multiple_of(beats);
+                *due = (tick + 1).next_multiple_of(period);
             }
             soonest = soonest.min(*due);
         }
-        soonest.max(beat + 1)
+        soonest.max(tick + 1)
     }
 
     /// For the thread that ends the wall time, once the ledger says so.

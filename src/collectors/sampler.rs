@@ -18,16 +18,16 @@ use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// Every call is inspected for a while after the start, and after each new site, so that short jobs and rare calls get
-/// their paths too. The last is the most that a thread spends on this.
+/// A thread's first calls are all inspected, and so are a few after each new site, so that short jobs and rare calls
+/// get their paths too. `MOST_EARLY_CALLS` bounds the sum of these.
 const FIRST_CALLS: u64 = 128;
 const CALLS_AFTER_NEW_SITE: u64 = 8;
 const MOST_EARLY_CALLS: u64 = 1024;
 /// The lengths of shorter compute intervals are not kept.
 const SHORTEST_INTERVAL_NS: Nanos = Nanos(50_000);
-/// A path with this much computing before it is worth a search for the path before that, which may last this many calls
-/// and inspect this many.
-const SEARCHED_WORK_NS: Nanos = Nanos(20_000_000);
+/// Once a path has this much computing before it, a [`Search`] finds out after which path that computing begins. A
+/// search lasts for at most `SEARCH_CALLS` calls, and inspects `SEARCH_INSPECTIONS` of them.
+const SEARCHED_COMPUTE_NS: Nanos = Nanos(20_000_000);
 const SEARCH_CALLS: u32 = 4096;
 const SEARCH_INSPECTIONS: u64 = 16;
 /// An inspection that took longer lost its core, which is not its cost.
@@ -355,7 +355,7 @@ impl Inspection<'_> {
     fn book_interval(&mut self, path: PathId, ticks: Ticks, weight: Weight, off_cpu: OffCpu, previous_site: SiteId) {
         let table = &mut self.stacks.paths.table;
         let record = table.entry(path).record;
-        add_weight(&record.work, weight);
+        add_weight(&record.compute, weight);
         record.queued_ticks.add(self.rate.ticks(off_cpu.queued_ns));
         record.blocked_ticks.add(self.rate.ticks(off_cpu.blocked_ns));
         if self.rate.ns(ticks) >= SHORTEST_INTERVAL_NS {
@@ -380,10 +380,10 @@ impl Inspection<'_> {
             self.state.search.take_if(|search| search.site_id == site_id);
             return record.previous.set(latest.path.into());
         }
-        let work = record.work.seen.get() + record.work.sampled.get();
-        let is_worth_it = work >= entry.next_search_ticks.max(self.rate.ticks(SEARCHED_WORK_NS));
+        let compute_ticks = record.compute.seen.get() + record.compute.sampled.get();
+        let is_worth_it = compute_ticks >= entry.next_search_ticks.max(self.rate.ticks(SEARCHED_COMPUTE_NS));
         if self.state.search.is_none() && was_leading && is_worth_it {
-            entry.next_search_ticks = work.saturating_mul(4);
+            entry.next_search_ticks = compute_ticks.saturating_mul(4);
             let first = calls + period.saturating_sub(SEARCH_INSPECTIONS / 2);
             let (counters, calls) = (site.counters, first..first + SEARCH_INSPECTIONS);
             self.state.search = Some(Search { site_id, counters, calls, calls_left: SEARCH_CALLS });

@@ -1,6 +1,6 @@
 //! Reads the settings from the environment. docs/settings.md describes them.
 
-use super::{CodeSettings, LogSettings, PathSetting, SamplingSetting, TraceSettings, trace};
+use super::{CollectorSettings, LogSettings, PathSetting, SamplingSetting, TraceSettings, trace};
 use crate::routines::{self, ROUTINES};
 use fpmpi_profile::model::{Gather, Options, SyncMethod, VolumeLayout};
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ const QUOTED_CHARACTERS: usize = 60;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub options: Options,
-    pub code: CodeSettings,
+    pub code: CollectorSettings,
     pub trace: TraceSettings,
     pub log: LogSettings,
     pub filename: Option<Vec<u8>>,
@@ -179,7 +179,7 @@ impl Settings {
             "FPMPI_TRACE_SIZE" => assign(&mut self.trace.bytes, trace::ring_bytes(text)),
             "FPMPI_STALL_SECONDS" => assign(&mut self.stall_ms, milliseconds(text)),
             "FPMPI_EXACT_POLLS" => assign(&mut self.exact_polls, boolean(text)),
-            "FPMPI_HEARTBEAT" => assign(&mut self.no_heartbeat, boolean(text).map(|beats| !beats)),
+            "FPMPI_HEARTBEAT" => assign(&mut self.no_heartbeat, boolean(text).map(|is_on| !is_on)),
             "FPMPI_PROF_DEBUG" if text == "panic" => assign(&mut self.must_panic, Ok(true)),
             "FPMPI_PROF_DEBUG" => assign(&mut self.debug, boolean(text)),
             "FPMPI_FILENAME" => assign(&mut self.filename, path),

@@ -5,7 +5,7 @@
 
 use super::endings::{self, SaveRequest};
 use super::stalls::Stalls;
-use crate::collectors::{self, BEAT, BEATS_PER_HEARTBEAT};
+use crate::collectors::{self, BACKGROUND_TICK, HEARTBEAT_PERIOD};
 use crate::config::Settings;
 use crate::guard::catch_panic;
 use crate::messages::{debug, say};
@@ -49,8 +49,8 @@ fn time_of_day() -> Duration {
     SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
 }
 
-fn beat_now() -> u64 {
-    (time_of_day().as_nanos() / BEAT.as_nanos()) as u64
+fn background_tick_now() -> u64 {
+    (time_of_day().as_nanos() / BACKGROUND_TICK.as_nanos()) as u64
 }
 
 impl Background {
@@ -88,24 +88,25 @@ impl Background {
         let collectors = collectors::get();
         catch_panic(|| collectors.map(|collectors| collectors.enter_background_thread(may_open_files)));
         let collectors = collectors.filter(|_| may_open_files);
-        let mut latest_heartbeat = beat_now() / BEATS_PER_HEARTBEAT;
+        let mut latest_heartbeat = background_tick_now() / HEARTBEAT_PERIOD;
         loop {
             let wakings = self.serve();
             if !self.is_running.load(SeqCst) {
                 return;
             }
-            let beat = beat_now();
-            let next_update = catch_panic(|| Some(collectors?.update(beat))).flatten().unwrap_or(u64::MAX);
-            if std::mem::replace(&mut latest_heartbeat, beat / BEATS_PER_HEARTBEAT) != beat / BEATS_PER_HEARTBEAT {
+            let tick = background_tick_now();
+            let next_update = catch_panic(|| Some(collectors?.update(tick))).flatten().unwrap_or(u64::MAX);
+            if std::mem::replace(&mut latest_heartbeat, tick / HEARTBEAT_PERIOD) != tick / HEARTBEAT_PERIOD {
                 catch_panic(|| heartbeat(recorder, stalls.as_mut(), may_open_files));
                 if self.is_orphan.load(Relaxed) && thread::is_last() {
                     self.is_running.store(false, SeqCst);
                     return;
                 }
             }
-            let next_beat = next_update.min((beat + 1).next_multiple_of(BEATS_PER_HEARTBEAT));
-            let pause = Duration::from_nanos(next_beat * BEAT.as_nanos() as u64).saturating_sub(time_of_day());
-            futex::wait(&self.wakings, wakings, pause.min(BEAT * BEATS_PER_HEARTBEAT as u32));
+            let next_tick = next_update.min((tick + 1).next_multiple_of(HEARTBEAT_PERIOD));
+            let pause =
+                Duration::from_nanos(next_tick * BACKGROUND_TICK.as_nanos() as u64).saturating_sub(time_of_day());
+            futex::wait(&self.wakings, wakings, pause.min(BACKGROUND_TICK * HEARTBEAT_PERIOD as u32));
         }
     }
 

@@ -6,21 +6,22 @@ use super::output::user_path;
 use super::roll_call::Board;
 use crate::config::Settings;
 use crate::os::shared_page::SharedPage;
-use crate::os::{node, process};
+use crate::os::{process, scheduler};
+use fpmpi_profile::ledger::code_layout::CORE_WORDS;
 use fpmpi_profile::ledger::places;
 use fpmpi_profile::ledger::submission::NodeShare;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use zerocopy::{FromBytes, IntoBytes, KnownLayout};
+use zerocopy::{FromBytes, FromZeros, IntoBytes, KnownLayout};
 
-#[derive(Default, FromBytes, IntoBytes, KnownLayout)]
+#[derive(FromBytes, IntoBytes, KnownLayout)]
 #[repr(C)]
 pub struct NodeBoard {
     pub roll_call: Board,
     /// For a job that gathers by files.
     pub running: NodeTally,
     /// A bit for each core that some rank may run on.
-    cores: [AtomicU64; node::CORE_WORDS],
+    cores: [AtomicU64; CORE_WORDS],
 }
 
 impl NodeBoard {
@@ -46,8 +47,11 @@ impl Membership {
         let mut directories = choices.into_iter().flat_map(|chosen| places::live_directories(chosen, process::uid()));
         let name = launch.on_node.map(|id| format!("{id:016x}.{}", places::NODE_BOARD_EXTENSION));
         let page = name.and_then(|name| directories.find_map(|directory| SharedPage::join(&directory, &name)));
-        let board: &NodeBoard = page.as_ref().map_or_else(|| &*Box::leak(Box::default()), SharedPage::get);
-        for (word, allowed) in board.cores.iter().zip(node::allowed_cores()) {
+        let board: &NodeBoard =
+            page.as_ref().map_or_else(|| &*Box::leak(Box::new(NodeBoard::new_zeroed())), SharedPage::get);
+        let mut allowed_cores = [0; CORE_WORDS];
+        scheduler::add_allowed_cores(scheduler::this_thread(), &mut allowed_cores);
+        for (word, allowed) in board.cores.iter().zip(allowed_cores) {
             word.fetch_or(allowed, SeqCst);
         }
         board.roll_call.enter(answers_roll_call);

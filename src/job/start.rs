@@ -98,7 +98,9 @@ fn own_settings(member: Member) -> Settings {
     static WARNED: AtomicBool = AtomicBool::new(false);
     let (settings, warnings) = Settings::read(std::env::vars_os());
     if member.rank == 0 && !WARNED.swap(true, Relaxed) {
-        warnings.iter().for_each(|warning| say(warning));
+        for warning in warnings.iter() {
+            say(warning);
+        }
     }
     settings
 }
@@ -127,7 +129,9 @@ pub struct Start {
 impl Start {
     pub fn begin() -> Self {
         STARTING.fetch_add(1, Relaxed);
-        record::recorder().into_iter().for_each(reopen);
+        if let Some(recorder) = record::recorder() {
+            reopen(recorder);
+        }
         Self { origin: Reading::now(), launch: LaunchId::find(), entry: InitEntry::now(), membership: None }
     }
 
@@ -233,7 +237,9 @@ pub fn start_if_bypassed() -> Option<&'static Recorder> {
         say("MPI_Init bypassed fpmpi, so the profile starts at the first call that did not");
     }
     mpi.at_finalize(finish::merge_now);
-    open_alone(mpi, own_settings(member), member, origin).inspect(|recorder| add_world(recorder))
+    let recorder = open_alone(mpi, own_settings(member), member, origin)?;
+    add_world(recorder);
+    Some(recorder)
 }
 
 fn member_of_world(mpi: &Mpi, launch: LaunchId) -> Option<Member> {
@@ -257,7 +263,9 @@ fn add_world(recorder: &Recorder) {
 
 /// Takes up a ledger that the end of the last session had closed.
 fn reopen(recorder: &Recorder) {
-    super::job().iter().for_each(|job| job.saved_copy.remove());
+    if let Some(job) = super::job() {
+        job.saved_copy.remove();
+    }
     recorder.ledger.header.ending.set(ending::NONE);
     recorder.ledger.header.finalize_ticks.set(Ticks::ZERO);
     EPOCHS.advance_all();

@@ -80,8 +80,11 @@ fn sweep(directory: &CStr) -> Option<()> {
 /// Where a rank may keep its ledger, best first, each cleared of stale ones. `chosen` is `FPMPI_LEDGER_DIR`.
 pub fn node_local_places(chosen: Option<&Path>, job: u64, rank: u32) -> Vec<LedgerPath> {
     let directories = places::live_directories(chosen.map(Path::as_os_str), process::uid());
-    let places = directories.iter().filter_map(|directory| LedgerPath::new(directory, job, rank));
-    places.inspect(|place| _ = sweep(&place.directory)).collect()
+    let paths: Vec<_> = directories.iter().filter_map(|directory| LedgerPath::new(directory, job, rank)).collect();
+    for path in &paths {
+        sweep(&path.directory);
+    }
+    paths
 }
 
 /// All that saving needs, made ready beforehand because a signal handler may not allocate.

@@ -35,7 +35,11 @@ impl Ledger {
 fn records_of_many_threads_and_segments_are_all_in_the_file_and_in_a_copy() {
     let directory = tempfile::tempdir().unwrap();
     let ledger = Ledger::for_tests(Some(&directory.path().join("live")));
-    std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(|| ledger.add_partners(5000))));
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| ledger.add_partners(5000));
+        }
+    });
     assert!(ledger.header.used.get() > 4 * SMALLEST_SEGMENT);
     let file = directory.path().join("live").join(places::file_name(1, 0, std::process::id()));
     for read in [reader::Ledger::open(&file).unwrap(), ledger.read_back()] {

@@ -376,7 +376,11 @@ mod tests {
                 assert_eq!(bytes_of(handle), Some(handle as u64));
             }
         };
-        std::thread::scope(|scope| (0..4).for_each(|thread| _ = scope.spawn(move || fill(thread))));
+        std::thread::scope(|scope| {
+            for thread in 0..4 {
+                scope.spawn(move || fill(thread));
+            }
+        });
         assert!((0..4).flat_map(handles).all(|handle| bytes_of(handle) == Some(handle as u64)));
         assert_eq!((bytes_of(1), *table.records.lock()), (None, 20_000));
     }

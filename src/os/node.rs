@@ -20,14 +20,3 @@ pub fn free_bytes(directory: &CStr) -> Option<u64> {
     // A tmpfs without a limit has no blocks at all.
     (facts.f_blocks > 0).then(|| facts.f_bavail.saturating_mul(facts.f_frsize))
 }
-
-/// The words of a set of cores, with a bit for each of up to 1,024.
-pub const CORE_WORDS: usize = 16;
-
-/// The cores that this thread may run on; none if the machine has more than a set can hold.
-pub fn allowed_cores() -> [u64; CORE_WORDS] {
-    let mut words = [0; CORE_WORDS];
-    // SAFETY: the buffer has that length.
-    unsafe { libc::sched_getaffinity(0, size_of_val(&words), words.as_mut_ptr().cast()) };
-    words
-}

@@ -56,10 +56,11 @@ fn change_handler(index: usize, change: impl FnOnce(usize) -> Option<usize>) -> 
 fn cover(index: usize) {
     change_handler(index, |handler| {
         let is_ignored = handler == libc::SIG_IGN || (handler == libc::SIG_DFL && std::process::id() == 1);
-        (!is_ignored && handler != handle as *const () as usize).then(|| {
-            WATCH.handlers[index].store(handler, SeqCst);
-            handle as *const () as usize
-        })
+        if is_ignored || handler == handle as *const () as usize {
+            return None;
+        }
+        WATCH.handlers[index].store(handler, SeqCst);
+        Some(handle as *const () as usize)
     });
 }
 

@@ -15,18 +15,15 @@ pub struct Connection {
     pub is_within_node: bool,
     pub bytes_sent: u64,
     pub bytes_received: u64,
-    pub segments_sent: u64,
 }
 
-/// The start of `struct tcp_info` in linux/tcp.h, as far as Linux 4.6 has it. glibc's stops before the counts.
+/// The start of `struct tcp_info` in linux/tcp.h, up to its counts of bytes. glibc's stops before the counts.
 #[derive(Default)]
 #[repr(C)]
 struct TcpInfo {
     earlier: [u64; 15],
     bytes_acked: u64,
     bytes_received: u64,
-    between: [u32; 5],
-    data_segments_out: u32,
 }
 
 fn describe(socket: &TcpStream, inode: u64) -> Option<Connection> {
@@ -44,7 +41,6 @@ fn describe(socket: &TcpStream, inode: u64) -> Option<Connection> {
         is_within_node: own == peer || peer.to_canonical().is_loopback(),
         bytes_sent: info.bytes_acked,
         bytes_received: info.bytes_received,
-        segments_sent: info.data_segments_out.into(),
     })
 }
 
@@ -104,7 +100,7 @@ mod tests {
         server.write_all(&[1]).unwrap();
         client.read_exact(&mut [0]).unwrap();
         let found = connections();
-        assert!(found.iter().any(|end| (end.bytes_sent, end.segments_sent, end.is_within_node) == (4322, 1, true)));
+        assert!(found.iter().any(|end| (end.bytes_sent, end.is_within_node) == (4322, true)));
         assert!(found.iter().any(|end| end.bytes_received == 4321));
     }
 }

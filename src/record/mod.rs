@@ -41,7 +41,7 @@ use crate::os::lock::Mutex;
 use crate::routines::{self, RoutineId};
 use crate::sync::SyncTime;
 use fpmpi_profile::ledger::layout::Thread;
-use fpmpi_profile::ledger::moments::CpuUsage;
+use fpmpi_profile::ledger::outliers::CpuUsage;
 use fpmpi_profile::model::Options;
 use once_cell::race::OnceRef;
 use site_table::SiteTable;

@@ -3,13 +3,13 @@
 use super::{Call, Recorder};
 use crate::os::stack::on_own_stack;
 use crate::os::{clock, process, scheduler};
-use fpmpi_profile::ledger::moments::{BLOCKED_BELOW_PERCENT, CpuUsage, KEPT, Longest, SHORTEST_NS, Span};
+use fpmpi_profile::ledger::outliers::{BLOCKED_BELOW_PERCENT, CpuUsage, KEPT, Longest, SHORTEST_NS, Span};
 use fpmpi_profile::ledger::units::Ticks;
 
 impl Call<'_> {
     /// Notes the compute interval of `ticks` that this call, which is to begin at `start`, ended at `now`.
     pub(super) fn note_compute_interval(self, now: Ticks, ticks: Ticks, start: Ticks) {
-        if let Some(span) = self.keep(|longest| &longest.gaps, now.saturating_sub(ticks), ticks, start) {
+        if let Some(span) = self.keep(|longest| &longest.intervals, now.saturating_sub(ticks), ticks, start) {
             span.previous_site_id.set(self.thread().site_id.get());
         }
     }

@@ -4,8 +4,8 @@
 //! slept. That *unexplained* time is booked as computing, so it must be small, or be known to be computing. Every poll
 //! of the site is timed while either of these holds:
 //!
-//! - Unexplained time exceeds one part in [`TOLERANCE`] of the time in quick polls, plus that many times the long gaps
-//!   that were seen between two timed polls, and so were certainly computing.
+//! - Unexplained time exceeds one part in [`TOLERANCE`] of the time in quick polls, plus that many times the long
+//!   intervals that were seen between two timed polls, and so were certainly computing.
 //! - Polls that were timed and took long exceed one part in [`TOLERANCE`] of the time in quick polls since.
 
 use super::site::Counters;
@@ -118,11 +118,11 @@ mod tests {
     #[derive(Clone, Copy, PartialEq)]
     enum Long {
         Poll,
-        Work,
+        Computing,
     }
 
-    /// Repeats `round`: ticks of quick polls, each followed by a long poll or long work. Gives the percentages of the
-    /// quick polls that were timed, and of all time in polls that was taken for computing.
+    /// Repeats `round`: ticks of quick polls, each followed by a long poll or a long compute interval. Gives the
+    /// percentages of the quick polls that were timed, and of all time in polls that was taken for computing.
     fn play(round: &[(u64, Long, u64)]) -> (u64, u64) {
         const MOST_TICKS: Ticks = Ticks(4_000_000);
         let (evidence, mut random) = (Evidence::default(), fastrand::Rng::with_seed(1));
@@ -135,7 +135,7 @@ mod tests {
             match kind {
                 _ if !is_seen => evidence.note_unexplained(Ticks(ticks)),
                 Long::Poll => evidence.note_long_poll(Ticks(ticks)),
-                Long::Work => evidence.note_computing(Ticks(ticks), MOST_TICKS),
+                Long::Computing => evidence.note_computing(Ticks(ticks), MOST_TICKS),
             }
             if kind == Long::Poll {
                 long += ticks;
@@ -147,7 +147,7 @@ mod tests {
 
     #[test]
     fn bursts_of_polls_between_computing_are_seldom_timed() {
-        assert!(play(&[(100_000, Long::Work, 100_000)]).0 <= 3);
+        assert!(play(&[(100_000, Long::Computing, 100_000)]).0 <= 3);
     }
 
     #[test]
@@ -159,11 +159,11 @@ mod tests {
     fn polls_that_sleep_are_timed_even_between_computing() {
         let sleep = (5000, Long::Poll, 55_000);
         assert_eq!(play(&[sleep]).1, 0);
-        for work_ticks in [50_000, 1_000_000, 20_000_000] {
+        for compute_ticks in [50_000, 1_000_000, 20_000_000] {
             for sleeps in [1, 100] {
-                let round = [vec![(5000, Long::Work, work_ticks); 3], vec![sleep; sleeps]].concat();
+                let round = [vec![(5000, Long::Computing, compute_ticks); 3], vec![sleep; sleeps]].concat();
                 let (_, lost) = play(&round);
-                assert!(lost <= 3, "{lost}% of {sleeps} sleeps beside work of {work_ticks}");
+                assert!(lost <= 3, "{lost}% of {sleeps} sleeps beside computing of {compute_ticks}");
             }
         }
     }

@@ -9,7 +9,7 @@ use super::{Call, Recorder, ThreadState};
 use crate::objects::REQUESTS;
 use crate::os::clock::Rate;
 use fpmpi_profile::ledger::units::{Nanos, Ticks};
-use fpmpi_profile::polling::LONGEST_GAP_S;
+use fpmpi_profile::polling::LONGEST_INTERVAL_S;
 use std::cell::Cell;
 
 /// A block has fewer than 2 to this power untimed polls, and half as many on average.
@@ -22,9 +22,9 @@ const LARGE_BYTES: u64 = 128 << 10;
 const POLLS_BESIDE_LARGE_REQUEST: u32 = 2048;
 /// A run may take turns among this many sites. The polls of further ones are all timed.
 const MAX_SITES: usize = 8;
-/// A poll or a gap is never called long if it is under this, and polls that come less often are all timed.
+/// A poll or a compute interval is never called long if it is under this, and polls that come less often are all timed.
 const QUICK_NS: Nanos = Nanos(2000);
-/// The most unexplained time that a site's past can excuse.
+/// Cap on a site's credit: no more unexplained time than this is taken for computing before all its polls are timed.
 const MOST_EXCUSED_NS: Nanos = Nanos(4_000_000);
 
 pub struct PollRun {
@@ -35,7 +35,7 @@ pub struct PollRun {
     latest: Cell<Option<&'static PollHistory>>,
     /// How many more polls are timed in any case.
     timed_polls_left: Cell<u32>,
-    /// From the start of one poll to that of the next, where neither the poll nor the gap is long.
+    /// From the start of one poll to that of the next, where neither the poll nor the compute interval is long.
     round: MeanTicks,
     /// `FPMPI_EXACT_POLLS` or a trace asks for every poll's own time.
     is_exact: bool,
@@ -43,7 +43,7 @@ pub struct PollRun {
     call_cost_milliticks: u64,
     quick_ticks: Ticks,
     most_excused_ticks: Ticks,
-    longest_gap_ticks: Ticks,
+    longest_interval_ticks: Ticks,
 }
 
 impl PollRun {
@@ -58,7 +58,7 @@ impl PollRun {
             call_cost_milliticks,
             quick_ticks: rate.ticks(QUICK_NS),
             most_excused_ticks: rate.ticks(MOST_EXCUSED_NS),
-            longest_gap_ticks: rate.ticks(const { Nanos((LONGEST_GAP_S * 1e9) as u64) }),
+            longest_interval_ticks: rate.ticks(const { Nanos((LONGEST_INTERVAL_S * 1e9) as u64) }),
         }
     }
 
@@ -81,13 +81,14 @@ impl PollRun {
         self.sites().map(|site| site.unbooked_polls.get()).sum()
     }
 
-    /// A poll or gap is long if it would double the length of an average block.
+    /// A poll or compute interval is long if it would double the length of an average block.
     fn is_long(&self, ticks: Ticks) -> bool {
         ticks > self.quick_ticks + self.round.times(1 << (BLOCK_BITS - 1))
     }
 
-    /// Whether a block's gaps, of `ticks` in all, show a loop that does next to nothing but poll: some 20 ns a round.
-    /// The gap before a timed poll holds most of the cost of timing.
+    /// Whether a block's compute intervals, of `ticks` in all, show a loop that hardly does more than poll, which
+    /// takes some 20 ns a round.
+    /// The compute interval before a timed poll holds most of the cost of timing.
     fn is_idle(&self, ticks: Ticks, untimed_polls: u64) -> bool {
         ticks <= Ticks((self.call_cost_milliticks * (20 + 8 * untimed_polls)).div_ceil(8000))
     }
@@ -122,10 +123,10 @@ impl ThreadState {
         let ticks = now.saturating_sub(self.thread.left_ticks.get());
         let polls = run.unbooked_polls();
         if polls == 0 && is_poll {
-            self.book_timed_gap(ticks);
+            self.book_timed_interval(ticks);
         }
         let is_unexplained = polls != 0 && self.book_untimed_polls(polls, ticks, is_poll);
-        if !is_poll || ticks >= run.longest_gap_ticks {
+        if !is_poll || ticks >= run.longest_interval_ticks {
             self.end_run_of_polls();
         }
         is_unexplained
@@ -141,8 +142,8 @@ impl ThreadState {
         self.thread.untimed_polls_left.set(0);
     }
 
-    /// For the gap between two polls that were both timed.
-    fn book_timed_gap(&self, ticks: Ticks) {
+    /// For the compute interval between two polls that were both timed.
+    fn book_timed_interval(&self, ticks: Ticks) {
         let run = &self.poll_run;
         let Some(site) = run.latest.get() else { return };
         if run.is_long(ticks) {

@@ -40,7 +40,7 @@ pub fn run<const HOT: bool, const TRACED: bool, Held: Default, R: Rule<Held>>(
     let room = [const { Room::new() }; AWAITED];
     let held = catch_panic(
         #[inline(always)]
-        move || look_at_arguments(call, rule),
+        move || read_arguments(call, rule),
     );
     let Some(mut held) = held else { return forward(rule.statuses().unread().address()) };
     let statuses = statuses_to_pass(call, &rule, &mut held, &room);
@@ -66,7 +66,7 @@ pub fn run_untimed<Held: Default>(call: Call<'_>, rule: impl Rule<Held>, forward
     let room = [const { Room::new() }; AWAITED];
     let held = catch_panic(
         #[inline(always)]
-        move || look_at_arguments(call, rule),
+        move || read_arguments(call, rule),
     );
     let Some(mut held) = held else { return forward(rule.statuses().unread().address()) };
     let statuses = statuses_to_pass(call, &rule, &mut held, &room);
@@ -96,7 +96,7 @@ pub fn run_untimed<Held: Default>(call: Call<'_>, rule: impl Rule<Held>, forward
 
 /// Gives what the rule holds during the call.
 #[inline(always)]
-fn look_at_arguments<Held: Default>(call: Call<'_>, rule: impl Rule<Held>) -> Held {
+fn read_arguments<Held: Default>(call: Call<'_>, rule: impl Rule<Held>) -> Held {
     call.use_arguments(rule.rank(), rule.datatype());
     rule.before(call)
 }
@@ -164,7 +164,7 @@ impl Call<'_> {
             registers::save(thread.registers.each_ref().map(|word| &word.0));
             self.enter_unusually(now, is_poll)
         } else {
-            self.resolved().counters.site.work_ticks.add(now - left);
+            self.resolved().counters.site.compute_ticks.add(now - left);
             now
         };
         self.show_in_progress(thread, start);
@@ -217,7 +217,7 @@ impl Call<'_> {
         } else {
             (now, now.saturating_sub(self.thread().left_ticks.get()))
         };
-        self.resolved().counters.site.work_ticks.add(ticks);
+        self.resolved().counters.site.compute_ticks.add(ticks);
         start
     }
 

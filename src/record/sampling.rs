@@ -1,14 +1,14 @@
-//! Where a call meets its thread's [`Sampler`](crate::collectors::Sampler): which inspects a few of the calls.
+//! Hands calls and compute intervals to the thread's [`Sampler`](crate::collectors::Sampler), which inspects a few.
 
 use super::{Call, Recorder};
 use crate::collectors::{self, Site};
-use crate::config::CodeSettings;
+use crate::config::CollectorSettings;
 use crate::objects::EPOCHS;
 use fpmpi_profile::ledger::units::Ticks;
 
 impl Recorder {
     /// Starts to record call paths, functions and cores, as soon as the wall time begins.
-    pub fn record_code(&'static self, settings: CodeSettings) {
+    pub fn record_code(&'static self, settings: CollectorSettings) {
         collectors::start(&self.ledger, settings, self.rate(), |id| {
             let site = super::even_if_closed()?.sites.by_id(id)?;
             Some(Site { counters: site.counters.site, address: site.key.caller })

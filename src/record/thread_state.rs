@@ -22,7 +22,7 @@ use crate::os::stack::on_own_stack;
 use crate::os::thread_word::{self, Holds, ThreadWord};
 use crate::routines::RoutineId;
 use fpmpi_profile::ledger::layout::{self, Histograms, Partner, Thread, Waiting, Word};
-use fpmpi_profile::ledger::moments::Longest;
+use fpmpi_profile::ledger::outliers::Longest;
 use fpmpi_profile::ledger::units::{Nanos, Peer, SiteId, Ticks};
 use once_cell::race::OnceRef;
 use rustc_hash::FxHashMap;

@@ -8,7 +8,7 @@ use fpmpi_profile::ledger::units::{SiteId, Ticks};
 use once_cell::race::OnceBox;
 use std::array::from_fn;
 
-/// Short enough for a thousand busy communicators.
+/// The calls in a batch: few enough that a thousand busy communicators take little memory.
 pub const LENGTH: usize = 480;
 /// A long batch is this many times that, which makes the cost of its messages small, and is still sent at once.
 const PARTS_OF_LONG: usize = 4;

@@ -62,7 +62,9 @@ impl Report {
         // The blocks begin after exactly four more lines of heading, and the first empty line ends them.
         let mut sections = lines[details + 5..].split(|line| line.is_empty());
         report.parse_details(sections.next().unwrap_or_default());
-        sections.for_each(|section| report.parse_section(section));
+        for section in sections {
+            report.parse_section(section);
+        }
         report
     }
 

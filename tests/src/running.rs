@@ -125,7 +125,9 @@ impl Running {
     pub fn signal(&mut self, signal: Signal) {
         self.find_descendants();
         let first = self.child.id();
-        self.family.iter().filter(|process| process.pid == first).for_each(|process| process.signal(signal));
+        for process in self.family.iter().filter(|process| process.pid == first) {
+            process.signal(signal);
+        }
     }
 
     /// The process id of a rank, if it has started and not ended.
@@ -135,26 +137,34 @@ impl Running {
 
     /// Signals one rank, and tells whether there was one.
     pub fn signal_rank(&mut self, rank: u32, signal: Signal) -> bool {
-        self.rank_process(rank).inspect(|process| process.signal(signal)).is_some()
+        let Some(process) = self.rank_process(rank) else { return false };
+        process.signal(signal);
+        true
     }
 
     /// Signals every rank, and not the launcher.
     pub fn signal_ranks(&mut self, signal: Signal) {
         self.find_descendants();
         let ranks: Vec<_> = self.family.iter().filter(|process| process.rank().is_some()).collect();
-        ranks.into_iter().for_each(|process| process.signal(signal));
+        for process in ranks {
+            process.signal(signal);
+        }
     }
 
     /// Kills every process of the job, and waits until they are gone.
     pub fn kill(&mut self) {
         // A stopped process starts no other, so the search comes to an end.
         loop {
-            self.family.iter().for_each(|process| process.signal(Signal::STOP));
+            for process in &self.family {
+                process.signal(Signal::STOP);
+            }
             if !self.find_descendants() {
                 break;
             }
         }
-        self.family.iter().for_each(|process| process.signal(Signal::KILL));
+        for process in &self.family {
+            process.signal(Signal::KILL);
+        }
         wait_until("the killed job is gone", || !self.family.iter().any(|process| process.is_alive()));
     }
 

@@ -7,19 +7,19 @@ use std::collections::BTreeMap;
 
 /// One thread's time in MPI along the run. All times are nanoseconds since the start.
 struct Curve {
-    /// Moments in rising order, each with the time in finished calls before it.
+    /// Times in rising order, each with the time in finished calls before it.
     points: Vec<(f64, f64)>,
     /// When the call in progress began.
     entered: Option<f64>,
 }
 
 impl Curve {
-    /// The time in MPI before a moment, taken to be spread evenly between two points.
-    fn before(&self, moment: f64) -> f64 {
-        let next = self.points.partition_point(|point| point.0 <= moment);
+    /// The time in MPI up to `time`, taken to be spread evenly between two points.
+    fn before(&self, time: f64) -> f64 {
+        let next = self.points.partition_point(|point| point.0 <= time);
         let (from, busy) = next.checked_sub(1).map_or((0.0, 0.0), |previous| self.points[previous]);
-        let part = self.points.get(next).map_or(0.0, |&(to, later)| (later - busy) * (moment - from) / (to - from));
-        busy + part + self.entered.map_or(0.0, |entered| (moment - entered).max(0.0))
+        let part = self.points.get(next).map_or(0.0, |&(to, later)| (later - busy) * (time - from) / (to - from));
+        busy + part + self.entered.map_or(0.0, |entered| (time - entered).max(0.0))
     }
 }
 

@@ -189,8 +189,8 @@ impl Ledger {
 
     /// The frames of the latest call whose path was looked up, innermost first.
     pub(crate) fn last_seen_stack(&self) -> Vec<StackFrame> {
-        let latest = self.records.code.places.iter().max_by_key(|place| place.entered_ticks.get());
+        let latest = self.records.code.last_seen.iter().max_by_key(|seen| seen.entered_ticks.get());
         let of_script = self.records.checks.script_end.as_ref().map(|end| &end.path);
-        self.path_frames(of_script.or(latest.map(|place| &place.path)).map_or(0, Word::get))
+        self.path_frames(of_script.or(latest.map(|seen| &seen.path)).map_or(0, Word::get))
     }
 }

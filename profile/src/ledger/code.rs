@@ -1,8 +1,8 @@
 //! Reads the records of call paths, sampled functions and cores.
 
 use super::code_layout::{
-    Caller, CodeStatus, Computing, Cores, MAX_DEPTH, OtherThreads, PYTHON, Path, PythonLine, Samples, Stretches,
-    ThreadPlace,
+    Caller, CodeStatus, ComputeIntervals, Computing, Cores, LastSeen, MAX_DEPTH, OtherThreads, PYTHON, Path,
+    PythonLine, Samples,
 };
 use super::layout::{Record, Thread};
 use super::read::ensure;
@@ -22,12 +22,12 @@ pub(crate) struct CodeRecords {
     pub status: Option<CodeStatus>,
     pub callers: Vec<Caller>,
     pub paths: Vec<Path>,
-    pub stretches: Vec<Stretches>,
+    pub intervals: Vec<ComputeIntervals>,
     pub samples: Vec<Samples>,
     pub computing: Vec<Computing>,
     pub other_threads: Option<OtherThreads>,
     pub cores: Option<Cores>,
-    pub places: Vec<ThreadPlace>,
+    pub last_seen: Vec<LastSeen>,
     pub python: BTreeMap<u64, PythonLine>,
     /// Of each caller.
     depths: Vec<usize>,
@@ -51,12 +51,12 @@ impl CodeRecords {
                 self.callers.push(caller);
             }
             Path::KIND => self.paths.push(widened(payload)),
-            Stretches::KIND => self.stretches.push(widened(payload)),
+            ComputeIntervals::KIND => self.intervals.push(widened(payload)),
             Samples::KIND => self.samples.push(widened(payload)),
             Computing::KIND => self.computing.push(widened(payload)),
             OtherThreads::KIND => self.other_threads = Some(widened(payload)),
             Cores::KIND => self.cores = Some(widened(payload)),
-            ThreadPlace::KIND => self.places.push(widened(payload)),
+            LastSeen::KIND => self.last_seen.push(widened(payload)),
             _ => {}
         }
         Ok(())
@@ -109,31 +109,31 @@ impl Ledger {
         places.map(|(module, offset)| self.frame(module.get(), offset.get())).collect()
     }
 
-    fn place_of(&self, thread: &Thread) -> Option<&ThreadPlace> {
-        self.records.code.places.iter().find(|place| place.thread.get() == thread.id.get())
+    fn last_seen_of(&self, thread: &Thread) -> Option<&LastSeen> {
+        self.records.code.last_seen.iter().find(|seen| seen.thread.get() == thread.id.get())
     }
 
-    /// The frames of a thread's call in progress, innermost first; none if that call was too young to be looked at.
+    /// The frames of a thread's call in progress, innermost first; none if that call was too young to be inspected.
     ///
     /// Polls are too short for that, so a thread that is in or after one gives the latest path of that site.
     pub fn stack_of_thread(&self, thread: &Thread) -> Vec<StackFrame> {
         let number = || {
-            let (place, site) = (self.place_of(thread)?, self.records.site_counters.get(&thread.site_id.get())?);
-            let path = numbered(&self.records.code.paths, place.path.get())?;
+            let (seen, site) = (self.last_seen_of(thread)?, self.records.site_counters.get(&thread.site_id.get())?);
+            let path = numbered(&self.records.code.paths, seen.path.get())?;
             let is_of_site = [&path.routine, &path.module, &path.offset].map(|word| word.get())
                 == [&site.routine, &site.module, &site.offset].map(|word| word.get());
-            let is_this_call = place.entered_ticks.get() == thread.entered_ticks.get();
-            (is_of_site && (is_this_call || self.routine(&site.routine).polls)).then(|| place.path.get())
+            let is_this_call = seen.entered_ticks.get() == thread.entered_ticks.get();
+            (is_of_site && (is_this_call || self.routine(&site.routine).polls)).then(|| seen.path.get())
         };
         self.path_frames(number().unwrap_or(0))
     }
 
     /// The function that a thread outside MPI was running a moment before the ledger's last sign of life.
     pub fn function_of_thread(&self, thread: &Thread) -> Option<Location> {
-        let place = self.place_of(thread).filter(|_| !thread.is_in_call())?;
-        let sampled = place.sampled_ticks.get();
+        let seen = self.last_seen_of(thread).filter(|_| !thread.is_in_call())?;
+        let sampled = seen.sampled_ticks.get();
         let is_fresh = sampled > thread.left_ticks.get() && self.clock.seconds_since(sampled) < FRESH_SAMPLE_S;
-        is_fresh.then(|| self.frame(place.module.get(), place.offset.get()).location)
+        is_fresh.then(|| self.frame(seen.module.get(), seen.offset.get()).location)
     }
 
     /// What call paths, sampling and the scheduler's figures have cost the rank.
@@ -158,8 +158,8 @@ impl Ledger {
             running_s: seconds(running),
             queued_s: seconds(queued),
             blocked_s: seconds(blocked),
-            work_queued_s: seconds(cores.work_queued_ns.get().min(queued)),
-            work_blocked_s: seconds(cores.work_blocked_ns.get().min(blocked - stolen)),
+            compute_queued_s: seconds(cores.compute_queued_ns.get().min(queued)),
+            compute_blocked_s: seconds(cores.compute_blocked_ns.get().min(blocked - stolen)),
             stolen_s: seconds(stolen),
             others_running_s: seconds(cores.others_running_ns.get()),
             others_queued_s: seconds(cores.others_queued_ns.get()),

@@ -35,7 +35,7 @@ pub const MAX_DEPTH: usize = 64;
 /// `Cores::allowed` has a bit for each of 64 times this many cores.
 pub const CORE_WORDS: usize = 64;
 
-/// The group of a stretch's length: four for each power of two, and never 0.
+/// The group of a compute interval's length: four for each power of two, and never 0.
 pub fn length_bucket(ticks: Ticks) -> u64 {
     let power = (ticks.0 | 4).ilog2();
     u64::from(power) * 4 + (ticks.0 >> (power - 2) & 3)
@@ -63,9 +63,9 @@ words! {
 
     /// Some of a site's ticks.
     Weights {
-        /// Of calls or stretches that were sure to be looked at.
+        /// Of calls or compute intervals that were sure to be inspected.
         seen: Word<Ticks>,
-        /// What the others that were looked at stand for. A reader scales these to the rest of the site's ticks.
+        /// What the others that were inspected stand for. A reader scales these to the rest of the site's ticks.
         sampled: Word<Ticks>,
     }
 
@@ -80,20 +80,20 @@ words! {
         /// How often the stack was found to be this one.
         visits: Word,
         time: Weights,
-        work: Weights,
+        compute: Weights,
         /// The part of both weights of `time` that was estimated to be waiting.
         wait_ticks: Word<Ticks>,
-        /// The parts of both weights of `work` that were spent off a core.
+        /// The parts of both weights of `compute` that were spent off a core.
         queued_ticks: Word<Ticks>,
         blocked_ticks: Word<Ticks>,
-        /// The number of the path after which most of the work began, or 0.
+        /// The number of the path after which most of the computing began, or 0.
         previous: Word,
         /// Counted only under `FPMPI_PATHS=all`.
         calls: Word,
     }
 
-    /// The stretches of about one length before the calls of one path. Very short ones are in no record.
-    Stretches = 23 {
+    /// The compute intervals of about one length before the calls of one path. Very short ones are in no record.
+    ComputeIntervals = 23 {
         path: Word,
         /// Their [`length_bucket`].
         bucket: Word,
@@ -108,7 +108,7 @@ words! {
         /// One past the function's first byte; 0 where the module's unwind table does not cover it. Without a module,
         /// 1 stands for the functions that came after the table was full.
         offset: Word,
-        /// The [`Path`] that ended their stretches, and those stretches' bucket; each may be 0.
+        /// The [`Path`] that ended their compute intervals, and those intervals' bucket; each may be 0.
         path: Word,
         bucket: Word,
         samples: Word,
@@ -120,8 +120,8 @@ words! {
         observed_ns: Word<Nanos>,
         running_ns: Word<Nanos>,
         queued_ns: Word<Nanos>,
-        work_queued_ns: Word<Nanos>,
-        work_blocked_ns: Word<Nanos>,
+        compute_queued_ns: Word<Nanos>,
+        compute_blocked_ns: Word<Nanos>,
         others_running_ns: Word<Nanos>,
         others_queued_ns: Word<Nanos>,
         threads: Word,
@@ -136,7 +136,7 @@ words! {
     }
 
     /// Where one thread was last seen.
-    ThreadPlace = 26 {
+    LastSeen = 26 {
         /// The id of its `Thread`.
         thread: Word,
         /// The latest [`Path`] that was looked up, and `Thread::entered_ticks` of that call.

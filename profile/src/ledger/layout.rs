@@ -312,7 +312,7 @@ words! {
         /// and serves only to give that time to a communicator.
         completion_ticks: Word<Ticks>,
         /// The time outside MPI between each call and the thread's call before it.
-        work_ticks: Word<Ticks>,
+        compute_ticks: Word<Ticks>,
         /// Polls whose time is an estimate, because the counter was not read at both of their ends.
         untimed_polls: Word,
     }

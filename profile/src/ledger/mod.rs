@@ -12,7 +12,7 @@ pub mod code_layout;
 mod fact_layout;
 pub mod liveness;
 pub mod memory;
-pub mod moments;
+pub mod outliers;
 mod pauses;
 pub mod places;
 mod process;
@@ -87,10 +87,10 @@ pub(crate) struct Records {
     pub phase_rows: Vec<PhaseRow>,
     pub code: code::CodeRecords,
     pub process: process::ProcessRecords,
-    pub longest: Vec<moments::Longest>,
+    pub longest: Vec<outliers::Longest>,
     pub memory: Option<memory::MemoryLog>,
     pub checks: checks::CheckRecords,
-    pub cpu_usage: Option<moments::CpuUsage>,
+    pub cpu_usage: Option<outliers::CpuUsage>,
     pub trace_status: Option<trace_layout::TraceStatus>,
 }
 

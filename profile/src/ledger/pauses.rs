@@ -35,8 +35,8 @@ impl Ledger {
         self.clock.ns(self.header.paused_ticks_until(self.clock.end_ticks())).min(self.clock.wall_ns())
     }
 
-    /// The work since the last call of any thread; 0 while one is in MPI.
-    pub(crate) fn final_work_ns(&self) -> Nanos {
+    /// The compute interval since the last call of any thread; 0 while one is in MPI.
+    pub(crate) fn final_compute_ns(&self) -> Nanos {
         let threads = &self.records.threads;
         if threads.iter().any(|thread| thread.is_in_call()) {
             return Nanos::ZERO;
@@ -54,7 +54,7 @@ mod tests {
     use zerocopy::FromZeros;
 
     #[test]
-    fn work_on_both_sides_of_a_pause_counts_and_the_pause_does_not() {
+    fn computing_on_both_sides_of_a_pause_counts_and_the_pause_does_not() {
         let (header, thread) = (Header::new_zeroed(), Thread::new_zeroed());
         header.start.ticks.set(Ticks(1000));
         thread.left_ticks.set(Ticks(1100));

@@ -82,7 +82,7 @@ impl Ledger {
             bytes_sent_within_node: record.bytes_sent_within_node.get(),
             bytes_sent_between_nodes: record.bytes_sent_between_nodes.get(),
             bytes_received: record.bytes_received.get(),
-            segments_sent: record.segments_sent.get(),
+
             rdma_device: text(&record.rdma_device),
         };
         let most = tcp.bytes_sent_within_node.max(tcp.bytes_sent_between_nodes).max(tcp.bytes_received);

@@ -34,7 +34,6 @@ words! {
         bytes_sent_within_node: Word,
         bytes_sent_between_nodes: Word,
         bytes_received: Word,
-        segments_sent: Word,
         rdma_device: [Word; 4],
     }
 

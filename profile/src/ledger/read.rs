@@ -5,7 +5,7 @@ use super::layout::{
     Region, Request, SiteCounters, Thread, VERSION, Waiting, ending, flag,
 };
 use super::memory::MemoryLog;
-use super::moments::{CpuUsage, Longest};
+use super::outliers::{CpuUsage, Longest};
 use super::trace_layout::{self, TraceStatus};
 use super::units::{Peer, SiteId};
 use super::versions::{self, widened};
@@ -89,7 +89,9 @@ impl Ledger {
             (&file).seek(SeekFrom::Start(part.start))?;
             (&file).take(part_bytes).read_to_end(&mut bytes)?;
         }
-        ring.into_iter().for_each(|ring| trace_layout::close_up(&mut bytes, ring));
+        if let Some(ring) = ring {
+            trace_layout::close_up(&mut bytes, ring);
+        }
         Self::parse(&bytes)
     }
 

@@ -1,7 +1,7 @@
 //! The rows of routines and call sites.
 
 use super::latency::Latencies;
-use super::rows::{FromLowest, Least, Nanoseconds, Row, Sides, Tally, add, row, seconds};
+use super::rows::{FromLowest, Least, Row, Sides, Tally, TotalNanos, add, row, seconds};
 use crate::bins::BINS;
 use crate::ledger::layout::{Bin, Histograms, SiteCounters, Waiting};
 use crate::ledger::units::{Nanos, Ticks};
@@ -30,15 +30,15 @@ pub struct Sums {
     pub wait_ns: Nanos,
     pub estimated_ns: Nanos,
     pub successes: u64,
-    pub work_ns: Nanos,
+    pub compute_ns: Nanos,
 }
-row!(Sums { calls, ns, bytes_sent, bytes_received, wait_ns, estimated_ns, successes, work_ns });
+row!(Sums { calls, ns, bytes_sent, bytes_received, wait_ns, estimated_ns, successes, compute_ns });
 
 /// The wait for one rank.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Lateness {
-    measured: Nanoseconds,
-    estimated: Nanoseconds,
+    measured: TotalNanos,
+    estimated: TotalNanos,
 }
 row!(Lateness { measured, estimated });
 
@@ -108,7 +108,7 @@ impl<'a> SiteFigures<'a> {
             wait_ns: known_ns + estimated_ns,
             estimated_ns,
             successes: counters.successes.get().min(counters.calls.get()),
-            work_ns: clock.ns(counters.work_ticks.get()),
+            compute_ns: clock.ns(counters.compute_ticks.get()),
         };
         Self { counters, routine, sums, late: late.collect() }
     }
@@ -122,7 +122,7 @@ pub struct Tallies {
     pub bytes_sent: Tally,
     pub bytes_received: Tally,
     pub wait_ns: Tally,
-    pub estimated: Nanoseconds,
+    pub estimated: TotalNanos,
 }
 row!(Tallies { calls, ns, bytes_sent, bytes_received, wait_ns, estimated });
 
@@ -234,10 +234,10 @@ impl ModuleKey {
 struct SiteRow {
     tallies: Tallies,
     late: BTreeMap<u32, Lateness>,
-    work: Tally,
+    compute: Tally,
     ranks: u64,
 }
-row!(SiteRow { tallies, late, work, ranks });
+row!(SiteRow { tallies, late, compute, ranks });
 
 impl SiteRow {
     fn latest(&self, count: usize) -> Vec<(u32, Lateness)> {
@@ -263,7 +263,7 @@ impl SiteRow {
             wait_s: self.tallies.wait_ns.seconds(),
             wait_estimated_s: seconds(self.tallies.estimated.0),
             late_ranks: late_ranks.collect(),
-            work_s: self.work.seconds(),
+            compute_s: self.compute.seconds(),
             ranks: self.ranks as u32,
         }
     }
@@ -282,7 +282,7 @@ pub struct Calls {
     routines: BTreeMap<String, RoutineRow>,
     modules: BTreeMap<ModuleKey, ModuleRow>,
     /// The estimated wait for each rank, over all sites.
-    blamed: BTreeMap<u32, Nanoseconds>,
+    blamed: BTreeMap<u32, TotalNanos>,
 }
 
 impl Calls {
@@ -352,9 +352,13 @@ impl Calls {
         }
         for ((key, offset, routine), (sums, late)) in sites {
             if let Some(module) = self.modules.get_mut(key) {
-                let (rank, work_ns) = (ledger.facts.rank, sums.work_ns);
-                let row =
-                    SiteRow { tallies: Tallies::of(rank, &sums), late, work: Tally::of_time(rank, work_ns), ranks: 1 };
+                let (rank, compute_ns) = (ledger.facts.rank, sums.compute_ns);
+                let row = SiteRow {
+                    tallies: Tallies::of(rank, &sums),
+                    late,
+                    compute: Tally::of_time(rank, compute_ns),
+                    ranks: 1,
+                };
                 module.sites.insert((offset, routine.clone()), row);
             }
         }

@@ -1,7 +1,7 @@
 //! The rows of communicators.
 
 use super::calls::{ModuleKey, SiteFigures};
-use super::rows::{FromLowest, Nanoseconds, Row, Sides, add, row, seconds};
+use super::rows::{FromLowest, Row, Sides, TotalNanos, add, row, seconds};
 use crate::ledger::layout::{self, OTHER_COMMUNICATORS};
 use crate::ledger::{CommunicatorFact, Ledger, communicator_key};
 use crate::model::{Cartesian, CollectiveCount, Communicator, Location, Profile, RankRange};
@@ -19,7 +19,7 @@ const OTHERS: &str = "(other)";
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Usage {
     calls: u64,
-    time: Nanoseconds,
+    time: TotalNanos,
     bytes_sent: u64,
     bytes_received: u64,
 }

@@ -247,7 +247,7 @@ fn job_of(ledger: &Ledger) -> Job {
         batch: process.submission.batch.clone(),
         launcher: None,
         // A spawned world has the variables of its parent's launcher.
-        launched: launch.launcher.clone().filter(|_| !process.spawned),
+        requested_size: launch.launcher.clone().filter(|_| !process.spawned),
         settings: launch.settings.clone(),
     }
 }

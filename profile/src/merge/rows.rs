@@ -98,15 +98,15 @@ pub fn seconds(ns: impl Into<u128>) -> f64 {
 
 /// A sum of nanoseconds over ranks. A million ranks pass 64 bits in five hours.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Nanoseconds(pub u128);
+pub struct TotalNanos(pub u128);
 
-impl From<Nanos> for Nanoseconds {
+impl From<Nanos> for TotalNanos {
     fn from(ns: Nanos) -> Self {
         Self(ns.into())
     }
 }
 
-impl Row for Nanoseconds {
+impl Row for TotalNanos {
     fn absorb(&mut self, other: Self, _: Sides) {
         self.0 = self.0.saturating_add(other.0);
     }

@@ -1,6 +1,6 @@
 //! The ranks' timelines on one time axis.
 
-use super::rows::{Nanoseconds, Row, Sides, row};
+use super::rows::{Row, Sides, TotalNanos, row};
 use crate::ledger::Ledger;
 use crate::ledger::layout::SLICES;
 use crate::ledger::units::Nanos;
@@ -19,8 +19,8 @@ fn ranks_per_row(ranks: u32) -> u32 {
 /// Sums over the ranks of a row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Slice {
-    in_mpi: Nanoseconds,
-    alive: Nanoseconds,
+    in_mpi: TotalNanos,
+    alive: TotalNanos,
 }
 row!(Slice { in_mpi, alive });
 

@@ -129,8 +129,8 @@ model! {
         #[serde(default)]
         pub late_ranks: Vec<LateRank>,
         /// The time outside MPI between each of these calls and the thread's call before it.
-        #[serde(default)]
-        pub work_s: Spread<f64>,
+        #[serde(default, rename = "work_s")]
+        pub compute_s: Spread<f64>,
         /// How many ranks called from here; 0 in a profile that does not say.
         #[serde(default)]
         pub ranks: u32,

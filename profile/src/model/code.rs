@@ -1,7 +1,8 @@
 //! Which code called MPI, and what the ranks did between their calls.
 //!
-//! *Work* is a thread's time outside MPI between two calls, whether or not it had a core. It is booked to the call
-//! that ends it, and one such interval is a *stretch*.
+//! A *compute interval* is a thread's time outside MPI between two calls, whether or not it had a core. It is booked to
+//! the call that ends it. The JSON calls one a `stretch` or a `gap`, and their time `work`; the fields' comments, which
+//! make the schema, use the JSON's names.
 
 use super::{Location, RankRange, Spread};
 
@@ -13,7 +14,7 @@ model! {
         pub frames: Vec<StackFrame>,
         /// The tree of callers. A node comes after its caller.
         pub nodes: Vec<CallerNode>,
-        /// Longest in MPI first. The paths of a site add up to that site's time, waiting and work.
+        /// Longest in MPI first. The paths of a site add up to that site's time, waiting and computing.
         pub paths: Vec<CallPath>,
         /// The functions that ran outside MPI, longest first.
         pub functions: Vec<Function>,
@@ -58,13 +59,15 @@ model! {
         pub time_s: Spread<f64>,
         /// The part of `time_s` that was waiting: the site's waiting, shared out among its paths.
         pub wait_s: Spread<f64>,
-        /// The work before these calls.
-        pub work_s: Spread<f64>,
+        /// The compute intervals before these calls.
+        #[serde(rename = "work_s")]
+        pub compute_s: Spread<f64>,
         /// How much of the sum of `time_s` was given to this path by sampling. The rest was seen call by call.
         pub time_sampled_s: f64,
         /// Likewise for `work_s`.
-        pub work_sampled_s: f64,
-        /// An index into `paths`: the call after which most of the work began, where that is known.
+        #[serde(rename = "work_sampled_s")]
+        pub compute_sampled_s: f64,
+        /// An index into `paths`: the call after which most of the computing began, where that is known.
         pub previous: Option<u32>,
     }
 
@@ -148,8 +151,9 @@ model! {
         pub functions: Vec<FunctionShare>,
         #[serde(default)]
         pub computing: Vec<ComputingShare>,
-        /// The work after the last call, up to MPI_Finalize or the rank's last sign of life.
-        pub final_work_s: f64,
+        /// The compute interval after the last call, up to MPI_Finalize or the rank's last sign of life.
+        #[serde(rename = "final_work_s")]
+        pub final_compute_s: f64,
     }
 
     /// The figures of one site or path.
@@ -160,19 +164,21 @@ model! {
         pub calls: f64,
         pub time_s: f64,
         pub wait_s: f64,
-        pub work_s: f64,
+        #[serde(rename = "work_s")]
+        pub compute_s: f64,
         /// The part of `work_s` in which the thread was ready to run and had no core.
         pub queued_s: f64,
         /// The part of `work_s` in which it was neither running nor queued: in files, sleep, locks or paging.
         pub blocked_s: f64,
-        /// The part of `work_s` by which the long stretches here exceeded the rank's other stretches here. It shows
-        /// ranks that take turns at being late, whose totals are equal.
+        /// The part of `work_s` by which the long compute intervals here exceeded the rank's other ones here. It
+        /// shows ranks that take turns at being late, whose totals are equal.
         pub uneven_s: f64,
-        /// How many stretches were such long ones.
-        pub long_stretches: f64,
-        /// How many stretches took 50 microseconds or more; 0 in a profile that does not say.
-        #[serde(default)]
-        pub stretches: f64,
+        /// How many compute intervals were such long ones.
+        #[serde(rename = "long_stretches")]
+        pub long_intervals: f64,
+        /// How many compute intervals took 50 microseconds or more; 0 in a profile that does not say.
+        #[serde(default, rename = "stretches")]
+        pub intervals: f64,
     }
 
     #[derive(Copy)]
@@ -181,7 +187,7 @@ model! {
         pub index: u32,
         pub time_s: f64,
         pub samples: f64,
-        /// How much longer it ran in the rank's long stretches than in as many of the others.
+        /// How much longer it ran in the rank's long compute intervals than in as many of the others.
         pub uneven_s: f64,
         /// An index into `paths`: the call that most of its time came before, where that is known.
         pub before: Option<u32>,
@@ -208,8 +214,10 @@ model! {
         /// Neither running nor queued.
         pub blocked_s: f64,
         /// The parts of the two that were found to lie outside MPI.
-        pub work_queued_s: f64,
-        pub work_blocked_s: f64,
+        #[serde(rename = "work_queued_s")]
+        pub compute_queued_s: f64,
+        #[serde(rename = "work_blocked_s")]
+        pub compute_blocked_s: f64,
         /// The part of `blocked_s` in which a hypervisor had taken its core away, estimated from the cores' steal time.
         #[serde(default)]
         pub stolen_s: f64,

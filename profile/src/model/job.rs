@@ -42,9 +42,9 @@ model! {
         /// Set in the profile of an unfinished job that `fpmpi run` made.
         #[serde(default)]
         pub launcher: Option<LauncherEnd>,
-        /// Null if no known launcher started the lowest rank.
+        /// How many processes the launcher was asked for. Null if no known launcher started the lowest rank.
         #[serde(default)]
-        pub launched: Option<Launcher>,
+        pub requested_size: Option<Launcher>,
         /// The variables of MPI and of thread libraries that were set on the lowest rank, from a fixed list of names.
         #[serde(default)]
         pub settings: BTreeMap<String, String>,

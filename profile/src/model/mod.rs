@@ -19,7 +19,7 @@ mod code;
 mod diagnosis;
 mod job;
 mod memory;
-mod moments;
+mod outliers;
 mod process;
 mod ranks;
 mod warnings;
@@ -31,7 +31,7 @@ pub use code::*;
 pub use diagnosis::*;
 pub use job::*;
 pub use memory::*;
-pub use moments::*;
+pub use outliers::*;
 pub use process::*;
 pub use ranks::*;
 pub use warnings::*;
@@ -89,9 +89,9 @@ model! {
         /// Call paths, functions outside MPI, and how the ranks differ in them.
         #[serde(default)]
         pub code: Code,
-        /// The ranks' longest single calls and gaps.
-        #[serde(default)]
-        pub moments: Moments,
+        /// The ranks' longest single calls and compute intervals.
+        #[serde(default, rename = "moments")]
+        pub outliers: Outliers,
         /// In rank order. A job of more than 128 ranks has those that ended with the most.
         #[serde(default)]
         pub memory: Vec<MemoryCurve>,

@@ -21,7 +21,6 @@ model! {
         pub bytes_sent_within_node: u64,
         pub bytes_sent_between_nodes: u64,
         pub bytes_received: u64,
-        pub segments_sent: u64,
         /// An RDMA device of its node that has an active port, such as `mlx5_0`.
         pub rdma_device: Option<String>,
     }

@@ -31,7 +31,7 @@ pub struct Names<'a> {
 
 /// Where a call or a sample lies, in the user's terms.
 #[derive(Clone)]
-pub struct Place<'a> {
+pub struct SourceLocation<'a> {
     /// The innermost line of the user's own code. If the stack has none, it is the innermost line with a name.
     pub own: Line<'a>,
     /// The library function in which the time was spent, such as `KSPSolve` or `fprintf`.
@@ -91,7 +91,7 @@ impl<'a> Names<'a> {
     }
 
     /// The place of the MPI call that ends one of `code.paths`.
-    pub fn of_path(&self, path: u32) -> Option<Place<'a>> {
+    pub fn of_path(&self, path: u32) -> Option<SourceLocation<'a>> {
         let stack = self.stack(self.profile.code.paths.get(path as usize)?.node);
         let (own, mut place) = place_of_call(&stack)?;
         let telling = self.telling_frames.get_or_init(|| self.profile.code.telling_frames()).get(path as usize)?;
@@ -105,7 +105,7 @@ impl<'a> Names<'a> {
     }
 
     /// The place of one of the profile's `sites`, on the path that took longest.
-    pub fn of_site(&self, site: u32) -> Option<Place<'a>> {
+    pub fn of_site(&self, site: u32) -> Option<SourceLocation<'a>> {
         match self.profile.code.paths.iter().position(|path| path.site == site) {
             Some(path) => self.of_path(path as u32),
             None => Some(self.of_location(&self.profile.sites.get(site as usize)?.location)),
@@ -113,12 +113,12 @@ impl<'a> Names<'a> {
     }
 
     /// The place of an MPI call whose innermost frame is one of `code.nodes`, such as that of a stuck rank.
-    pub fn of_call(&self, node: u32) -> Option<Place<'a>> {
+    pub fn of_call(&self, node: u32) -> Option<SourceLocation<'a>> {
         place_of_call(&self.stack(node)).map(|(_, place)| place)
     }
 
     /// The place of a sampled function that is one of `code.nodes`.
-    pub fn of_sample(&self, node: u32) -> Option<Place<'a>> {
+    pub fn of_sample(&self, node: u32) -> Option<SourceLocation<'a>> {
         let stack = self.stack(node);
         let own = own_line(&stack)?;
         // The insides of `printf` mean nothing to a user, but a solver's kernel does.
@@ -127,14 +127,14 @@ impl<'a> Names<'a> {
         let entry = named().rfind(|line| line.origin != Origin::Machinery);
         let unnamed = stack[..own].iter().find(|line| line.origin == Origin::Library);
         let library = kernel.or(entry).or(unnamed).map(|line| line.name());
-        Some(Place { own: stack[own].clone(), library, caller: None })
+        Some(SourceLocation { own: stack[own].clone(), library, caller: None })
     }
 
     /// A place whose callers are unknown, such as one of `code.functions`.
-    pub fn of_location(&self, location: &'a Location) -> Place<'a> {
+    pub fn of_location(&self, location: &'a Location) -> SourceLocation<'a> {
         let mut lines = self.lines_at(location);
         let own = lines.iter().position(|line| line.origin == Origin::Own).unwrap_or(0);
-        Place { own: lines.swap_remove(own), library: None, caller: None }
+        SourceLocation { own: lines.swap_remove(own), library: None, caller: None }
     }
 }
 
@@ -153,13 +153,13 @@ fn own_line(stack: &[&Line]) -> Option<usize> {
 }
 
 /// The place, and the index of its own line.
-fn place_of_call<'a>(stack: &[&Line<'a>]) -> Option<(usize, Place<'a>)> {
+fn place_of_call<'a>(stack: &[&Line<'a>]) -> Option<(usize, SourceLocation<'a>)> {
     let own = own_line(stack)?;
     let entry = stack[..own].iter().rfind(|line| line.origin == Origin::Library && line.function.is_some());
-    Some((own, Place { own: stack[own].clone(), library: entry.map(|line| line.name()), caller: None }))
+    Some((own, SourceLocation { own: stack[own].clone(), library: entry.map(|line| line.name()), caller: None }))
 }
 
-impl Place<'_> {
+impl SourceLocation<'_> {
     /// For computing: `refine (amr.f90:212)`, `PairLJCut::compute`, or `fprintf, called from dump (io.c:9)`.
     pub fn code(&self) -> String {
         let own = self.own.label();

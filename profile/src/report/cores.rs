@@ -25,7 +25,8 @@ pub fn table(profile: &Profile, limit: usize) -> Table {
         ranks = greatest_first(ranks, |(_, cores)| cores.queued_s + cores.blocked_s + cores.others_queued_s);
     }
     let rows = ranks.into_iter().map(|(rank, cores)| {
-        let with_work = |time_s, work_s| Cell::seconds(time_s).tip(format!("{} outside MPI", words::seconds(work_s)));
+        let with_compute =
+            |time_s, compute_s| Cell::seconds(time_s).tip(format!("{} outside MPI", words::seconds(compute_s)));
         let threaded = |cell| if cores.busy_threads > 1 { cell } else { Cell::default() };
         let allowed =
             format!("{} of the node's {}", cores.allowed_count, words::counted(cores.node_cores.into(), "core"));
@@ -34,8 +35,8 @@ pub fn table(profile: &Profile, limit: usize) -> Table {
             Cell::text(&rank.host),
             Cell::text(&cores.allowed).tip(allowed),
             Cell::seconds(cores.running_s),
-            with_work(cores.queued_s, cores.work_queued_s),
-            with_work(cores.blocked_s - cores.stolen_s, cores.work_blocked_s),
+            with_compute(cores.queued_s, cores.compute_queued_s),
+            with_compute(cores.blocked_s - cores.stolen_s, cores.compute_blocked_s),
             if cores.stolen_s > 0.0 { Cell::seconds(cores.stolen_s) } else { Cell::default() },
             threaded(Cell::count(cores.busy_threads.into()).tip(format!("of {}", cores.threads))),
             threaded(Cell::seconds(cores.others_running_s)),

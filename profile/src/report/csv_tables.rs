@@ -142,7 +142,7 @@ fn sites(profile: &Profile, out: &mut Sink) -> io::Result<()> {
             .number("wait_estimated_s", site.wait_estimated_s)
             .optional("late_rank", late.map(|late| late.rank))
             .optional("late_rank_wait_s", late.map(|late| late.wait_s))
-            .spread("work_s", (site.ranks > 0).then_some(&site.work_s))
+            .spread("work_s", (site.ranks > 0).then_some(&site.compute_s))
     })
 }
 
@@ -156,8 +156,8 @@ fn paths(profile: &Profile, out: &mut Sink) -> io::Result<()> {
             .spread("time_s", stack.map(|stack| stack.path.map_or(&stack.site.time_s, |path| &path.time_s)))
             .number("time_sampled_s", times.sampled_s)
             .number("wait_s", times.wait_s)
-            .number("work_s", times.work_s)
-            .number("work_sampled_s", times.work_sampled_s)
+            .number("work_s", times.compute_s)
+            .number("work_sampled_s", times.compute_sampled_s)
     })
 }
 

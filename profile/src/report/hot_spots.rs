@@ -3,7 +3,7 @@
 use super::figures::{self, greatest_first};
 use crate::analysis::share;
 use crate::model::Profile;
-use crate::names::{Line, Names, Place};
+use crate::names::{Line, Names, SourceLocation};
 use crate::words;
 use std::collections::BTreeMap;
 
@@ -24,14 +24,16 @@ fn name(line: &Line) -> String {
     if line.function.as_deref() == Some("<module>") { line.label() } else { line.name() }
 }
 
-fn call(routine: &str, place: Option<Place>) -> String {
+fn call(routine: &str, place: Option<SourceLocation>) -> String {
     let routine = words::safe(routine);
     match place {
-        Some(Place { own, library: Some(library), .. }) => format!("{routine} in {library} under {}", name(&own)),
-        Some(Place { own, caller: Some(caller), .. }) if caller.name() != own.name() => {
+        Some(SourceLocation { own, library: Some(library), .. }) => {
+            format!("{routine} in {library} under {}", name(&own))
+        }
+        Some(SourceLocation { own, caller: Some(caller), .. }) if caller.name() != own.name() => {
             format!("{routine} in {} under {}", name(&own), name(&caller))
         }
-        Some(Place { own, .. }) if own.location.module.is_some() || own.is_named() => {
+        Some(SourceLocation { own, .. }) if own.location.module.is_some() || own.is_named() => {
             let is_in_a_function = own.function.as_deref().is_some_and(|function| function != "<module>");
             format!("{routine} {} {}", if is_in_a_function { "in" } else { "at" }, name(&own))
         }
@@ -56,20 +58,20 @@ pub fn of(profile: &Profile) -> Vec<HotSpot> {
     for (index, path) in (0..).zip(&code.paths) {
         let Some(site) = profile.sites.get(path.site as usize) else { continue };
         pathless.remove(&path.site);
-        calls.push((call(&site.routine, names.of_path(index)), [path.time_s.sum, path.wait_s.sum], path.work_s.sum));
+        calls.push((call(&site.routine, names.of_path(index)), [path.time_s.sum, path.wait_s.sum], path.compute_s.sum));
     }
     for site in pathless.into_values() {
         let place = names.of_location(&site.location);
-        calls.push((call(&site.routine, Some(place)), [site.time_s.sum, site.wait_s.sum], site.work_s.sum));
+        calls.push((call(&site.routine, Some(place)), [site.time_s.sum, site.wait_s.sum], site.compute_s.sum));
     }
-    for (name, times_s, work_s) in calls {
-        if code.functions.is_empty() && work_s > 0.0 {
-            add(format!("the code before {name}"), false, [work_s, 0.0], 0);
+    for (name, times_s, compute_s) in calls {
+        if code.functions.is_empty() && compute_s > 0.0 {
+            add(format!("the code before {name}"), false, [compute_s, 0.0], 0);
         }
         add(name, true, times_s, 0);
     }
     for path in code.computing.iter().filter(|path| path.time_s.sum > 0.0) {
-        let Some(Place { own, library, .. }) = names.of_sample(path.node) else { continue };
+        let Some(SourceLocation { own, library, .. }) = names.of_sample(path.node) else { continue };
         let name = library.map_or_else(|| name(&own), |library| format!("{library} under {}", name(&own)));
         let of_these_threads = share(path.time_s.sum, path.time_s.sum + path.other_threads_s.sum);
         add(name, false, [path.time_s.sum, 0.0], (path.samples as f64 * of_these_threads).ceil() as u64);

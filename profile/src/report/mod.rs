@@ -13,10 +13,11 @@ pub mod csv_tables;
 pub mod facts;
 pub mod figures;
 pub mod findings;
+pub mod hang_tree;
 pub mod hot_spots;
 pub mod layout;
 pub mod memory;
-pub mod moments;
+pub mod outliers;
 pub mod placement;
 pub mod ranks;
 pub mod regions;
@@ -91,7 +92,7 @@ pub const SUBJECTS: &[Subject] = &[
     Subject::new("Phases", Chapter::Code, regions::phases, 200).text(regions::phases, 200),
     Subject::new("Ranks", Chapter::Ranks, ranks::all, 128).text(ranks::briefly, 8),
     Subject::new("Cores", Chapter::Ranks, cores::table, 128),
-    Subject::new("Worst moments", Chapter::Ranks, moments::worst, 20).text(moments::outliers, 5),
+    Subject::new("Worst moments", Chapter::Ranks, outliers::worst, 20).text(outliers::standing_out, 5),
     Subject::new("Routines", Chapter::Messages, calls::routines, 600),
     Subject::new("Busiest pairs", Chapter::Messages, traffic::busiest_pairs, 100),
     Subject::new("Locality", Chapter::Messages, traffic::locality, 4),

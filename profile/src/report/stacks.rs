@@ -14,8 +14,8 @@ pub struct Times {
     pub time_s: f64,
     pub sampled_s: f64,
     pub wait_s: f64,
-    pub work_s: f64,
-    pub work_sampled_s: f64,
+    pub compute_s: f64,
+    pub compute_sampled_s: f64,
 }
 
 impl Times {
@@ -24,8 +24,8 @@ impl Times {
             time_s: path.time_s.sum,
             sampled_s: path.time_sampled_s,
             wait_s: path.wait_s.sum,
-            work_s: path.work_s.sum,
-            work_sampled_s: path.work_sampled_s,
+            compute_s: path.compute_s.sum,
+            compute_sampled_s: path.compute_sampled_s,
         }
     }
 
@@ -33,8 +33,8 @@ impl Times {
         self.time_s += other.time_s;
         self.sampled_s += other.sampled_s;
         self.wait_s += other.wait_s;
-        self.work_s += other.work_s;
-        self.work_sampled_s += other.work_sampled_s;
+        self.compute_s += other.compute_s;
+        self.compute_sampled_s += other.compute_sampled_s;
     }
 
     pub fn is_sampled(&self) -> bool {
@@ -159,8 +159,12 @@ pub fn stacks(profile: &Profile) -> Vec<Stack<'_>> {
         stacks.push(Stack { site, path: Some(path), frames, telling, times: Times::of(path) });
     }
     for (site, _) in profile.sites.iter().zip(has_paths).filter(|&(_, has_paths)| !has_paths) {
-        let times =
-            Times { time_s: site.time_s.sum, wait_s: site.wait_s.sum, work_s: site.work_s.sum, ..Times::default() };
+        let times = Times {
+            time_s: site.time_s.sum,
+            wait_s: site.wait_s.sum,
+            compute_s: site.compute_s.sum,
+            ..Times::default()
+        };
         let frames = vec![Caller { location: &site.location, python: false }];
         stacks.push(Stack { site, path: None, telling: frames.clone(), frames, times });
     }

@@ -5,7 +5,7 @@
 use super::{Cell, Table, figures, hot_spots};
 use crate::analysis::MIN_RUN_S;
 use crate::model::{Finding, Hang, Part, Profile, Rank, RankRange};
-use crate::names::{Names, Origin, Place};
+use crate::names::{Names, Origin, SourceLocation};
 use crate::words::{self, percent, safe, seconds};
 use std::collections::BTreeMap;
 
@@ -160,7 +160,7 @@ fn lack_of_symbols(profile: &Profile) -> Option<String> {
     let calls = long_sites.filter_map(|(time_s, index)| Some((time_s, names.of_site(index)?)));
     let functions = profile.code.functions.iter().map(|row| (row.time_s.sum, names.of_location(&row.location)));
     let mut by_module = BTreeMap::<&str, f64>::new();
-    for (time_s, Place { own, .. }) in calls.chain(functions) {
+    for (time_s, SourceLocation { own, .. }) in calls.chain(functions) {
         if let Some(module) = own.location.module.as_deref().filter(|_| own.origin == Origin::Own && !own.is_named()) {
             *by_module.entry(module).or_default() += profile.mean(time_s);
         }

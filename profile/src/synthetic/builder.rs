@@ -57,7 +57,7 @@ pub struct Calls<'a> {
     /// From 0.
     pub thread: u32,
     /// The time outside MPI before all the calls together.
-    pub work_s: f64,
+    pub compute_s: f64,
 }
 
 impl<'a> Calls<'a> {
@@ -241,7 +241,7 @@ impl Builder {
             counters.communicator.set(if on_communicator { calls.communicator.max(WORLD).into() } else { 0 });
             counters.calls.set(calls.count);
             counters.ticks.set(time);
-            counters.work_ticks.set(ticks(calls.work_s));
+            counters.compute_ticks.set(ticks(calls.compute_s));
             counters.bytes_sent.set(calls.count * calls.sent);
             counters.bytes_received.set(calls.count * calls.received);
             counters.successes.set(calls.successes);

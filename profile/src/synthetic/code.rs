@@ -2,7 +2,7 @@
 
 use super::Builder;
 use super::builder::{nanos, ticks};
-use crate::ledger::code_layout::{Caller, CodeStatus, Cores, Path, Samples, Stretches, length_bucket};
+use crate::ledger::code_layout::{Caller, CodeStatus, ComputeIntervals, Cores, Path, Samples, length_bucket};
 use std::collections::BTreeMap;
 
 /// What sampling found of one site's calls through one chain of callers.
@@ -16,7 +16,7 @@ pub struct SampledPath<'a> {
     pub sampled_s: f64,
     pub wait_s: f64,
     /// Groups of compute intervals before the calls: how many, and the seconds of each.
-    pub stretches: &'a [(u64, f64)],
+    pub intervals: &'a [(u64, f64)],
     /// The part of them that was blocked.
     pub blocked_s: f64,
     /// The number of the path after which they began, or 0.
@@ -63,12 +63,12 @@ impl Builder {
             record.wait_ticks.set(ticks(path.wait_s));
             record.blocked_ticks.set(ticks(path.blocked_s));
             record.previous.set(path.previous);
-            record.work.seen.set(path.stretches.iter().map(|&(count, each_s)| ticks(each_s) * count).sum());
+            record.compute.seen.set(path.intervals.iter().map(|&(count, each_s)| ticks(each_s) * count).sum());
         });
         self.numbers.paths += 1;
         let number = self.numbers.paths;
-        for &(count, each_s) in path.stretches {
-            self.record(|record: &Stretches| {
+        for &(count, each_s) in path.intervals {
+            self.record(|record: &ComputeIntervals| {
                 record.path.set(number);
                 record.bucket.set(length_bucket(ticks(each_s)));
                 record.ticks.set(ticks(each_s) * count);
@@ -78,14 +78,14 @@ impl Builder {
         number
     }
 
-    /// Adds `seconds` of samples, 100 to a second, of the function at `offset`. They fell in compute intervals of `stretch_s`
-    /// before a path, or that is 0.
-    pub fn samples(&mut self, offset: u64, seconds: f64, path: u64, stretch_s: f64) {
+    /// Adds `seconds` of samples, 100 to a second, of the function at `offset`. They fell in compute intervals of
+    /// `interval_s` before the path with the number `path`; if that is 0, their intervals are not known.
+    pub fn samples(&mut self, offset: u64, seconds: f64, path: u64, interval_s: f64) {
         self.record(|record: &Samples| {
             record.module.set(1);
             record.offset.set(offset);
             record.path.set(path);
-            record.bucket.set(if path == 0 { 0 } else { length_bucket(ticks(stretch_s)) });
+            record.bucket.set(if path == 0 { 0 } else { length_bucket(ticks(interval_s)) });
             record.samples.set((seconds * 100.0).ceil() as u64);
             record.ns.set(nanos(seconds));
         });

@@ -93,14 +93,14 @@ pub fn stencil_with_paths(rank: u32, ranks: u32) -> Builder {
     let mut ledger = stencil(rank, ranks);
     ledger.with_code(0);
     ledger.cores(rank, WALL_S - 0.6, 0.1, 0.5);
-    ledger.calls(Calls { work_s: 45.0, ..Calls::new("MPI_Allreduce", 0x8000, 10_000, 0.5) });
+    ledger.calls(Calls { compute_s: 45.0, ..Calls::new("MPI_Allreduce", 0x8000, 10_000, 0.5) });
     for index in 0..1000 {
         let own = [0x8000, 0x8100, 0x8200, 0x1_0000 + index, 0x2_0000 + index / 10, 0x3_0000 + index / 100];
         let frames: Vec<u64> = own.into_iter().chain(0x4_0000..0x4_0008).collect();
         let (routine, sampled_s, each_s) = ("MPI_Allreduce", jitter(rank, index) / 2000.0, jitter(rank, index) / 250.0);
-        let stretches = &[(10, each_s)];
+        let intervals = &[(10, each_s)];
         let path =
-            ledger.path(SampledPath { routine, frames: &frames, sampled_s, stretches, ..SampledPath::default() });
+            ledger.path(SampledPath { routine, frames: &frames, sampled_s, intervals, ..SampledPath::default() });
         ledger.samples(0x5_0001 + index % 300 * 64, 10.0 * each_s, path, each_s);
     }
     ledger

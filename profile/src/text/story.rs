@@ -5,7 +5,7 @@
 use super::timeline;
 use crate::model::Profile;
 use crate::report::tree::{self, CallTree, Detail};
-use crate::report::{Chapter, SUBJECTS, Table, budget, budget_words, facts, layout, moments, ranks, verdict};
+use crate::report::{Chapter, SUBJECTS, Table, budget, budget_words, facts, hang_tree, layout, ranks, verdict};
 use crate::words;
 use std::io::{self, Write};
 
@@ -121,7 +121,7 @@ fn what_happened(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     }
     paragraph(INDENT, &places.omission().unwrap_or_default(), out)?;
     if !hang.tree.is_empty() {
-        table("The ranks by their call paths:", moments::hang_tree(&hang.tree, HANG_TREE_ROWS), out)?;
+        table("The ranks by their call paths:", hang_tree::table(&hang.tree, HANG_TREE_ROWS), out)?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use crate::findings::found;
 use fpmpi_profile::analyze;
 use fpmpi_profile::model::FindingKind::*;
 use fpmpi_profile::model::{
-    Breakdown, CallPath, CallShare, CallerNode, CoreUse, Function, FunctionShare, Location, Moment, Profile,
+    Breakdown, CallPath, CallShare, CallerNode, CoreUse, Function, FunctionShare, Location, Outlier, Profile,
     RankBreakdown, StackFrame,
 };
 use fpmpi_profile::synthetic::{Builder, Calls, PROGRAM, name_lines, profile};
@@ -33,7 +33,7 @@ struct Phase {
 }
 
 impl Phase {
-    fn work_s(&self) -> f64 {
+    fn compute_s(&self) -> f64 {
         self.running_s.iter().sum::<f64>() + self.queued_s + self.blocked_s
     }
 }
@@ -85,12 +85,12 @@ fn breakdown(profile: &mut Profile, phases: &[Phase]) -> Breakdown {
             calls: 100.0,
             time_s: phase.wait_s,
             wait_s: phase.wait_s,
-            work_s: phase.work_s(),
+            compute_s: phase.compute_s(),
             queued_s: phase.queued_s,
             blocked_s: phase.blocked_s,
             uneven_s: uneven_s(phase),
-            long_stretches: phase.long_steps,
-            stretches: 100.0,
+            long_intervals: phase.long_steps,
+            intervals: 100.0,
         };
         breakdown.sites.push(row);
         breakdown.paths.push(CallShare { index: path, calls: 0.0, ..row });
@@ -132,8 +132,8 @@ fn job(ranks: u32, phases: impl Fn(u32) -> Vec<Phase>) -> Profile {
             running_s: WALL_S - queued_s - blocked_s,
             queued_s,
             blocked_s,
-            work_queued_s: queued_s,
-            work_blocked_s: blocked_s,
+            compute_queued_s: queued_s,
+            compute_blocked_s: blocked_s,
             busy_threads: 1,
             allowed: rank.to_string(),
             allowed_count: 1,
@@ -146,13 +146,17 @@ fn job(ranks: u32, phases: impl Fn(u32) -> Vec<Phase>) -> Profile {
 }
 
 fn with_cores(mut profile: Profile, change: impl Fn(u32, &mut CoreUse)) -> Profile {
-    profile.ranks.iter_mut().for_each(|rank| change(rank.rank, rank.cores.as_mut().unwrap()));
+    for rank in &mut profile.ranks {
+        change(rank.rank, rank.cores.as_mut().unwrap());
+    }
     analyze(&mut profile);
     profile
 }
 
 fn without_sampling(mut profile: Profile) -> Profile {
-    profile.code.ranks.iter_mut().for_each(|rank| rank.breakdown.functions.clear());
+    for rank in &mut profile.code.ranks {
+        rank.breakdown.functions.clear();
+    }
     analyze(&mut profile);
     profile
 }
@@ -345,11 +349,11 @@ fn the_function_named_for_a_role_lies_in_the_stretch_of_its_lead() {
 #[test]
 fn equal_work_between_different_calls_is_no_lead() {
     let profile = job(2, |rank| {
-        let (routine, line, work_s) = if rank == 0 { ("MPI_Send", 60, 3.0) } else { ("MPI_Recv", 70, 3.1) };
+        let (routine, line, compute_s) = if rank == 0 { ("MPI_Send", 60, 3.0) } else { ("MPI_Recv", 70, 3.1) };
         vec![
             phase(routine, line, [0.1, 0.0, 0.0], 0.0, 0),
-            phase(routine, line + 1, [work_s, 0.0, 0.0], 0.0, 0),
-            phase("MPI_Allreduce", 212, [4.5, 0.0, 0.0], 5.4 - work_s, 1 - rank),
+            phase(routine, line + 1, [compute_s, 0.0, 0.0], 0.0, 0),
+            phase("MPI_Allreduce", 212, [4.5, 0.0, 0.0], 5.4 - compute_s, 1 - rank),
         ]
     });
     assert_eq!(found(&profile), []);
@@ -463,7 +467,8 @@ fn a_stall_is_not_counted_again_as_a_turn() {
         let (stall_s, long_steps) = if rank == 2 { (3.0, 2.0) } else { (0.0, 0.0) };
         vec![Phase { long_steps, ..sum_after([5.0, stall_s, 0.0], if rank == 2 { 0 } else { 2 }) }]
     });
-    profile.moments.gaps = vec![Moment { rank: 2, start_s: 4.5, seconds: 3.05, site: Some(0), ..Moment::default() }];
+    profile.outliers.intervals =
+        vec![Outlier { rank: 2, start_s: 4.5, seconds: 3.05, site: Some(0), ..Outlier::default() }];
     analyze(&mut profile);
     assert_eq!(found(&profile), [(Stall, Some(2), 212)]);
 }
@@ -472,8 +477,8 @@ fn a_stall_is_not_counted_again_as_a_turn() {
 fn one_long_gap_is_a_stall_at_its_moment_and_several_are_not() {
     let with_gaps = |lengths_s: [f64; 2]| {
         let mut profile = refining();
-        let gap = |seconds| Moment { rank: 2, start_s: 4.5, seconds, site: Some(0), ..Moment::default() };
-        profile.moments.gaps = lengths_s.map(gap).into();
+        let gap = |seconds| Outlier { rank: 2, start_s: 4.5, seconds, site: Some(0), ..Outlier::default() };
+        profile.outliers.intervals = lengths_s.map(gap).into();
         analyze(&mut profile);
         profile
     };
@@ -486,8 +491,8 @@ fn one_long_gap_is_a_stall_at_its_moment_and_several_are_not() {
 #[test]
 fn a_rank_that_is_stopped_inside_a_call_is_a_stall() {
     let mut profile = job(2, |rank| vec![sum_after([2.0, 0.0, 0.0], 1 - rank)]);
-    let call = |rank| Moment { rank, start_s: 1.0, seconds: 7.9, site: Some(0), ..Moment::default() };
-    profile.moments.calls = vec![call(0), call(1)];
+    let call = |rank| Outlier { rank, start_s: 1.0, seconds: 7.9, site: Some(0), ..Outlier::default() };
+    profile.outliers.calls = vec![call(0), call(1)];
     let profile = with_cores(profile, |rank, cores| cores.blocked_s = 7.9 * f64::from(rank));
     assert_eq!(found(&profile), [(Stall, Some(1), 212)]);
 }

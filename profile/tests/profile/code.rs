@@ -48,8 +48,8 @@ fn the_paths_of_a_site_add_up_to_it_and_merge_across_ranks() {
 
 #[test]
 fn ranks_that_take_turns_show_the_function_of_their_long_stretches() {
-    let mut ledger = rank(0, 1, Calls { work_s: 6.0, ..reduction(1.0) });
-    let path = ledger.path(SampledPath { stretches: &[(300, 0.01), (100, 0.03)], ..through(&[SITE, 9]) });
+    let mut ledger = rank(0, 1, Calls { compute_s: 6.0, ..reduction(1.0) });
+    let path = ledger.path(SampledPath { intervals: &[(300, 0.01), (100, 0.03)], ..through(&[SITE, 9]) });
     ledger.samples(0x501, 3.0, path, 0.01);
     ledger.samples(0x501, 1.0, path, 0.03);
     ledger.samples(0x601, 2.0, path, 0.03);
@@ -57,7 +57,7 @@ fn ranks_that_take_turns_show_the_function_of_their_long_stretches() {
     let profile = profile([ledger]);
     let breakdown = profile.code.rank(0).unwrap();
     assert_eq!(
-        (breakdown.sites[0].work_s, breakdown.sites[0].uneven_s, breakdown.paths[0].long_stretches),
+        (breakdown.sites[0].compute_s, breakdown.sites[0].uneven_s, breakdown.paths[0].long_intervals),
         (6.0, 2.0, 100.0)
     );
     let functions = breakdown.functions.iter().map(|row| (row.time_s, row.uneven_s, row.before));
@@ -67,7 +67,7 @@ fn ranks_that_take_turns_show_the_function_of_their_long_stretches() {
 #[test]
 fn a_large_job_keeps_its_roles_and_the_ranks_that_stand_out() {
     let profile = profile((0..200).map(|number| {
-        let worker = Calls { wait_s: if number == 150 { 0.1 } else { 1.0 }, work_s: 4.0, ..reduction(2.0) };
+        let worker = Calls { wait_s: if number == 150 { 0.1 } else { 1.0 }, compute_s: 4.0, ..reduction(2.0) };
         let mut ledger = rank(number, 200, if number < 199 { worker } else { Calls { offset: 0x200, ..worker } });
         ledger.calls(Calls::new("MPI_Bcast", 0x300 + u64::from(number % 2), 1, 0.1));
         ledger.caused_wait(if number == 170 { 9.0 } else { 0.0 });
@@ -76,7 +76,7 @@ fn a_large_job_keeps_its_roles_and_the_ranks_that_stand_out() {
     let roles: Vec<_> = profile.code.roles.iter().map(|role| (role.count, role.ranks.clone())).collect();
     let only = |first, last| vec![RankRange { first, last }];
     assert_eq!(roles, [(199, only(0, 198)), (1, only(199, 199))], "a single call does not make a role");
-    assert_eq!(profile.code.role(profile.ranks[7].role).unwrap().mean.sites[0].work_s, 4.0);
+    assert_eq!(profile.code.role(profile.ranks[7].role).unwrap().mean.sites[0].compute_s, 4.0);
     let kept: Vec<_> = profile.code.ranks.iter().map(|row| row.rank).collect();
     assert_eq!(kept, (0..23).chain([150, 170, 198, 199]).collect::<Vec<_>>());
 }

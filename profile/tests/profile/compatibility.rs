@@ -59,7 +59,7 @@ fn assert_is_traced(profile: &Profile) {
     assert_eq!((sends.calls.sum, sends.bytes_sent.sum, receives.bytes_received.sum), (20, 210, 210));
     let path_of = |routine: &str| {
         let path = profile.code.paths.iter().find(|path| profile.sites[path.site as usize].routine == routine).unwrap();
-        (offsets(profile, path.node), (path.time_s.sum * 1e6).round(), (path.work_s.sum * 1e6).round())
+        (offsets(profile, path.node), (path.time_s.sum * 1e6).round(), (path.compute_s.sum * 1e6).round())
     };
     assert_eq!(path_of("MPI_Recv"), (vec![6447, 160_330, 160_517, 4593], 1_001_490.0, 607.0));
     assert_eq!(path_of("MPI_Send"), (vec![6209, 160_330, 160_517, 4593], 37.0, 1_000_754.0));
@@ -88,10 +88,14 @@ const JOBS: [(&str, u32, Check); 4] = [
 fn assert_keeps(new: &Value, old: &Value, error_s: f64, path: &str) {
     match (new, old) {
         (Value::Object(_), Value::Object(fields)) => {
-            fields.iter().for_each(|(name, old)| assert_keeps(&new[name], old, error_s, &format!("{path}.{name}")));
+            for (name, old) in fields.iter() {
+                assert_keeps(&new[name], old, error_s, &format!("{path}.{name}"));
+            }
         }
         (Value::Array(new), Value::Array(old)) if new.len() == old.len() => {
-            new.iter().zip(old).for_each(|(new, old)| assert_keeps(new, old, error_s, &format!("{path}[]")));
+            for (new, old) in new.iter().zip(old) {
+                assert_keeps(new, old, error_s, &format!("{path}[]"));
+            }
         }
         _ if new.is_f64() && old.is_f64() => {
             assert!((new.as_f64().unwrap() - old.as_f64().unwrap()).abs() <= error_s, "{path}: {new} for {old}");

@@ -46,7 +46,9 @@ impl Parts {
     }
 
     fn read(mut self) -> Partial {
-        self.payloads(|kind| kind == FACT).for_each(|json| json.resize(json.len().next_multiple_of(8), b' '));
+        for json in self.payloads(|kind| kind == FACT) {
+            json.resize(json.len().next_multiple_of(8), b' ');
+        }
         let framed = |(kind, payload): &(u32, Vec<u8>)| {
             [&record_word(*kind, payload.len() as u32).to_ne_bytes(), &payload[..]].concat()
         };
@@ -66,7 +68,9 @@ fn words_records_and_facts_of_a_later_version_change_nothing() {
     let mut parts = Parts::of(ledger);
     parts.header.extend([0xee; 24]);
     parts.set(offset_of!(Header, header_bytes), parts.header.len());
-    parts.payloads(|kind| kind != FACT).for_each(|payload| payload.extend([0xee; 16]));
+    for payload in parts.payloads(|kind| kind != FACT) {
+        payload.extend([0xee; 16]);
+    }
     parts.replace_in_facts(r#""id":"#, r#""colour":[1,{}],"id":"#);
     parts.records.insert(1, (FACT, br#"{"weather":{"rain":true}}"#.to_vec()));
     parts.records.insert(1, (4000, vec![0xee; 40]));
@@ -77,8 +81,12 @@ fn words_records_and_facts_of_a_later_version_change_nothing() {
 fn words_that_an_earlier_version_lacks_are_zero() {
     let cut = offset_of!(SiteCounters, bytes_sent);
     let (mut short, mut zeroed) = (Parts::of(varied(0)), Parts::of(varied(0)));
-    short.payloads(|kind| kind == SiteCounters::KIND).for_each(|payload| payload.truncate(cut));
-    zeroed.payloads(|kind| kind == SiteCounters::KIND).for_each(|payload| payload[cut..].fill(0));
+    for payload in short.payloads(|kind| kind == SiteCounters::KIND) {
+        payload.truncate(cut);
+    }
+    for payload in zeroed.payloads(|kind| kind == SiteCounters::KIND) {
+        payload[cut..].fill(0);
+    }
     let short = short.read();
     assert_eq!(short, zeroed.read());
     assert_ne!(short, varied(0).partial());

@@ -23,7 +23,9 @@ fn rank_with(rank: u32, ranks: u32, ticks_per_ns: f64, durations_ns: &[f64]) -> 
     });
     ledger.record(|histograms: &Histograms| {
         histograms.routine.set(1);
-        durations_ns.iter().for_each(|ns| histograms.count_latency(Ticks((ns * ticks_per_ns) as u64)));
+        for ns in durations_ns.iter() {
+            histograms.count_latency(Ticks((ns * ticks_per_ns) as u64));
+        }
     });
     ledger
 }

@@ -29,7 +29,9 @@ fn core_hours_are_those_of_the_ranks_in_the_profile() {
     let whole = Accounting::of(&profile);
     assert_eq!((whole.program.as_str(), whole.cores, whole.findings.len()), ("solver", 32, 1));
     let figures = [whole.core_hours, whole.mpi_core_hours, whole.wait_core_hours, whole.findings[0].core_hours];
-    figures.into_iter().zip([32.0, 16.0, 8.0, 4.0]).for_each(|(figure, expected)| assert_near(figure, expected));
+    for (figure, expected) in figures.into_iter().zip([32.0, 16.0, 8.0, 4.0]) {
+        assert_near(figure, expected);
+    }
     assert_eq!(whole.findings[0].kind, "slow_rank");
 
     let part = Accounting::of(&job(1..2));

@@ -130,7 +130,7 @@ proptest! {
         let name = |rank: &Rank| size.map_or(rank.host.clone(), |size| (rank.rank / size).to_string());
         let present: Vec<_> = profile.ranks.iter().map(name).collect();
         let mut hosts = Vec::new();
-        present.iter().for_each(|host| hosts.extend((!hosts.contains(&host)).then_some(host)));
+        for host in present.iter() { if !hosts.contains(&host) { hosts.push(host); } }
         let new: Vec<_> = placement.nodes.iter().map(|&node| hosts[node as usize].clone()).collect();
 
         let sorted = |hosts: &[String]| std::collections::BinaryHeap::from(hosts.to_vec()).into_sorted_vec();

@@ -133,9 +133,9 @@ fn only_a_recent_poll_is_polling() {
 #[test]
 fn the_busiest_thread_gives_the_share() {
     let mut ledger = Builder::new(0, 1, 10.0);
-    (0..4).for_each(|thread| {
+    for thread in 0..4 {
         _ = ledger.calls(Calls { thread, ..Calls::new("MPI_Recv", 1, 10, 5.0 + f64::from(thread)) })
-    });
+    }
     let rank = &profile([ledger]).ranks[0];
     assert_eq!((rank.threads, rank.mpi_s), (4, 26.0));
     assert!((rank.mpi_share - 0.8).abs() < 0.01, "{}", rank.mpi_share);
@@ -161,7 +161,9 @@ fn a_measurement_replaces_the_estimates_that_it_covers() {
 fn a_rank_that_died_inside_init_has_an_empty_profile() {
     let mut ledger = Builder::new(0, 1, 0.0);
     ledger.ending(ending::NONE, 0);
-    [&ledger.header.start, &ledger.header.seen[0]].iter().for_each(|instant| instant.ticks.set(Ticks::ZERO));
+    for instant in [&ledger.header.start, &ledger.header.seen[0]].iter() {
+        instant.ticks.set(Ticks::ZERO);
+    }
     let profile = profile([ledger]);
     assert_eq!((profile.complete, profile.ranks[0].wall_s, profile.analysis.efficiency), (false, 0.0, None));
     assert_sound(&profile);

@@ -12,7 +12,9 @@ fn job(change: impl Fn(&mut Rank)) -> Profile {
         ledger.calls(Calls { sent: 4096, ..Calls::new("MPI_Send", 5, 100_000, 4.0) });
         ledger
     }));
-    profile.ranks.iter_mut().for_each(change);
+    for rank in &mut profile.ranks {
+        change(rank);
+    }
     analyze(&mut profile);
     profile
 }

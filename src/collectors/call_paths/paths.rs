@@ -3,7 +3,7 @@
 use crate::collectors::stacks::addresses::ModuleOffset;
 use crate::collectors::stacks::tree::CallerTree;
 use crate::ledger::Ledger;
-use fpmpi_profile::ledger::code_layout::{CodeStatus, Path, Stretches, length_bucket, omission};
+use fpmpi_profile::ledger::code_layout::{CodeStatus, ComputeIntervals, Path, length_bucket, omission};
 use fpmpi_profile::ledger::layout::SiteCounters;
 use fpmpi_profile::ledger::units::{SiteId, Ticks};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -58,7 +58,7 @@ pub struct Paths {
     ids: FxHashMap<u64, PathId>,
     /// How many nodes the paths have added to the tree of callers.
     added_callers: usize,
-    intervals: FxHashMap<(PathId, u32), &'static Stretches>,
+    intervals: FxHashMap<(PathId, u32), &'static ComputeIntervals>,
 }
 
 impl Paths {
@@ -123,7 +123,7 @@ impl Paths {
             return;
         }
         let record = self.intervals.entry(key).or_insert_with(|| {
-            self.ledger.append(|record: &Stretches| {
+            self.ledger.append(|record: &ComputeIntervals| {
                 record.path.set(path.into());
                 record.bucket.set(bucket);
             })

@@ -242,7 +242,7 @@ impl Collector for Sources {
         }
     }
 
-    fn beats_between_updates(&self, _: Duration) -> u64 {
+    fn update_period(&self, _: Duration) -> u64 {
         match (self.is_refused(), self.is_early) {
             (true, _) => 1 << 20,
             (false, true) => 1,

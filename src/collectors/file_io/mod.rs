@@ -14,7 +14,7 @@ use fpmpi_profile::ledger::process_layout::FileIo;
 use fpmpi_profile::ledger::units::Nanos;
 use std::time::Duration;
 
-/// A young job is looked at more often, so that a short one is seen blocked often enough.
+/// A young job is inspected more often, so that a short one is seen blocked often enough.
 const EARLY: Duration = Duration::from_secs(2);
 /// The counts are read on every eighth update. The open files are listed then if so many bytes have moved since.
 const UPDATES_PER_READING: u64 = 8;
@@ -78,7 +78,7 @@ impl Io {
         off_cpu_ns.signed_sub(std::mem::replace(&mut self.off_cpu_ns, off_cpu_ns)) > NOISE_NS
     }
 
-    fn look_for_blocking(&mut self) {
+    fn inspect_blocking(&mut self) {
         let collectors = self.collectors;
         let ran_ns = running_ns(collectors.first_thread);
         let Some(blocked) = thread_io::blocked(collectors.first_thread) else { return };
@@ -117,14 +117,14 @@ impl Collector for Io {
     fn update(&mut self) {
         self.updates += 1;
         if self.has_left_its_core() {
-            self.look_for_blocking();
+            self.inspect_blocking();
         }
         if self.updates.is_multiple_of(UPDATES_PER_READING) {
             self.read_counts();
         }
     }
 
-    fn beats_between_updates(&self, age: Duration) -> u64 {
+    fn update_period(&self, age: Duration) -> u64 {
         if age < EARLY { 1 } else { 4 }
     }
 

@@ -1,6 +1,6 @@
 //! The rank's memory over time, the limit on it, and the kernel's kills for lack of it. It has no setting.
 
-use super::{BEAT, BEATS_PER_HEARTBEAT, Collector, Collectors};
+use super::{BACKGROUND_TICK, Collector, Collectors, HEARTBEAT_PERIOD};
 use crate::os::mapping::page_bytes;
 use fpmpi_profile::cgroup::MemoryGroup;
 use fpmpi_profile::ledger::memory::MemoryLog;
@@ -10,7 +10,7 @@ use std::time::Duration;
 
 /// A young rank is read more often, so that a short job has a curve too.
 const YOUNG_FOR: Duration = Duration::from_secs(4);
-const BEATS_WHILE_YOUNG: u64 = 2;
+const PERIOD_WHILE_YOUNG: u64 = 2;
 
 struct Memory {
     collectors: &'static Collectors,
@@ -25,7 +25,7 @@ pub(super) fn collector(collectors: &'static Collectors) -> Option<Box<dyn Colle
     let log = collectors.ledger.append(|log: &MemoryLog| {
         log.limit_kb.set(group.limit_bytes.unwrap_or(0) / 1024);
         log.node_kb.set(node_kb);
-        log.slice_ns.set(Nanos(BEAT.as_nanos() as u64) * BEATS_WHILE_YOUNG);
+        log.slice_ns.set(Nanos(BACKGROUND_TICK.as_nanos() as u64) * PERIOD_WHILE_YOUNG);
     });
     Some(Box::new(Memory { collectors, log, group }))
 }
@@ -51,7 +51,7 @@ impl Collector for Memory {
         self.log.oom_kills.set(self.group.oom_kills().max(self.log.oom_kills.get()));
     }
 
-    fn beats_between_updates(&self, age: Duration) -> u64 {
-        if age < YOUNG_FOR { BEATS_WHILE_YOUNG } else { BEATS_PER_HEARTBEAT }
+    fn update_period(&self, age: Duration) -> u64 {
+        if age < YOUNG_FOR { PERIOD_WHILE_YOUNG } else { HEARTBEAT_PERIOD }
     }
 }

@@ -2,7 +2,7 @@
 
 pub mod off_cpu;
 
-use super::{BEATS_PER_HEARTBEAT, Collector, Collectors};
+use super::{Collector, Collectors, HEARTBEAT_PERIOD};
 use crate::os::cgroup::Quota;
 use crate::os::clock::monotonic_ns;
 use crate::os::hypervisor::Steal;
@@ -101,8 +101,8 @@ impl Collectors {
     /// Only the first thread has such figures.
     pub(super) fn book_off_cpu_while_computing(&self, off_cpu: OffCpu) {
         if let Some(record) = self.cores.get().filter(|_| !self.is_paused()) {
-            record.work_queued_ns.add(off_cpu.queued_ns);
-            record.work_blocked_ns.add(off_cpu.blocked_ns);
+            record.compute_queued_ns.add(off_cpu.queued_ns);
+            record.compute_blocked_ns.add(off_cpu.blocked_ns);
         }
     }
 }
@@ -135,10 +135,10 @@ impl Collector for Scheduler {
         }
     }
 
-    fn beats_between_updates(&self, age: Duration) -> u64 {
+    fn update_period(&self, age: Duration) -> u64 {
         // The first updates come sooner, since threads tell their time queued from their time blocked by them.
-        let beats = if age < Duration::from_millis(250) { 2 } else { BEATS_PER_HEARTBEAT };
-        beats * self.threads.len().div_ceil(THREADS_PER_HEARTBEAT).next_power_of_two() as u64
+        let period = if age < Duration::from_millis(250) { 2 } else { HEARTBEAT_PERIOD };
+        period * self.threads.len().div_ceil(THREADS_PER_HEARTBEAT).next_power_of_two() as u64
     }
 }
 

@@ -14,7 +14,7 @@ use crate::ledger::Ledger;
 use crate::os::memory::StackBounds;
 use crate::os::scheduler::this_thread;
 use addresses::Addresses;
-use fpmpi_profile::ledger::code_layout::{CodeStatus, ThreadPlace};
+use fpmpi_profile::ledger::code_layout::{CodeStatus, LastSeen};
 use fpmpi_profile::ledger::layout::Thread;
 use std::sync::atomic::AtomicU64;
 use tree::CallerTree;
@@ -34,7 +34,7 @@ pub struct MpiThread {
     pub id: u32,
     /// The first thread has none until its first call.
     pub record: Option<&'static Thread>,
-    pub last_seen: &'static ThreadPlace,
+    pub last_seen: &'static LastSeen,
     pub stack: StackBounds,
     /// The address of its `PyThreadState`, as of its latest walk.
     pub python_state: Option<usize>,

@@ -1,6 +1,6 @@
 //! Whether the rank's messages go over TCP. `FPMPI_TRANSPORT` is its setting.
 
-use super::{BEATS_PER_HEARTBEAT, Collector, Collectors};
+use super::{Collector, Collectors, HEARTBEAT_PERIOD};
 use crate::os::sockets::{self, Connection};
 use fpmpi_profile::ledger::process_layout::{Tcp, set_text};
 use rustc_hash::FxHashMap;
@@ -37,7 +37,6 @@ impl Transport {
                 if now.is_within_node { &record.bytes_sent_within_node } else { &record.bytes_sent_between_nodes };
             sent.add(growth(|connection| connection.bytes_sent));
             record.bytes_received.add(growth(|connection| connection.bytes_received));
-            record.segments_sent.add(growth(|connection| connection.segments_sent));
         }
         // A reading that failed finds none, and the next must not count them all afresh.
         if !connections.is_empty() {
@@ -58,8 +57,8 @@ impl Collector for Transport {
         self.book(sockets::connections_from_outside());
     }
 
-    fn beats_between_updates(&self, age: Duration) -> u64 {
-        BEATS_PER_HEARTBEAT * (2 * age.as_secs()).next_power_of_two().clamp(2, MOST_HEARTBEATS)
+    fn update_period(&self, age: Duration) -> u64 {
+        HEARTBEAT_PERIOD * (2 * age.as_secs()).next_power_of_two().clamp(2, MOST_HEARTBEATS)
     }
 
     fn end(&mut self) {

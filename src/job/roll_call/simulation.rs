@@ -129,7 +129,7 @@ impl Directory for Mount {
     }
 }
 
-/// Moments in milliseconds since the launch; `None` is never.
+/// Times in milliseconds since the launch; `None` is never.
 #[derive(Clone, Copy)]
 struct Life {
     enters: Option<u64>,

@@ -34,7 +34,8 @@ pub struct Trace {
     /// The chunks that no thread is filling, in the order in which they are to be used.
     spare: Mutex<VecDeque<&'static Chunk>>,
     numbers: Numbers,
-    /// A program may free a communicator before such a receive completes, and says who sent its message.
+    /// The communicators of receives from any source, kept because the program may free one before its receive
+    /// completes, and the sender's rank must still be translated then.
     comms: Mutex<VecDeque<Arc<Comm>>>,
 }
 

@@ -22,8 +22,8 @@ fn assert_paths_add_up(profile: &Profile) {
     for (index, site) in (0..).zip(&profile.sites) {
         let paths = || profile.code.paths.iter().filter(|path| path.site == index);
         let sum = |figure: fn(&CallPath) -> f64| paths().map(figure).sum::<f64>();
-        let sums = [sum(|path| path.time_s.sum), sum(|path| path.wait_s.sum), sum(|path| path.work_s.sum)];
-        for (sum, whole) in sums.into_iter().zip([site.time_s.sum, site.wait_s.sum, site.work_s.sum]) {
+        let sums = [sum(|path| path.time_s.sum), sum(|path| path.wait_s.sum), sum(|path| path.compute_s.sum)];
+        for (sum, whole) in sums.into_iter().zip([site.time_s.sum, site.wait_s.sum, site.compute_s.sum]) {
             assert!((sum - whole).abs() < 1e-6, "{sums:?} in the paths of {site:?}");
         }
     }

@@ -55,10 +55,10 @@ each_mpi! {
         assert_eq!(path.previous, Some(through(&profile, "cheap_sum").0));
 
         let (waiting, late) = (code.rank(0).unwrap(), code.rank(1).unwrap());
-        assert!(late.path(energy).unwrap().work_s >= 0.399 && late.path(energy).unwrap().blocked_s < 0.05, "{late:#?}");
+        assert!(late.path(energy).unwrap().compute_s >= 0.399 && late.path(energy).unwrap().blocked_s < 0.05, "{late:#?}");
         assert!(late.path(output).unwrap().blocked_s >= 0.09, "{late:#?}");
         let cores = profile.ranks[1].cores.as_ref().unwrap();
-        assert!(cores.work_blocked_s + cores.stolen_s >= 0.09, "{cores:?}");
+        assert!(cores.compute_blocked_s + cores.stolen_s >= 0.09, "{cores:?}");
 
         let refine = function(&profile, "refine").unwrap();
         assert_eq!((waiting.function(refine), late.function(refine).unwrap().before), (None, Some(energy)));
@@ -99,7 +99,9 @@ fn a_killed_job_keeps_its_paths_its_functions_and_where_it_was() {
     running.kill();
     let profile = profile().unwrap();
     assert_eq!((profile.code.functions[0].time_s.max_rank, profile.calls("MPI_Allreduce")), (1, 4000));
-    assert!(profile.code.rank(1).unwrap().final_work_s > 0.3 && profile.ranks[1].cores.is_some() && has_all(profile));
+    assert!(
+        profile.code.rank(1).unwrap().final_compute_s > 0.3 && profile.ranks[1].cores.is_some() && has_all(profile)
+    );
 }
 
 #[test]
@@ -115,8 +117,8 @@ fn threads_that_share_a_core_are_queued() {
 fn what_runs_while_recording_is_off_is_neither_work_nor_a_function() {
     let profile = scene(&Mpi::mpich(), "paused", 1).run().profile();
     assert_eq!((function(&profile, "stencil"), function(&profile, "refine")), (Some(0), None));
-    let work_s = profile.sites[0].work_s.sum;
-    assert!((0.05..profile.ranks[0].wall_s - 0.1).contains(&work_s), "{work_s} of {:?}", profile.ranks);
+    let compute_s = profile.sites[0].compute_s.sum;
+    assert!((0.05..profile.ranks[0].wall_s - 0.1).contains(&compute_s), "{compute_s} of {:?}", profile.ranks);
 }
 
 #[test]
@@ -135,7 +137,7 @@ fn where_sampling_is_refused_the_rest_works_and_one_note_says_what_to_ask_for() 
         let profile = job.run().profile();
         assert_eq!((omissions(&profile), profile.code.functions.len()), (vec![OmissionKind::SamplingRefused], 0));
         assert!(matches!(&profile.notes[..], [note] if note.contains("perf_event_paranoid")));
-        assert!(through(&profile, "brief").1.work_s.sum >= 0.05 && profile.ranks[0].cores.is_some());
+        assert!(through(&profile, "brief").1.compute_s.sum >= 0.05 && profile.ranks[0].cores.is_some());
     }
 }
 

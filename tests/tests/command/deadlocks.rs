@@ -28,7 +28,9 @@ fn explain(job: Job, source: &str) -> Profile {
         let node = hang.tree.iter().find(|node| node.label.ends_with(&format!("({line})")));
         let node = node.unwrap_or_else(|| panic!("no {line}: {hang:#?}"));
         assert_eq!(words::ranges(&node.ranks), rank);
-        [&top, &summary, &run.text()].into_iter().for_each(|view| assert_holds(view, &node.label));
+        for view in [&top, &summary, &run.text()] {
+            assert_holds(view, &node.label);
+        }
         assert_holds(&page, &format!("({line})"));
     }
     profile

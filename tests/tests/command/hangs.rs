@@ -21,7 +21,9 @@ fn hang(mpi: &Mpi, how: &str, routines: [&str; 4]) -> Hang {
     let hang = run.profile().analysis.hang.unwrap();
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     for shown in [&run.stderr, &run.text()] {
-        hang.causes.iter().for_each(|cause| assert_holds(&words(shown), &words(cause)));
+        for cause in &hang.causes {
+            assert_holds(&words(shown), &words(cause));
+        }
     }
     hang
 }

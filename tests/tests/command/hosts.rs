@@ -69,7 +69,9 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        self.hosts.iter().for_each(|host| _ = Job::command("ip").args(["netns", "delete", host]).outcome());
+        for host in &self.hosts {
+            _ = Job::command("ip").args(["netns", "delete", host]).outcome();
+        }
     }
 }
 

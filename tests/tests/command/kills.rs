@@ -89,7 +89,9 @@ fn check_results(run: &Outcome, story: &str) {
 }
 
 fn kill_for_each(mpi: &Mpi, seeds: Range<u64>) {
-    seeds.for_each(|seed| kill_at_random(mpi, seed));
+    for seed in seeds {
+        kill_at_random(mpi, seed);
+    }
 }
 
 each_mpi! {

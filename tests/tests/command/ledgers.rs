@@ -153,7 +153,9 @@ fn damaged_ledgers_are_skipped_and_kept_and_late_ones_are_added() {
 fn ledgers_are_collected_from_each_node() {
     let job = job("sleep");
     let nodes = ["a", "b", "idle"].map(|node| job.scratch().temporary().join(node));
-    nodes.iter().for_each(|node| fs::create_dir(node).unwrap());
+    for node in nodes.iter() {
+        fs::create_dir(node).unwrap();
+    }
     let program = Mpi::mpich().compile("jobs/ending.c");
     let job = job
         .rank_env("FPMPI_LEDGER_DIR", &nodes[0])

@@ -171,7 +171,9 @@ fn the_epilogs_of_several_nodes_make_one_file() {
 #[test]
 fn a_job_is_logged_without_a_node_that_stays_silent() {
     let (scratch, epilogs) = killed_on_three_nodes();
-    epilogs[..2].iter().for_each(|epilog| drop(epilog.run()));
+    for epilog in epilogs[..2].iter() {
+        drop(epilog.run());
+    }
     let only_entry = |directory: PathBuf| fs::read_dir(directory).unwrap().next().unwrap().unwrap().path();
     let parts = only_entry(only_entry(log_of(&scratch)).join(".parts"));
     File::open(&parts).unwrap().set_modified(SystemTime::now() - Duration::from_secs(7200)).unwrap();

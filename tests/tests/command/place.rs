@@ -11,7 +11,9 @@ static CROSSED: LazyLock<Profile> = LazyLock::new(|| {
     let steps = "repeat 2 [ on 0 send 2 1000000 on 2 recv 0 on 1 send 3 1000000 on 3 recv 1 ] \
                  on 0 send 1 1000 on 1 recv 0 bcast 0 999000";
     let mut profile = Mpi::mpich().script(4, steps).run().profile();
-    profile.ranks.iter_mut().zip(["a", "a", "b", "b"]).for_each(|(rank, host)| rank.host = host.into());
+    for (rank, host) in profile.ranks.iter_mut().zip(["a", "a", "b", "b"]) {
+        rank.host = host.into();
+    }
     profile
 });
 
@@ -92,7 +94,9 @@ fn says_what_stands_in_the_way() {
     };
     let without_volumes = |profile: &mut Profile| {
         profile.job.options.volumes = false;
-        profile.edges.iter_mut().for_each(|edge| edge.bytes = 0);
+        for edge in &mut profile.edges {
+            edge.bytes = 0;
+        }
     };
     let in_blocks = |profile: &mut Profile| {
         profile.edge_block = 2;

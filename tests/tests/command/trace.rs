@@ -133,7 +133,9 @@ fn the_command_selects_and_skips_what_is_damaged() {
 
     fs::write(&path, &bytes[..bytes.len() / 2]).unwrap();
     let cut = Trace::export(&run.scratch, &[]);
-    ["cut short", "no trace of rank 1"].iter().for_each(|words| assert_holds(&cut.stderr, words));
+    for words in ["cut short", "no trace of rank 1"].iter() {
+        assert_holds(&cut.stderr, words);
+    }
     assert_eq!((cut.slices.len(), cut.arrows.len()), (1100, 0));
 }
 
@@ -144,8 +146,8 @@ fn every_profile_has_the_worst_moments() {
     assert_holds(&fpmpi(&run.scratch, &["trace"]).outcome().stderr, "found no trace beside fpmpi_profile.json");
 
     let profile = run.profile();
-    let (gap, call) = (profile.moments.gaps[0], profile.moments.calls[0]);
-    assert!((gap.rank, call.rank) == (0, 1) && gap.seconds >= 1.0 && call.seconds > 0.5, "{:?}", profile.moments);
+    let (gap, call) = (profile.outliers.intervals[0], profile.outliers.calls[0]);
+    assert!((gap.rank, call.rank) == (0, 1) && gap.seconds >= 1.0 && call.seconds > 0.5, "{:?}", profile.outliers);
     assert!(gap.start_s + gap.seconds <= profile.ranks[0].wall_s && gap.previous_site == gap.site, "{gap:?}");
     for (moment, routine) in [(gap, "MPI_Send"), (call, "MPI_Recv")] {
         let path = &profile.code.paths[moment.path.unwrap() as usize];
@@ -160,7 +162,9 @@ fn every_profile_has_the_worst_moments() {
 #[ignore = "slow"]
 fn many_programs_and_their_traces_agree() {
     for mpi in &[Mpi::openmpi(), Mpi::mpich()] {
-        (2..8).for_each(|seed| drop(random(mpi, seed, false, "mpi")));
+        for seed in 2..8 {
+            drop(random(mpi, seed, false, "mpi"));
+        }
     }
 }
 

@@ -110,7 +110,9 @@ impl Trace {
         let mut found = BTreeMap::<&str, [u64; 3]>::new();
         for slice in self.slices.iter().filter(|slice| !slice.is_region) {
             let figures = [slice.number("calls").max(1), slice.number("bytes_sent"), slice.number("bytes_received")];
-            found.entry(&slice.name).or_default().iter_mut().zip(figures).for_each(|(sum, more)| *sum += more);
+            for (sum, more) in found.entry(&slice.name).or_default().iter_mut().zip(figures) {
+                *sum += more;
+            }
         }
         let expected = profile
             .called_routines()
@@ -129,9 +131,9 @@ impl Trace {
         assert_eq!(found, expected, "{what}");
 
         let mut arrows = BTreeMap::<(u32, u32), u64>::new();
-        self.arrows
-            .iter()
-            .for_each(|&(from, to)| *arrows.entry((self.slices[from].rank, self.slices[to].rank)).or_default() += 1);
+        for &(from, to) in self.arrows.iter() {
+            *arrows.entry((self.slices[from].rank, self.slices[to].rank)).or_default() += 1;
+        }
         let edges = profile.edges.iter().map(|edge| ((edge.from, edge.to), edge.messages));
         assert_eq!(arrows, edges.collect::<BTreeMap<_, _>>(), "{what}: {}", self.stderr);
     }

@@ -84,7 +84,7 @@ each_mpi! {
                 .start()
         };
         let mut jobs: Vec<_> = (1..=20).map(start).collect();
-        jobs.iter_mut().for_each(|job| job.wait_for_output("ready", 1));
+for job in jobs.iter_mut() { job.wait_for_output("ready", 1); }
         fs::write(shared.work().join("go"), "").unwrap();
         for run in jobs.into_iter().map(|job| job.wait()) {
             assert!(run.status.success() && run.stderr.is_empty(), "{run}");

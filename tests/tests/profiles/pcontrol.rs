@@ -27,8 +27,8 @@ each_mpi! {
         let run = mpi.job(mpi.compile("pauses.c"), 1).run();
         let [recorded_s, paused_s, all_s] = ["recorded", "paused", "all"].map(|of| run.measurements(of)[0]);
         let profile = run.profile();
-        let (rank, work_s) = (&profile.ranks[0], profile.sites_of("MPI_Barrier")[0].work_s.sum);
-        assert!(work_s > 0.6 * recorded_s && work_s < 1.01 * (rank.wall_s - paused_s), "{work_s} s of {all_s}");
+        let (rank, compute_s) = (&profile.ranks[0], profile.sites_of("MPI_Barrier")[0].compute_s.sum);
+        assert!(compute_s > 0.6 * recorded_s && compute_s < 1.01 * (rank.wall_s - paused_s), "{compute_s} s of {all_s}");
         assert!(rank.paused_s > 0.99 * paused_s && rank.paused_s < 1.01 * (rank.wall_s - recorded_s), "{rank:?}");
         assert_eq!(profile.calls("MPI_Barrier"), 4000);
     }

@@ -19,14 +19,14 @@ fn chain() -> Profile {
         ledger.with_code(0);
         let late_rank = (rank != 77).then(|| if rank < 77 { rank + 1 } else { rank - 1 });
         let (routine, wait_s) = ("MPI_Recv", if rank == 77 { 0.0 } else { 4.0 });
-        let (seen_s, work_s) = (wait_s + 0.1, 9.9 - wait_s);
-        ledger.calls(Calls { wait_s, late_rank, work_s, ..Calls::new(routine, 10, 100, seen_s) });
+        let (seen_s, compute_s) = (wait_s + 0.1, 9.9 - wait_s);
+        ledger.calls(Calls { wait_s, late_rank, compute_s, ..Calls::new(routine, 10, 100, seen_s) });
         ledger.path(SampledPath {
             routine,
             frames: &[10, 90],
             seen_s,
             wait_s,
-            stretches: &[(100, work_s / 100.0)],
+            intervals: &[(100, compute_s / 100.0)],
             ..SampledPath::default()
         });
         ledger

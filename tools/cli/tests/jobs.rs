@@ -26,7 +26,9 @@ fn job(changes: Value) -> Vec<u8> {
         "complete": true, "ranks": 100, "logged_ranks": 100, "nodes": 1, "cores": 100, "wall_s": 3600.0,
         "core_hours": 100.0, "mpi_core_hours": 10.0, "wait_core_hours": 8.0, "findings": []
     });
-    changes.as_object().unwrap().iter().for_each(|(name, value)| row[name] = value.clone());
+    for (name, value) in changes.as_object().unwrap().iter() {
+        row[name] = value.clone();
+    }
     gzip(json!({"accounting": row, "format": 1}).to_string().as_bytes())
 }
 
@@ -125,7 +127,9 @@ fn a_bad_file_is_named_and_skipped() {
         ("vast", job(json!({"core_hours": 1e308})), "its figures are not possible"),
     ];
     let path = |name| log.path(&format!("2026-03-01/{name}"));
-    files.iter().for_each(|(name, bytes, _)| fs::write(path(*name), bytes).unwrap());
+    for (name, bytes, _) in files.iter() {
+        fs::write(path(*name), bytes).unwrap();
+    }
     File::create(path("huge")).unwrap().set_len(1 << 40).unwrap();
     symlink(path("a"), path("link")).unwrap();
     symlink(log.0.path(), path("loop")).unwrap();

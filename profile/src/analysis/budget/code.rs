@@ -25,16 +25,16 @@ pub struct MeanCode {
     /// Of each function's time, from the scatter of its samples.
     variances: BTreeMap<u32, f64>,
     /// The time outside MPI before each of `Run::rows`, without queueing and the loops around polls.
-    pub own_work_s: BTreeMap<u32, f64>,
-    final_work_s: f64,
+    pub own_compute_s: BTreeMap<u32, f64>,
+    final_compute_s: f64,
 }
 
 /// A row's time outside MPI, without queueing and the loop around a poll.
-pub fn own_work_s(run: &Run, breakdown: &Breakdown, row: &CallShare) -> f64 {
+pub fn own_compute_s(run: &Run, breakdown: &Breakdown, row: &CallShare) -> f64 {
     let poll = run.site_of_row(row.index).filter(|site| site.routine.successful.is_some());
     let polling =
-        poll.and_then(|poll| breakdown.site(poll.index)).map_or(0.0, |site| share(poll_loops_s(site), site.work_s));
-    (row.work_s - row.queued_s).max(0.0) * (1.0 - polling)
+        poll.and_then(|poll| breakdown.site(poll.index)).map_or(0.0, |site| share(poll_loops_s(site), site.compute_s));
+    (row.compute_s - row.queued_s).max(0.0) * (1.0 - polling)
 }
 
 impl MeanCode {
@@ -71,7 +71,7 @@ impl MeanCode {
             add_calls(&mut mean.sites, &breakdown.sites, weight);
             add_calls(&mut mean.paths, &breakdown.paths, weight);
             for row in run.rows(breakdown) {
-                *mean.own_work_s.entry(row.index).or_default() += weight * own_work_s(run, breakdown, row);
+                *mean.own_compute_s.entry(row.index).or_default() += weight * own_compute_s(run, breakdown, row);
             }
             // The mean of a group has the samples of all its ranks behind it.
             let group = run.profile.code.roles.iter().find(|role| std::ptr::eq(&role.mean, breakdown));
@@ -91,7 +91,7 @@ impl MeanCode {
                 let variance = (weight * row.time_s).powi(2) / (row.samples * sampled_ranks).max(1.0);
                 *mean.variances.entry(row.index).or_default() += variance;
             }
-            mean.final_work_s += weight * breakdown.final_work_s;
+            mean.final_compute_s += weight * breakdown.final_compute_s;
         }
         mean
     }
@@ -109,8 +109,8 @@ impl MeanCode {
     pub fn time_in_s(&self, code: Code) -> f64 {
         match (code.function, code.interval.and_then(|interval| interval.before)) {
             (Some(function), _) => self.function_s(function),
-            (None, Some(call)) => self.own_work_s.get(&call.path.unwrap_or(call.site)).copied().unwrap_or(0.0),
-            (None, None) => self.final_work_s,
+            (None, Some(call)) => self.own_compute_s.get(&call.path.unwrap_or(call.site)).copied().unwrap_or(0.0),
+            (None, None) => self.final_compute_s,
         }
     }
 
@@ -130,13 +130,14 @@ impl MeanCode {
 
     /// The interval before a row, with the function that takes most of it.
     pub fn code_before(&self, run: &Run, row: u32) -> Code {
-        let work_s = self.own_work_s.get(&row).copied().unwrap_or(0.0);
+        let compute_s = self.own_compute_s.get(&row).copied().unwrap_or(0.0);
         let functions = self.functions.values().map(|function| (function, self.likely_before_s(function, row)));
         let functions = functions.filter(|&(function, there_s)| {
-            there_s >= MIN_EXPLAINED * work_s && self.shows(run, function.index, function.time_s, &Self::default())
+            there_s >= MIN_EXPLAINED * compute_s && self.shows(run, function.index, function.time_s, &Self::default())
         });
         let is_known = |function: &FunctionShare| self.before_s.contains_key(&(function.index, row));
-        let chief = greatest_by(functions, |&(function, there_s)| fit(there_s, work_s) + f64::from(is_known(function)));
+        let chief =
+            greatest_by(functions, |&(function, there_s)| fit(there_s, compute_s) + f64::from(is_known(function)));
         Code { function: chief.map(|(function, _)| function.index), interval: interval_before(run, row) }
     }
 
@@ -162,12 +163,12 @@ fn add_calls(sums: &mut BTreeMap<u32, CallShare>, rows: &[CallShare], weight: f6
         sum.calls += weight * row.calls;
         sum.time_s += weight * row.time_s;
         sum.wait_s += weight * row.wait_s;
-        sum.work_s += weight * row.work_s;
+        sum.compute_s += weight * row.compute_s;
         sum.queued_s += weight * row.queued_s;
         sum.blocked_s += weight * row.blocked_s;
         sum.uneven_s += weight * row.uneven_s;
-        sum.long_stretches += weight * row.long_stretches;
-        sum.stretches += weight * row.stretches;
+        sum.long_intervals += weight * row.long_intervals;
+        sum.intervals += weight * row.intervals;
     }
 }
 
@@ -186,9 +187,11 @@ pub fn difference(
 ) -> Code {
     // Code that is far longer than the lead is work that the others do too, under another name.
     let fit = |excess_s: f64| fit(excess_s, lead_s);
-    let rows =
-        late.own_work_s.iter().map(|(&row, own_s)| (Some(row), own_s - others.own_work_s.get(&row).unwrap_or(&0.0)));
-    let intervals = rows.chain([(None, late.final_work_s - others.final_work_s)]);
+    let rows = late
+        .own_compute_s
+        .iter()
+        .map(|(&row, own_s)| (Some(row), own_s - others.own_compute_s.get(&row).unwrap_or(&0.0)));
+    let intervals = rows.chain([(None, late.final_compute_s - others.final_compute_s)]);
     let intervals = intervals.filter(|&(row, excess_s)| is_searched(row) && excess_s >= MIN_EXPLAINED * lead_s);
     let interval = greatest_by(intervals, |&(_, excess_s)| fit(excess_s)).and_then(|(row, _)| match row {
         Some(row) => interval_before(run, row),

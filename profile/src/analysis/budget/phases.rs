@@ -4,7 +4,7 @@
 //! compute interval before a call path that all ranks use. Ranks at the edge of a grid, or of another role, end the
 //! same work with other calls; such paths are joined under their nearest caller that all ranks pass through.
 
-use super::code::own_work_s;
+use super::code::own_compute_s;
 use super::run::{Member, Run};
 use crate::analysis::share;
 use crate::model::{CallShare, Kind};
@@ -50,12 +50,12 @@ impl Phases {
             let not_queued =
                 1.0 - share(owner.states.queued_s, run.rows(breakdown).iter().map(|row| row.queued_s).sum());
             for row in run.rows(breakdown) {
-                let own_s = own_work_s(run, breakdown, row) + not_queued * row.queued_s;
+                let own_s = own_compute_s(run, breakdown, row) + not_queued * row.queued_s;
                 *times.entry(phases.of_row(row.index)).or_default() += own_s;
             }
             if owner.rank.unfinished.is_none() {
                 let with_a_core = share(owner.states.own_s(), owner.states.own_s() + owner.states.queued_s);
-                *times.entry(phases.of_last_interval).or_default() += breakdown.final_work_s * with_a_core;
+                *times.entry(phases.of_last_interval).or_default() += breakdown.final_compute_s * with_a_core;
             }
             // A breakdown leaves out its shortest rows.
             let listed_s: f64 = times.values().sum();
@@ -76,7 +76,7 @@ impl Phases {
             for node in rows.iter().flat_map(|row| run.callers(row.index)).collect::<BTreeSet<_>>() {
                 *users_of_nodes.entry(node).or_default() += 1;
             }
-            heavy.extend(rows.iter().filter(|row| row.work_s >= MIN_SHARE * run.wall_s).map(|row| row.index));
+            heavy.extend(rows.iter().filter(|row| row.compute_s >= MIN_SHARE * run.wall_s).map(|row| row.index));
         }
 
         let one_phase = Self { of_rows: BTreeMap::new(), of_last_interval: Phase::Rest, shares: Vec::new() };

@@ -26,7 +26,7 @@ fn shares(times: impl Iterator<Item = (u32, f64)> + Clone) -> Shares {
 
 /// By path, or else by site.
 fn calls(profile: &Profile, breakdown: &Breakdown) -> Shares {
-    let spent_s = |row: &CallShare| row.time_s + row.work_s;
+    let spent_s = |row: &CallShare| row.time_s + row.compute_s;
     let repeated = breakdown.sites.iter().filter(|site| site.calls >= MIN_CALLS);
     let has_loop = repeated.map(spent_s).sum::<f64>() > MIN_SHARED * breakdown.sites.iter().map(spent_s).sum::<f64>();
     let counts = |site: u32| !has_loop || breakdown.site(site).is_some_and(|site| site.calls >= MIN_CALLS);

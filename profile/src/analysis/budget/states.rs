@@ -88,13 +88,13 @@ impl States {
         self.all_queued_s = cores.queued_s + held_back_s + cores.stolen_s;
 
         // Between short calls, the queueing outside MPI is an estimate. Samples show what the rank surely ran there.
-        let seen_queued_s = cores.work_queued_s.min(outside_s - sampled_s).max(0.0);
-        let awake_s = (outside_s - cores.work_blocked_s - seen_queued_s).max(0.0);
+        let seen_queued_s = cores.compute_queued_s.min(outside_s - sampled_s).max(0.0);
+        let awake_s = (outside_s - cores.compute_blocked_s - seen_queued_s).max(0.0);
         let stolen_s = awake_s * share(cores.stolen_s, cores.stolen_s + cores.running_s);
         self.queued_s = (seen_queued_s + stolen_s).max(self.all_queued_s - elsewhere_s).min(outside_s);
 
-        let is_all_outside = self.paused_s == 0.0 && cores.work_blocked_s >= MIN_SEEN_BLOCKED * all_blocked_s;
-        let seen_s = if is_all_outside { all_blocked_s } else { cores.work_blocked_s };
+        let is_all_outside = self.paused_s == 0.0 && cores.compute_blocked_s >= MIN_SEEN_BLOCKED * all_blocked_s;
+        let seen_s = if is_all_outside { all_blocked_s } else { cores.compute_blocked_s };
         let off_core_s =
             (seen_s.max(all_blocked_s - elsewhere_s) - held_back_s).min(outside_s - self.queued_s).max(0.0);
         // A thread that waits for its process's other threads is not blocked: the rank computes.
@@ -160,7 +160,7 @@ fn mpi_io_s(profile: &Profile, rank: &Rank) -> f64 {
 
 /// The time between a site's polls that found nothing, which is waiting although it lies outside MPI.
 pub fn poll_loops_s(site: &CallShare) -> f64 {
-    (site.work_s - site.uneven_s).max(0.0).min(site.calls * POLL_LOOP_S)
+    (site.compute_s - site.uneven_s).max(0.0).min(site.calls * POLL_LOOP_S)
 }
 
 fn all_poll_loops_s(profile: &Profile, rank: &Rank) -> f64 {

@@ -23,7 +23,7 @@ impl Team {
         let alone = Self { threads: 1, own_s: computing_s, own_parallel_s: 0.0, others_s: 0.0 };
         let Some(cores) = &member.rank.cores else { return alone };
         // A thread that sleeps until its team is done counts as computing in the budget.
-        let asleep_s = (cores.work_blocked_s - member.states.blocked_s - member.states.blocked_on_files_s).max(0.0);
+        let asleep_s = (cores.compute_blocked_s - member.states.blocked_s - member.states.blocked_on_files_s).max(0.0);
         let sampled = member.rank.sampled.as_deref().cloned().unwrap_or_default();
         // What was not sampled may all have been useful.
         let idle_s = (sampled.other_threads_s - sampled.other_threads_useful_s).max(0.0);

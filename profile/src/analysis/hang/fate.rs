@@ -210,11 +210,12 @@ pub fn of_first_end(profile: &Profile, first: &FirstEnd) -> Story {
 /// The longest call or compute interval that some rank had at least twice.
 fn usual_pause_s(profile: &Profile) -> f64 {
     let mut longest = 0.0_f64;
-    for moments in [&profile.moments.calls, &profile.moments.gaps] {
+    for outliers in [&profile.outliers.calls, &profile.outliers.intervals] {
         // They come longest first.
         let mut seen = BTreeMap::<u32, u32>::new();
-        let second = moments.iter().find(|moment| *seen.entry(moment.rank).and_modify(|n| *n += 1).or_insert(1) == 2);
-        longest = longest.max(second.map_or(0.0, |moment| moment.seconds));
+        let second =
+            outliers.iter().find(|outlier| *seen.entry(outlier.rank).and_modify(|n| *n += 1).or_insert(1) == 2);
+        longest = longest.max(second.map_or(0.0, |outlier| outlier.seconds));
     }
     longest
 }

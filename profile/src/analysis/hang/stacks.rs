@@ -120,7 +120,9 @@ pub fn call_with_callers(profile: &Profile, call: &Call, stack: Option<u32>) -> 
     let mut call = call.clone();
     if first.frame.python {
         // These lie inside mpi4py.
-        call.requests.iter_mut().for_each(|request| request.location = None);
+        for request in &mut call.requests {
+            request.location = None;
+        }
     }
     let callers = Some(callers(&lines)).filter(|callers| !callers.is_empty());
     let callers = callers.map(|callers| format!(" (called from {callers})")).unwrap_or_default();

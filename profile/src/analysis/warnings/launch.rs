@@ -12,7 +12,8 @@ const MIN_UNOPTIMIZED_S: f64 = 0.1;
 
 /// An MPI that does not understand its launcher starts a world of one rank in each process.
 pub fn mismatch(profile: &Profile) -> Option<Warning> {
-    let launcher = profile.job.launched.as_ref().filter(|launcher| launcher.processes > 1 && profile.job.ranks == 1)?;
+    let launcher =
+        profile.job.requested_size.as_ref().filter(|launcher| launcher.processes > 1 && profile.job.ranks == 1)?;
     let (processes, mpi) = (launcher.processes, safe(&profile.job.mpi));
     let advice = if launcher.variable.starts_with("SLURM") {
         "Give srun the --mpi option that this MPI needs (srun --mpi=list shows the choices), or use the MPI's own mpirun."

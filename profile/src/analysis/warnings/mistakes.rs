@@ -1,7 +1,7 @@
 //! Warnings of mistakes in the use of MPI that this run survived, and a longer or larger one may not.
 
 use crate::model::{BlockingSend, HandleKind, Leak, Location, Profile, UnmatchedCollective, Warning, WarningKind};
-use crate::names::{Names, Place};
+use crate::names::{Names, SourceLocation};
 use crate::words::{self, capitalized, count, counted};
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ struct Named {
 }
 
 impl Named {
-    fn at(place: &Place, routine: &str) -> Self {
+    fn at(place: &SourceLocation, routine: &str) -> Self {
         Self { text: place.call(routine), code: Some(place.location()) }
     }
 }
@@ -38,12 +38,14 @@ impl<'a> Mistakes<'a> {
     fn site(&self, index: u32) -> Option<Named> {
         let site = self.profile.sites.get(index as usize)?;
         let paths = (0..).zip(&self.profile.code.paths).filter(|(_, path)| path.site == index);
-        let places: Vec<Place> = paths.filter_map(|(path, _)| self.names.of_path(path)).collect();
+        let places: Vec<SourceLocation> = paths.filter_map(|(path, _)| self.names.of_path(path)).collect();
         let lines = BTreeSet::from_iter(places.iter().map(|place| place.own.label()));
         Some(match &places[..] {
             [] => Named::at(&self.names.of_location(&site.location), &site.routine),
             [only] => Named::at(only, &site.routine),
-            [first, ..] if lines.len() == 1 => Named::at(&Place { caller: None, ..first.clone() }, &site.routine),
+            [first, ..] if lines.len() == 1 => {
+                Named::at(&SourceLocation { caller: None, ..first.clone() }, &site.routine)
+            }
             [first, ..] => Named { text: format!("{} or another line", first.call(&site.routine)), code: None },
         })
     }

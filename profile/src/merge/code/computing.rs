@@ -1,8 +1,8 @@
 //! The rows of samples by their callers.
 
-use super::places::{Key, Numbering, Places};
+use super::frames::{FrameTable, Key, Numbering};
 use super::shares::{ComputingSums, split_lightest};
-use crate::merge::rows::{Least, Nanoseconds, Row, Sides, Tally, row};
+use crate::merge::rows::{Least, Row, Sides, Tally, TotalNanos, row};
 use crate::model::{Code, ComputingPath, SampleKind};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -34,7 +34,7 @@ pub struct ComputingRows(BTreeMap<Key, ComputingRow>);
 
 impl ComputingRows {
     pub fn of(rank: u32, sums: &BTreeMap<Key, ComputingSums>, kinds: &BTreeMap<Key, (SampleKind, u64)>) -> Self {
-        let tally = |sum: Nanoseconds| Tally::of(rank, u64::try_from(sum.0).unwrap_or(u64::MAX));
+        let tally = |sum: TotalNanos| Tally::of(rank, u64::try_from(sum.0).unwrap_or(u64::MAX));
         let row = |sums: &ComputingSums, &(kind, times_blocked)| ComputingRow {
             ranks: 1,
             time: tally(sums.time),
@@ -51,14 +51,14 @@ impl ComputingRows {
     }
 
     /// Past the limit, the lightest rows go to their functions without callers. Returns whether there were any.
-    pub fn merge(&mut self, other: Self, sides: Sides, places: &mut Places) -> bool {
+    pub fn merge(&mut self, other: Self, sides: Sides, frame_table: &mut FrameTable) -> bool {
         self.0.absorb(other.0, sides);
         if self.0.len() <= MAX_ROWS {
             return false;
         }
         let mut weights: BTreeMap<_, _> = self.0.iter().map(|(&node, row)| (node, (node, row.weight()))).collect();
         for (node, _) in split_lightest(&mut weights, MAX_ROWS, |&(_, weight)| weight) {
-            let (function, Some(light)) = (places.cut_off(node), self.0.remove(&node)) else { continue };
+            let (function, Some(light)) = (frame_table.cut_off(node), self.0.remove(&node)) else { continue };
             let Some(row) = self.0.get_mut(&function) else {
                 self.0.insert(function, light);
                 continue;
@@ -73,12 +73,12 @@ impl ComputingRows {
     }
 
     /// Adds the rows to `code`, and gives the index of each.
-    pub fn finish(&self, places: &Places, numbering: &mut Numbering, code: &mut Code) -> BTreeMap<Key, u32> {
+    pub fn finish(&self, frame_table: &FrameTable, numbering: &mut Numbering, code: &mut Code) -> BTreeMap<Key, u32> {
         let mut rows: Vec<_> = self.0.iter().collect();
         rows.sort_by_key(|(_, row)| Reverse(row.weight()));
         let mut indices = BTreeMap::new();
         for (&key, row) in rows {
-            let Some(node) = numbering.node(places, key, code) else { continue };
+            let Some(node) = numbering.node(frame_table, key, code) else { continue };
             indices.insert(key, code.computing.len() as u32);
             code.computing.push(ComputingPath {
                 node,

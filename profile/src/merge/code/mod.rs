@@ -4,22 +4,22 @@
 
 mod computing;
 mod estimate;
-mod moments;
+mod frames;
 mod omissions;
-mod places;
+mod outliers;
 mod rank;
 mod shares;
 
 use super::calls::SiteFigures;
-use super::rows::{Least, Nanoseconds, Row, Sides, Tally, row, seconds};
+use super::rows::{Least, Row, Sides, Tally, TotalNanos, row, seconds};
 use crate::ledger::Ledger;
 use crate::ledger::units::Nanos;
 use crate::model::{CallPath, Function, Location, OmissionKind, Profile, Rank, RankBreakdown, Role, StackFrame};
 use crate::words;
 use computing::ComputingRows;
-use moments::MomentRows;
+use frames::{FrameTable, Key, Numbering, frame_key};
 use omissions::Omissions;
-use places::{Key, Numbering, Places, frame_key};
+use outliers::OutlierRows;
 use rank::{RankCode, path_key, site_key};
 use serde::{Deserialize, Serialize};
 use shares::{Heaviest, Indices, Shares, split_lightest};
@@ -34,7 +34,7 @@ pub const MAX_ROLES: usize = 64;
 pub const MAX_BREAKDOWNS: u32 = 64;
 /// A larger job keeps this many of the ranks that were waited for most, and as many of those that waited least.
 const EXTREME_RANKS: usize = 24;
-/// It also keeps the rank with the most work before each of this many paths.
+/// It also keeps the rank with the most computing before each of this many paths.
 const HEAVIEST_PATHS: usize = 8;
 /// The rows of each list in a rank's breakdown, in a role's, and in a role's while it is being merged.
 const RANK_ROWS: usize = 64;
@@ -50,12 +50,12 @@ struct PathRow {
     calls: Tally,
     time: Tally,
     wait: Tally,
-    work: Tally,
-    time_sampled: Nanoseconds,
-    work_sampled: Nanoseconds,
+    compute: Tally,
+    time_sampled: TotalNanos,
+    compute_sampled: TotalNanos,
     previous: Heaviest,
 }
-row!(PathRow { site, node, ranks, calls, time, wait, work, time_sampled, work_sampled, previous });
+row!(PathRow { site, node, ranks, calls, time, wait, compute, time_sampled, compute_sampled, previous });
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct FunctionRow {
@@ -77,13 +77,13 @@ struct RankRow {
     role: u32,
     caused_wait_ns: Nanos,
     wait_ns: Nanos,
-    work_ns: Nanos,
+    compute_ns: Nanos,
     shares: Shares,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CodeRows {
-    places: Places,
+    frame_table: FrameTable,
     paths: BTreeMap<Key, PathRow>,
     /// By the key of their frame.
     functions: BTreeMap<Key, FunctionRow>,
@@ -91,7 +91,7 @@ pub struct CodeRows {
     roles: BTreeMap<u32, RoleRow>,
     ranks: BTreeMap<u32, RankRow>,
     omissions: Omissions,
-    moments: MomentRows,
+    outliers: OutlierRows,
 }
 
 impl CodeRows {
@@ -99,10 +99,10 @@ impl CodeRows {
     pub fn of(ledger: &Ledger, figures: &[SiteFigures], row: &mut Rank) -> Self {
         let Some(status) = &ledger.records.code.status else { return Self::default() };
         let (rank, bits) = (ledger.facts.rank, status.omissions.get());
-        let RankCode { places, mut shares, extras, kinds, role } = RankCode::of(ledger, figures, bits);
+        let RankCode { frame_table, mut shares, extras, kinds, role } = RankCode::of(ledger, figures, bits);
         (row.role, row.cores) = (role, ledger.core_use().map(Box::new));
 
-        let tally = |sum: Nanoseconds| Tally::of(rank, u64::try_from(sum.0).unwrap_or(u64::MAX));
+        let tally = |sum: TotalNanos| Tally::of(rank, u64::try_from(sum.0).unwrap_or(u64::MAX));
         let paths = shares.paths.iter().zip(extras.values()).map(|((&key, sums), extras)| {
             let row = PathRow {
                 site: Least(extras.site),
@@ -111,9 +111,9 @@ impl CodeRows {
                 calls: Tally::of(rank, sums.calls),
                 time: tally(sums.time),
                 wait: tally(sums.wait),
-                work: tally(sums.work),
+                compute: tally(sums.compute),
                 time_sampled: extras.time_sampled_ns.into(),
-                work_sampled: extras.work_sampled_ns.into(),
+                compute_sampled: extras.compute_sampled_ns.into(),
                 previous: extras.previous,
             };
             (key, row)
@@ -127,34 +127,37 @@ impl CodeRows {
         let roles = [(role, RoleRow { ranks: 1, shares: shares.clone() })].into();
         shares.keep_longest(RANK_ROWS);
         let wait_ns = figures.iter().map(|site| site.sums.wait_ns).fold(Nanos::ZERO, Nanos::saturating_add);
-        let work_ns = figures.iter().map(|site| site.sums.work_ns).fold(ledger.final_work_ns(), Nanos::saturating_add);
+        let compute_ns =
+            figures.iter().map(|site| site.sums.compute_ns).fold(ledger.final_compute_ns(), Nanos::saturating_add);
         let caused_wait_ns = ledger.header.caused_wait_ns.get();
-        let ranks = [(rank, RankRow { role, caused_wait_ns, wait_ns, work_ns, shares })];
-        let (omissions, moments) = (Omissions::of(rank, bits), MomentRows::of(ledger));
-        Self { places, paths, functions, computing, roles, ranks: ranks.into(), omissions, moments }
+        let ranks = [(rank, RankRow { role, caused_wait_ns, wait_ns, compute_ns, shares })];
+        let (omissions, outliers) = (Omissions::of(rank, bits), OutlierRows::of(ledger));
+        Self { frame_table, paths, functions, computing, roles, ranks: ranks.into(), omissions, outliers }
     }
 
     pub fn merge(&mut self, mut other: Self, sides: Sides, job_ranks: u32) {
-        self.places.merge(other.places);
+        self.frame_table.merge(other.frame_table);
         self.paths.absorb(other.paths, sides);
         self.functions.absorb(other.functions, sides);
         self.roles.absorb(other.roles, sides);
         self.ranks.append(&mut other.ranks);
         self.omissions.merge(other.omissions);
-        self.moments.merge(other.moments);
+        self.outliers.merge(other.outliers);
 
-        let has_cut_computing = self.computing.merge(other.computing, sides, &mut self.places);
+        let has_cut_computing = self.computing.merge(other.computing, sides, &mut self.frame_table);
         if has_cut_computing {
             self.omissions.add_for_all(OmissionKind::PathsFull);
         }
         if self.limit_paths() | self.limit_functions() | has_cut_computing {
             let nodes = self.paths.values().map(|path| path.node.0).chain(self.computing.nodes());
-            self.places.keep(nodes, self.functions.keys().copied());
+            self.frame_table.keep(nodes, self.functions.keys().copied());
         }
         if !split_lightest(&mut self.roles, MAX_ROLES, |role| role.ranks.into()).is_empty() {
             self.omissions.add_for_all(OmissionKind::RolesFull);
         }
-        self.roles.values_mut().for_each(|role| role.shares.keep_longest(MERGED_ROLE_ROWS));
+        for role in self.roles.values_mut() {
+            role.shares.keep_longest(MERGED_ROLE_ROWS);
+        }
         if job_ranks > MAX_BREAKDOWNS {
             self.keep_extreme_ranks();
         }
@@ -162,10 +165,11 @@ impl CodeRows {
 
     /// Gives the lightest paths to their sites without callers. Returns whether there were any.
     fn limit_paths(&mut self) -> bool {
-        let light = split_lightest(&mut self.paths, MAX_PATHS, |path| path.time.sum().saturating_add(path.work.sum()));
+        let light =
+            split_lightest(&mut self.paths, MAX_PATHS, |path| path.time.sum().saturating_add(path.compute.sum()));
         let mut is_cut = false;
         for path in light {
-            let node = self.places.cut_off(path.node.0);
+            let node = self.frame_table.cut_off(path.node.0);
             is_cut |= node != path.node.0;
             let key = path_key(path.site.0, node);
             let Some(row) = self.paths.get_mut(&key) else {
@@ -175,9 +179,9 @@ impl CodeRows {
             row.ranks = row.ranks.max(path.ranks);
             row.time.join(path.time);
             row.wait.join(path.wait);
-            row.work.join(path.work);
+            row.compute.join(path.compute);
             row.time_sampled.absorb(path.time_sampled, Sides::NONE);
-            row.work_sampled.absorb(path.work_sampled, Sides::NONE);
+            row.compute_sampled.absorb(path.compute_sampled, Sides::NONE);
         }
         if is_cut {
             self.omissions.add_for_all(OmissionKind::PathsFull);
@@ -191,7 +195,7 @@ impl CodeRows {
             return false;
         }
         let location = Location { offset: Location::OTHER_SITES, ..Location::default() };
-        let others = self.places.add_frame(StackFrame { location, python: false });
+        let others = self.frame_table.add_frame(StackFrame { location, python: false });
         let earlier = self.functions.remove(&others);
         let light = split_lightest(&mut self.functions, MAX_FUNCTIONS - 1, |function| function.time.sum());
         let joined = light.into_iter().chain(earlier).reduce(|mut all, next| {
@@ -204,7 +208,7 @@ impl CodeRows {
     }
 
     /// Beside the extremes of the whole job, each role keeps its busiest and its idlest rank, and each of the heaviest
-    /// paths the rank with the most work before it.
+    /// paths the rank with the most computing before it.
     fn keep_extreme_ranks(&mut self) {
         let mut order: Vec<_> = self.ranks.iter().collect();
         order.sort_by_key(|&(&rank, row)| (Reverse(row.caused_wait_ns), rank));
@@ -212,20 +216,20 @@ impl CodeRows {
         order.sort_by_key(|&(&rank, row)| (row.wait_ns, rank));
         kept.extend(order.iter().take(EXTREME_RANKS).map(|(rank, _)| **rank));
 
-        order.sort_by_key(|&(&rank, row)| (row.work_ns, rank));
+        order.sort_by_key(|&(&rank, row)| (row.compute_ns, rank));
         for role in self.roles.keys() {
             let mut members = order.iter().filter(|(_, row)| row.role == *role).map(|(rank, _)| **rank);
             kept.extend(members.next().into_iter().chain(members.next_back()));
         }
-        let mut leaders: Vec<_> = self.paths.values().map(|path| path.work.counts()).collect();
-        leaders.sort_by_key(|work| (Reverse(work.max), work.max_rank));
-        kept.extend(leaders.iter().take(HEAVIEST_PATHS).map(|work| work.max_rank));
+        let mut leaders: Vec<_> = self.paths.values().map(|path| path.compute.counts()).collect();
+        leaders.sort_by_key(|compute| (Reverse(compute.max), compute.max_rank));
+        kept.extend(leaders.iter().take(HEAVIEST_PATHS).map(|compute| compute.max_rank));
         self.ranks.retain(|rank, _| kept.contains(rank));
     }
 
     #[cfg(feature = "synthetic")]
     pub fn shift(&mut self, by: u32) {
-        self.moments.shift(by);
+        self.outliers.shift(by);
         self.ranks = std::mem::take(&mut self.ranks).into_iter().map(|(rank, row)| (rank + by, row)).collect();
     }
 
@@ -250,16 +254,16 @@ impl CodeRows {
         let breakdown = |(rank, row): (u32, RankRow)| RankBreakdown { rank, breakdown: row.shares.mean(1, &indices) };
         profile.code.ranks = self.ranks.into_iter().map(breakdown).collect();
         self.omissions.finish(profile);
-        self.moments.finish(profile, &indices);
+        self.outliers.finish(profile, &indices);
     }
 
     fn finish_paths(&self, profile: &mut Profile, indices: &mut Indices) {
         let mut rows: Vec<_> = self.paths.iter().collect();
-        rows.sort_by_key(|(_, row)| Reverse((row.time.sum(), row.work.sum())));
+        rows.sort_by_key(|(_, row)| Reverse((row.time.sum(), row.compute.sum())));
         let (code, mut numbering) = (&mut profile.code, Numbering::default());
         let placed: Vec<_> = (rows.into_iter())
             .filter_map(|(&key, row)| {
-                Some((key, row, *indices.sites.get(&row.site.0)?, numbering.node(&self.places, row.node.0, code)?))
+                Some((key, row, *indices.sites.get(&row.site.0)?, numbering.node(&self.frame_table, row.node.0, code)?))
             })
             .collect();
         indices.paths = placed.iter().map(|path| path.0).zip(0..).collect();
@@ -270,12 +274,12 @@ impl CodeRows {
             calls: (row.calls.sum() > 0).then(|| row.calls.counts()),
             time_s: row.time.seconds(),
             wait_s: row.wait.seconds(),
-            work_s: row.work.seconds(),
+            compute_s: row.compute.seconds(),
             time_sampled_s: seconds(row.time_sampled.0),
-            work_sampled_s: seconds(row.work_sampled.0),
+            compute_sampled_s: seconds(row.compute_sampled.0),
             previous: row.previous.index(&indices.paths),
         }));
-        indices.computing = self.computing.finish(&self.places, &mut numbering, code);
+        indices.computing = self.computing.finish(&self.frame_table, &mut numbering, code);
     }
 
     fn finish_functions(&self, profile: &mut Profile, indices: &mut Indices) {
@@ -283,7 +287,7 @@ impl CodeRows {
         rows.sort_by_key(|(_, row)| Reverse(row.time.sum()));
         indices.functions = rows.iter().map(|(key, _)| **key).zip(0..).collect();
         profile.code.functions.extend(rows.into_iter().map(|(&key, row)| Function {
-            location: self.places.frame(key).location,
+            location: self.frame_table.frame(key).location,
             ranks: row.ranks as u32,
             time_s: row.time.seconds(),
             samples: row.samples,

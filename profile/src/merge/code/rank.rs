@@ -1,7 +1,7 @@
 //! One rank's paths and functions, from its ledger.
 
 use super::estimate::{Group, Unevenness, share_out};
-use super::places::{Key, NO_CALLER, Places, key_of};
+use super::frames::{FrameTable, Key, NO_CALLER, key_of};
 use super::shares::{CallSums, ComputingSums, FunctionSums, Heaviest, Shares};
 use crate::ledger::code::numbered;
 use crate::ledger::code_layout::{Path, Weights};
@@ -22,13 +22,13 @@ pub struct PathExtras {
     pub site: Key,
     pub node: Key,
     pub time_sampled_ns: Nanos,
-    pub work_sampled_ns: Nanos,
+    pub compute_sampled_ns: Nanos,
     pub previous: Heaviest,
 }
 
 #[derive(Default)]
 pub struct RankCode {
-    pub places: Places,
+    pub frame_table: FrameTable,
     pub shares: Shares,
     pub extras: BTreeMap<Key, PathExtras>,
     /// Of each of `shares.computing`: its kind, and how often the rank was found blocked there.
@@ -41,7 +41,7 @@ struct Found<'a> {
     record: &'a Path,
     site: Key,
     node: Key,
-    stretches: f64,
+    intervals: f64,
     unevenness: Option<Unevenness>,
 }
 
@@ -57,14 +57,14 @@ impl RankCode {
     pub fn of(ledger: &Ledger, figures: &[SiteFigures], omissions: u64) -> Self {
         let mut rank = Self::default();
         let mut frames = BTreeMap::new();
-        let mut frame = |places: &mut Places, module: &Word, offset: &Word| -> Key {
+        let mut frame = |frame_table: &mut FrameTable, module: &Word, offset: &Word| -> Key {
             let place = (module.get(), offset.get());
-            *frames.entry(place).or_insert_with(|| places.add_frame(ledger.frame(place.0, place.1)))
+            *frames.entry(place).or_insert_with(|| frame_table.add_frame(ledger.frame(place.0, place.1)))
         };
 
         let mut sites = BTreeMap::<Key, (Key, Sums)>::new();
         for SiteFigures { counters, routine, sums, .. } in figures {
-            let frame = frame(&mut rank.places, &counters.module, &counters.offset);
+            let frame = frame(&mut rank.frame_table, &counters.module, &counters.offset);
             let site = sites.entry(site_key(frame, &routine.name)).or_insert((frame, Sums::default()));
             site.1.absorb(*sums, Sides::NONE);
         }
@@ -75,32 +75,34 @@ impl RankCode {
         let mut nodes = Vec::with_capacity(code.callers.len());
         let caller_of = |nodes: &[Key], number: &Word| numbered(nodes, number.get()).copied().unwrap_or(NO_CALLER);
         for caller in &code.callers {
-            let frame = frame(&mut rank.places, &caller.module, &caller.offset);
-            nodes.push(rank.places.add_node(caller_of(&nodes, &caller.caller), frame));
+            let frame = frame(&mut rank.frame_table, &caller.module, &caller.offset);
+            nodes.push(rank.frame_table.add_node(caller_of(&nodes, &caller.caller), frame));
         }
-        let mut groups = stretches_by_path(ledger);
+        let mut groups = intervals_by_path(ledger);
         let found: Vec<_> = ((1..).zip(&code.paths))
             .map(|(number, record)| {
-                let frame = frame(&mut rank.places, &record.module, &record.offset);
+                let frame = frame(&mut rank.frame_table, &record.module, &record.offset);
                 let groups = groups.remove(&number).unwrap_or_default();
                 Found {
                     record,
                     site: site_key(frame, &ledger.routine(&record.routine).name),
-                    node: rank.places.add_node(caller_of(&nodes, &record.caller), frame),
-                    stretches: groups.iter().map(|group| group.count).sum(),
+                    node: rank.frame_table.add_node(caller_of(&nodes, &record.caller), frame),
+                    intervals: groups.iter().map(|group| group.count).sum(),
                     unevenness: Unevenness::of(&groups),
                 }
             })
             .collect();
 
         let mut by_site = BTreeMap::<Key, Vec<&Found>>::new();
-        found.iter().for_each(|path| by_site.entry(path.site).or_default().push(path));
+        for path in found.iter() {
+            by_site.entry(path.site).or_default().push(path);
+        }
         for (&site, &(frame, sums)) in &sites {
             let whole = CallSums {
                 calls: sums.calls,
                 time: sums.ns.into(),
                 wait: sums.wait_ns.into(),
-                work: sums.work_ns.into(),
+                compute: sums.compute_ns.into(),
                 ..CallSums::default()
             };
             rank.shares.sites.insert(site, whole);
@@ -108,28 +110,29 @@ impl RankCode {
                 Some(paths) => rank.add_paths(ledger, sums, paths, &found),
                 None if omissions & omission::PATHS_OFF != 0 => {}
                 None => {
-                    let node = rank.places.add_node(NO_CALLER, frame);
+                    let node = rank.frame_table.add_node(NO_CALLER, frame);
                     rank.shares.paths.insert(path_key(site, node), CallSums { calls: 0, ..whole });
                     rank.extras.insert(path_key(site, node), PathExtras { site, node, ..PathExtras::default() });
                 }
             }
         }
 
-        let functions: Vec<_> = code.samples.iter().map(|at| frame(&mut rank.places, &at.module, &at.offset)).collect();
+        let functions: Vec<_> =
+            code.samples.iter().map(|at| frame(&mut rank.frame_table, &at.module, &at.offset)).collect();
         rank.add_functions(ledger, &functions, &found);
         for record in code.computing.iter().filter(|record| record.samples.get() > 0 || record.times_blocked.get() > 0)
         {
-            let function = frame(&mut rank.places, &record.module, &record.offset);
-            let node = rank.places.add_node(caller_of(&nodes, &record.caller), function);
+            let function = frame(&mut rank.frame_table, &record.module, &record.offset);
+            let node = rank.frame_table.add_node(caller_of(&nodes, &record.caller), function);
             let (kind, times_blocked) = rank.kinds.entry(node).or_default();
             *kind = record.sample_kind().min(*kind);
             times_blocked.absorb(record.times_blocked.get(), Sides::NONE);
             let (time, other_threads) = (record.ns.get().into(), record.other_threads_ns.get().into());
             add(&mut rank.shares.computing, node, ComputingSums { time, other_threads, samples: record.samples.get() });
         }
-        rank.shares.final_work = ledger.final_work_ns().into();
+        rank.shares.final_compute = ledger.final_compute_ns().into();
         let nodes = rank.extras.values().map(|path| path.node).chain(rank.shares.computing.keys().copied());
-        rank.places.keep(nodes, rank.shares.functions.keys().copied());
+        rank.frame_table.keep(nodes, rank.shares.functions.keys().copied());
         rank
     }
 
@@ -145,7 +148,7 @@ impl RankCode {
             let seen: Vec<_> = paths.iter().map(|path| ns(&weights(path.record).seen)).collect();
             share_out(total, &seen, &sampled)
         };
-        let (times, works) = (divide(site.ns, |path| &path.time), divide(site.work_ns, |path| &path.work));
+        let (times, computes) = (divide(site.ns, |path| &path.time), divide(site.compute_ns, |path| &path.compute));
 
         // The library estimates each call's waiting. A measurement, or the time of failed polls, may add to that.
         let time_of = |index: usize| times[index].0 + times[index].1;
@@ -155,14 +158,14 @@ impl RankCode {
         let waits = share_out(site.wait_ns, &estimates, &rest);
 
         for (index, path) in paths.iter().enumerate() {
-            let (time, work) = (time_of(index), works[index].0 + works[index].1);
-            let blocked = ns(&path.record.blocked_ticks).min(work);
+            let (time, compute) = (time_of(index), computes[index].0 + computes[index].1);
+            let blocked = ns(&path.record.blocked_ticks).min(compute);
             let parts = CallSums {
-                queued: ns(&path.record.queued_ticks).min(work - blocked).into(),
+                queued: ns(&path.record.queued_ticks).min(compute - blocked).into(),
                 blocked: blocked.into(),
-                uneven: Nanos(path.unevenness.map_or(0, |uneven| uneven.extra_ns as u64)).min(work).into(),
-                long_stretches: path.unevenness.map_or(0, |uneven| uneven.long_count.round() as u64),
-                stretches: path.stretches.round() as u64,
+                uneven: Nanos(path.unevenness.map_or(0, |uneven| uneven.extra_ns as u64)).min(compute).into(),
+                long_intervals: path.unevenness.map_or(0, |uneven| uneven.long_count.round() as u64),
+                intervals: path.intervals.round() as u64,
                 ..CallSums::default()
             };
             add(&mut self.shares.sites, path.site, parts);
@@ -174,7 +177,7 @@ impl RankCode {
                     calls: path.record.calls.get(),
                     time: time.into(),
                     wait: wait.into(),
-                    work: work.into(),
+                    compute: compute.into(),
                     ..parts
                 },
             );
@@ -183,8 +186,9 @@ impl RankCode {
             (extras.site, extras.node) = (path.site, path.node);
             // A site with one known path may have others that no sample hit, so this too is an estimate.
             extras.time_sampled_ns += times[index].1;
-            extras.work_sampled_ns += works[index].1;
-            let previous = numbered(all, path.record.previous.get()).map(|path| (work, path_key(path.site, path.node)));
+            extras.compute_sampled_ns += computes[index].1;
+            let previous =
+                numbered(all, path.record.previous.get()).map(|path| (compute, path_key(path.site, path.node)));
             extras.previous.absorb(Heaviest(previous), Sides::NONE);
         }
     }
@@ -225,9 +229,9 @@ impl RankCode {
     }
 }
 
-fn stretches_by_path(ledger: &Ledger) -> BTreeMap<u64, Vec<Group>> {
+fn intervals_by_path(ledger: &Ledger) -> BTreeMap<u64, Vec<Group>> {
     let mut groups = BTreeMap::<u64, Vec<Group>>::new();
-    for record in ledger.records.code.stretches.iter().filter(|record| record.thousandths.get() > 0) {
+    for record in ledger.records.code.intervals.iter().filter(|record| record.thousandths.get() > 0) {
         let (ns, count) = (ledger.clock.ns(record.ticks.get()).as_f64(), record.thousandths.get() as f64 / 1000.0);
         groups.entry(record.path.get()).or_default().push(Group { bucket: record.bucket.get(), ns, count });
     }

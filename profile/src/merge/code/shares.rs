@@ -1,8 +1,8 @@
 //! Where the time of one rank went, or that of all the ranks of a role.
 
-use super::places::Key;
+use super::frames::Key;
 use crate::ledger::units::Nanos;
-use crate::merge::rows::{Nanoseconds, Row, Sides, row, seconds};
+use crate::merge::rows::{Row, Sides, TotalNanos, row, seconds};
 use crate::model::{Breakdown, CallShare, ComputingShare, FunctionShare};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -27,30 +27,30 @@ impl Heaviest {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CallSums {
     pub calls: u64,
-    pub time: Nanoseconds,
-    pub wait: Nanoseconds,
-    pub work: Nanoseconds,
-    pub queued: Nanoseconds,
-    pub blocked: Nanoseconds,
-    pub uneven: Nanoseconds,
-    pub long_stretches: u64,
-    pub stretches: u64,
+    pub time: TotalNanos,
+    pub wait: TotalNanos,
+    pub compute: TotalNanos,
+    pub queued: TotalNanos,
+    pub blocked: TotalNanos,
+    pub uneven: TotalNanos,
+    pub long_intervals: u64,
+    pub intervals: u64,
 }
-row!(CallSums { calls, time, wait, work, queued, blocked, uneven, long_stretches, stretches });
+row!(CallSums { calls, time, wait, compute, queued, blocked, uneven, long_intervals, intervals });
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FunctionSums {
-    pub time: Nanoseconds,
+    pub time: TotalNanos,
     pub samples: u64,
-    pub uneven: Nanoseconds,
+    pub uneven: TotalNanos,
     pub before: Heaviest,
 }
 row!(FunctionSums { time, samples, uneven, before });
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ComputingSums {
-    pub time: Nanoseconds,
-    pub other_threads: Nanoseconds,
+    pub time: TotalNanos,
+    pub other_threads: TotalNanos,
     pub samples: u64,
 }
 row!(ComputingSums { time, other_threads, samples });
@@ -62,9 +62,9 @@ pub struct Shares {
     pub functions: BTreeMap<Key, FunctionSums>,
     /// By the key of their node.
     pub computing: BTreeMap<Key, ComputingSums>,
-    pub final_work: Nanoseconds,
+    pub final_compute: TotalNanos,
 }
-row!(Shares { sites, paths, functions, computing, final_work });
+row!(Shares { sites, paths, functions, computing, final_compute });
 
 /// Where the profile has the row of each key.
 #[derive(Default)]
@@ -96,7 +96,7 @@ fn by_index<T, U>(rows: &BTreeMap<Key, T>, indices: &BTreeMap<Key, u32>, make: i
 
 impl Shares {
     pub fn keep_longest(&mut self, limit: usize) {
-        let weight = |sums: &CallSums| sums.time.0.saturating_add(sums.work.0);
+        let weight = |sums: &CallSums| sums.time.0.saturating_add(sums.compute.0);
         split_lightest(&mut self.sites, limit, weight);
         split_lightest(&mut self.paths, limit, weight);
         split_lightest(&mut self.functions, limit, |sums| sums.time.0);
@@ -106,18 +106,18 @@ impl Shares {
 
     /// The mean over the `ranks` that these are the sums of.
     pub fn mean(&self, ranks: u64, indices: &Indices) -> Breakdown {
-        let (mean, ranks) = (|sum: Nanoseconds| seconds(sum.0) / ranks.max(1) as f64, ranks.max(1) as f64);
+        let (mean, ranks) = (|sum: TotalNanos| seconds(sum.0) / ranks.max(1) as f64, ranks.max(1) as f64);
         let call = |index, sums: &CallSums| CallShare {
             index,
             calls: sums.calls as f64 / ranks,
             time_s: mean(sums.time),
             wait_s: mean(sums.wait),
-            work_s: mean(sums.work),
+            compute_s: mean(sums.compute),
             queued_s: mean(sums.queued),
             blocked_s: mean(sums.blocked),
             uneven_s: mean(sums.uneven),
-            long_stretches: sums.long_stretches as f64 / ranks,
-            stretches: sums.stretches as f64 / ranks,
+            long_intervals: sums.long_intervals as f64 / ranks,
+            intervals: sums.intervals as f64 / ranks,
         };
         let function = |index, sums: &FunctionSums| FunctionShare {
             index,
@@ -138,7 +138,7 @@ impl Shares {
             paths: by_index(&self.paths, &indices.paths, call),
             functions: by_index(&self.functions, &indices.functions, function),
             computing: by_index(&self.computing, &indices.computing, computing),
-            final_work_s: mean(self.final_work),
+            final_compute_s: mean(self.final_compute),
         }
     }
 }

@@ -10,7 +10,7 @@ mod shared;
 use crate::analysis::evidence::{CallSite, Code, Diagnosis, Evidence, Interval};
 use crate::analysis::share;
 use crate::model::{Finding, FindingKind, Location, Profile};
-use crate::names::{Names, Origin, Place};
+use crate::names::{Names, Origin, SourceLocation};
 use crate::words::{self, safe};
 
 /// The most characters of a summary.
@@ -143,7 +143,7 @@ impl<'a> Writer<'a> {
         format!("{amount} of the run")
     }
 
-    fn place(self, call: CallSite) -> Option<Place<'a>> {
+    fn place(self, call: CallSite) -> Option<SourceLocation<'a>> {
         call.path.and_then(|path| self.names.of_path(path)).or_else(|| self.names.of_site(call.site))
     }
 
@@ -159,7 +159,7 @@ impl<'a> Writer<'a> {
     fn call_briefly(self, call: CallSite) -> String {
         let routine = &self.profile.sites[call.site as usize].routine;
         match self.place(call) {
-            Some(Place { caller: Some(line), .. } | Place { own: line, library: Some(_), .. }) => {
+            Some(SourceLocation { caller: Some(line), .. } | SourceLocation { own: line, library: Some(_), .. }) => {
                 format!("{} under {}", safe(routine), line.label())
             }
             Some(place) => place.call(routine),
@@ -176,7 +176,7 @@ impl<'a> Writer<'a> {
         Some(self.place(self.diagnosis.call?)?.location())
     }
 
-    fn function(self, code: Code) -> Option<Place<'a>> {
+    fn function(self, code: Code) -> Option<SourceLocation<'a>> {
         let function = &self.profile.code.functions.get(code.function? as usize)?.location;
         let place = self.names.of_location(function);
         if place.own.origin == Origin::Own && place.own.is_named() {
@@ -184,7 +184,7 @@ impl<'a> Writer<'a> {
         }
         // A library's function is named with the user's own code that calls it. Without its callers and its name, the
         // call that ends the interval tells more.
-        let is_telling = |place: &Place| place.own.is_named() || place.own.origin == Origin::Own;
+        let is_telling = |place: &SourceLocation| place.own.is_named() || place.own.origin == Origin::Own;
         let with_callers = self.chief_callers(function).and_then(|node| self.names.of_sample(node)).filter(is_telling);
         with_callers.or(Some(place).filter(|place| is_telling(place) || code.interval.is_none()))
     }

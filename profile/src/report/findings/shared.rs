@@ -2,7 +2,7 @@
 
 use super::{Sentences, Writer, capital};
 use crate::analysis::evidence::{Code, IdleThreads, OwnFileIo};
-use crate::names::Place;
+use crate::names::SourceLocation;
 use crate::words::{self, bytes, count, counted, safe, seconds};
 
 /// The recorded variables that choose how messages travel have one of these in their names.
@@ -11,7 +11,7 @@ const TRANSPORT_SETTINGS: [&str; 9] =
 const LONGEST_NAME: usize = 40;
 
 /// `refine (amr.f90:212)`, with the library function that it called unless the summary must be brief.
-fn code_of(writer: Writer, place: &Place) -> String {
+fn code_of(writer: Writer, place: &SourceLocation) -> String {
     if writer.is_brief { place.own.label() } else { place.code() }
 }
 

@@ -64,15 +64,15 @@ fn with_own_figures<'a>(profile: &'a Profile, wanted: &[RankRange]) -> Vec<(&'a 
 fn mean_breakdown(profile: &Profile) -> Breakdown {
     let code = &profile.code;
     let mean = |spread: &Spread<f64>| profile.mean(spread.sum);
-    let row = |index, time_s, wait_s, work_s| CallShare {
+    let row = |index, time_s, wait_s, compute_s| CallShare {
         index,
         time_s: mean(time_s),
         wait_s: mean(wait_s),
-        work_s: mean(work_s),
+        compute_s: mean(compute_s),
         ..CallShare::default()
     };
-    let sites = (0..).zip(&profile.sites).map(|(index, site)| row(index, &site.time_s, &site.wait_s, &site.work_s));
-    let paths = (0..).zip(&code.paths).map(|(index, path)| row(index, &path.time_s, &path.wait_s, &path.work_s));
+    let sites = (0..).zip(&profile.sites).map(|(index, site)| row(index, &site.time_s, &site.wait_s, &site.compute_s));
+    let paths = (0..).zip(&code.paths).map(|(index, path)| row(index, &path.time_s, &path.wait_s, &path.compute_s));
     let functions = (0..).zip(&code.functions).map(|(index, function)| FunctionShare {
         index,
         time_s: mean(&function.time_s),
@@ -93,7 +93,7 @@ fn mean_breakdown(profile: &Profile) -> Breakdown {
     // Only the roles say where ranks were off their cores.
     for role in &code.roles {
         let weight = profile.mean(role.count.into());
-        all.final_work_s += weight * role.mean.final_work_s;
+        all.final_compute_s += weight * role.mean.final_compute_s;
         for (rows, of_role) in [(&mut all.sites, &role.mean.sites), (&mut all.paths, &role.mean.paths)] {
             for theirs in of_role {
                 if let Some(row) = rows.get_mut(theirs.index as usize) {
@@ -263,8 +263,8 @@ impl<'a> Builder<'a> {
         const OUTSIDE: &str = "outside MPI";
         let outside_s = outside.all_s;
         if self.profile.code.functions.is_empty() {
-            let named_s = self.add_before_calls(OUTSIDE, calls, |figures| figures.work_s);
-            let final_s = breakdown.final_work_s.min(outside_s - named_s).max(0.0);
+            let named_s = self.add_before_calls(OUTSIDE, calls, |figures| figures.compute_s);
+            let final_s = breakdown.final_compute_s.min(outside_s - named_s).max(0.0);
             self.insert_outside(&[OUTSIDE, "after the last call"], final_s);
             self.insert_outside(&[OUTSIDE], outside_s - named_s - final_s);
             return;

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 /// A routine, the line that calls it, and the line of the main loop that leads there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct CallSite {
     pub routine: &'static str,
     pub line: u64,
     pub caller: u64,
@@ -22,24 +22,24 @@ pub enum Op {
     Sleep(f64),
     /// A call that returns at once, such as MPI_Irecv.
     Post {
-        at: Place,
+        at: CallSite,
         bytes: u64,
     },
     /// It never waits for the receiver. Without `to`, it answers the latest message.
     Send {
-        at: Place,
+        at: CallSite,
         to: Option<u32>,
         bytes: u64,
     },
     /// Waits for a message from each of these ranks, or from any one rank if there are none.
     Receive {
-        at: Place,
+        at: CallSite,
         from: Vec<u32>,
         bytes: u64,
     },
     /// So many calls of MPI_Sendrecv, of which only the first can find its partner late.
     Shift {
-        at: Place,
+        at: CallSite,
         to: u32,
         from: u32,
         bytes: u64,
@@ -47,7 +47,7 @@ pub enum Op {
     },
     /// No member leaves before all have come, or with a root, before that has.
     Collective {
-        at: Place,
+        at: CallSite,
         members: Range<u32>,
         root: Option<u32>,
     },

@@ -48,7 +48,7 @@ impl Program {
             latency_s: if is_slow { between(20e-6, 60e-6) } else { between(1e-6, 5e-6) },
             seconds_per_byte: 1.0 / if is_slow { between(0.2e9, 1e9) } else { between(2e9, 20e9) },
         };
-        let (work_s, jitter, message_bytes) = (between(0.02, 0.2), between(0.003, 0.03), between(8.0, 32e3) as u64);
+        let (compute_s, jitter, message_bytes) = (between(0.02, 0.2), between(0.003, 0.03), between(8.0, 32e3) as u64);
         let pattern = [Halo, Pipeline, Wavefront, Reduction, Farm, TwoRoles][random.usize(..6)];
         let mut ranks = 1 << random.u32(1..=most_ranks.ilog2());
         if ranks > 2 && random.bool() {
@@ -66,7 +66,7 @@ impl Program {
             _ => {}
         }
         let reduces = matches!(pattern, Halo | Pipeline) && random.bool();
-        Self { seed, pattern, ranks, steps, work_s, jitter, reduces, message_bytes, network, planted: Vec::new() }
+        Self { seed, pattern, ranks, steps, compute_s, jitter, reduces, message_bytes, network, planted: Vec::new() }
     }
 
     fn plant(&mut self, random: &mut Rng) {
@@ -108,7 +108,7 @@ impl Program {
         let (phase, size) = (if self.pattern == Wavefront { 0 } else { random.usize(..2) }, 0.5 + 1.5 * random.f64());
         if cause == Cause::Chain && self.pattern == Wavefront {
             self.steps = (f64::from(grid(ranks).0 + grid(ranks).1 - 2) / size).ceil().min(48.0) as u32;
-            self.work_s = self.work_s.max(0.2 / f64::from(self.steps));
+            self.compute_s = self.compute_s.max(0.2 / f64::from(self.steps));
         }
         self.reduces |= cause == Cause::Chain && self.pattern == Pipeline;
         let may_have_two =

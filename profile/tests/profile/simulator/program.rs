@@ -1,6 +1,6 @@
 //! The simulated programs: six patterns of communication, and the causes of lost time that can be planted in them.
 
-use super::engine::{Network, Op, Place};
+use super::engine::{CallSite, Network, Op};
 use std::ops::Range;
 
 /// Functions, by their offsets.
@@ -71,7 +71,7 @@ pub struct Program {
     pub ranks: u32,
     pub steps: u32,
     /// Of one rank in one step.
-    pub work_s: f64,
+    pub compute_s: f64,
     /// The standard deviation of a compute interval, as a share of it.
     pub jitter: f64,
     /// A step ends with a reduction over all ranks.
@@ -106,7 +106,7 @@ impl Program {
 
     /// What a cause adds to a rank's phase. Once mended, computing is shared out and the rest is gone.
     fn extra(&self, planted: &Planted, rank: u32, step: u32) -> Option<Op> {
-        let (extra_s, workers) = (planted.size * self.work_s, self.workers().len() as f64);
+        let (extra_s, workers) = (planted.size * self.compute_s, self.workers().len() as f64);
         let (function, own, mean) = match planted.cause {
             Cause::MoreWork { ref ranks, function } => {
                 (function, f64::from(ranks.binary_search(&rank).is_ok()), ranks.len() as f64 / workers)
@@ -132,7 +132,7 @@ impl Program {
             .iter()
             .find(|planted| matches!(&planted.cause, Cause::SlowNode(ranks) if ranks.contains(&rank)));
         let slowdown = slow.filter(|slow| !slow.is_mended).map_or(1.0, |slow| 1.0 + slow.size);
-        let seconds = self.jittered(self.work_s * share * slowdown, rank, step, phase);
+        let seconds = self.jittered(self.compute_s * share * slowdown, rank, step, phase);
         let function = if self.pattern == Pattern::TwoRoles && rank >= self.ranks / 2 { MOVE_PARTICLES } else { RELAX };
         let usual = [(function, 0.8), (BOOKKEEPING, 0.2)]
             .map(|(function, part)| Op::Compute { function, seconds: seconds * part });
@@ -150,7 +150,7 @@ impl Program {
     }
 
     fn phase(&self, rank: u32, step: u32, phase: usize) -> Vec<Op> {
-        let at = |routine, line| Place { routine, line, caller: PHASE_LINES[phase] };
+        let at = |routine, line| CallSite { routine, line, caller: PHASE_LINES[phase] };
         let (bytes, half) = (self.message_bytes, self.ranks / 2);
         let send = |line, to| Op::Send { at: at("MPI_Send", line), to: Some(to), bytes };
         let receive = |line, from| Op::Receive { at: at("MPI_Recv", line), from: vec![from], bytes };
@@ -169,7 +169,7 @@ impl Program {
             Pattern::Pipeline => {
                 let sent = Vec::from_iter(Some(send(210, rank + 1)).filter(|_| rank + 1 < self.ranks));
                 let received = Vec::from_iter(rank.checked_sub(1).map(|from| receive(211, from)));
-                let link_s = chain.map_or(0.0, |chain| chain.size * self.work_s / f64::from(self.ranks - 1));
+                let link_s = chain.map_or(0.0, |chain| chain.size * self.compute_s / f64::from(self.ranks - 1));
                 let link = vec![Op::Compute { function: PLANTED, seconds: link_s }];
                 if is_chained { [work, received, link, sent].concat() } else { [work, link, sent, received].concat() }
             }
@@ -201,15 +201,15 @@ impl Program {
     }
 
     fn farm(&self, rank: u32, phase: usize, mut work: Vec<Op>) -> Vec<Op> {
-        let at = |routine, line| Place { routine, line, caller: PHASE_LINES[phase] };
+        let at = |routine, line| CallSite { routine, line, caller: PHASE_LINES[phase] };
         let (bytes, workers) = (self.message_bytes, f64::from(self.ranks - 1));
         // Of the master's work in a phase, what exceeds the workers' own keeps them waiting.
         let busy = self.has(&Cause::BusyMaster);
-        let mut master_s = busy.map_or(0.02, |busy| 1.0 + busy.size) * self.work_s / 2.0;
+        let mut master_s = busy.map_or(0.02, |busy| 1.0 + busy.size) * self.compute_s / 2.0;
         let mut taken_over_s = 0.0;
         if busy.is_some_and(|busy| busy.is_mended) {
-            taken_over_s = (master_s - self.work_s / 2.0) / f64::from(self.ranks);
-            master_s = self.work_s / 2.0 + taken_over_s;
+            taken_over_s = (master_s - self.compute_s / 2.0) / f64::from(self.ranks);
+            master_s = self.compute_s / 2.0 + taken_over_s;
         }
         if rank > 0 {
             work.push(Op::Compute { function: PLANTED, seconds: taken_over_s });
@@ -226,12 +226,12 @@ impl Program {
     }
 
     pub fn step(&self, rank: u32, step: u32) -> Vec<Op> {
-        let at = |routine, line| Place { routine, line, caller: 100 };
+        let at = |routine, line| CallSite { routine, line, caller: 100 };
         let (to, from) = ((rank + 1) % self.ranks, (rank + self.ranks - 1) % self.ranks);
         let shift = |line, bytes, count| Op::Shift { at: at("MPI_Sendrecv", line), to, from, bytes, count };
         let mut ops = Vec::new();
         for planted in &self.planted {
-            let extra_s = planted.size * self.work_s;
+            let extra_s = planted.size * self.compute_s;
             match planted.cause {
                 Cause::SerialRoot(root) => {
                     if root == rank && !planted.is_mended {

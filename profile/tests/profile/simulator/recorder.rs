@@ -1,8 +1,8 @@
 //! Records a simulated rank as the library would, with its estimates of waiting and its samples, and writes its ledger.
 
-use super::engine::Place;
+use super::engine::CallSite;
 use fpmpi_profile::ledger::code_layout::{Cores, Samples, length_bucket};
-use fpmpi_profile::ledger::moments::{KEPT, Longest};
+use fpmpi_profile::ledger::outliers::{KEPT, Longest};
 use fpmpi_profile::ledger::units::{Nanos, SiteId};
 use fpmpi_profile::synthetic::{Builder, Calls, START_TICKS, SampledPath, ticks};
 use std::collections::BTreeMap;
@@ -15,7 +15,7 @@ const MAIN: u64 = 1;
 /// So many like calls.
 #[derive(Clone, Copy)]
 pub struct Call {
-    pub at: Place,
+    pub at: CallSite,
     pub count: u64,
     /// Of each.
     pub seconds: f64,
@@ -27,7 +27,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn new(at: Place) -> Self {
+    pub fn new(at: CallSite) -> Self {
         Self { at, count: 1, seconds: 0.0, sent: 0, received: 0, to: None, awaited: None, measured_wait_s: None }
     }
 }
@@ -41,21 +41,21 @@ struct Path {
     intervals: BTreeMap<u64, (u64, f64)>,
     /// By function and the group of the interval's length.
     samples: BTreeMap<(u64, u64), u64>,
-    previous: Option<Place>,
+    previous: Option<CallSite>,
 }
 
 /// A call or a compute interval: its length, its start, and the call.
-type Span = (f64, f64, Place);
+type Span = (f64, f64, CallSite);
 
 #[derive(Default)]
 pub struct Recorder {
     /// None if the rank is not sampled.
     until_sample_s: Option<f64>,
     pub caused_wait_s: f64,
-    paths: BTreeMap<Place, Path>,
+    paths: BTreeMap<CallSite, Path>,
     /// The shortest call from each line.
     baselines: BTreeMap<u64, f64>,
-    latest_call: Option<Place>,
+    latest_call: Option<CallSite>,
     /// Of the compute interval in progress.
     interval_s: f64,
     asleep_s: f64,
@@ -109,7 +109,7 @@ impl Recorder {
         sum.count += call.count;
         sum.seconds += call.seconds * count;
         sum.wait_s += wait_s * count;
-        sum.work_s += interval_s;
+        sum.compute_s += interval_s;
         path.blocked_s += std::mem::take(&mut self.asleep_s);
         let bucket = length_bucket(ticks(interval_s));
         if interval_s >= SHORTEST_INTERVAL_S {
@@ -134,13 +134,13 @@ impl Recorder {
         ledger.with_code(0);
         ledger.caused_wait(self.caused_wait_s);
         // The id of a site's record, and the number of the path's, for each place.
-        let mut ids = BTreeMap::<Place, (SiteId, u64)>::new();
+        let mut ids = BTreeMap::<CallSite, (SiteId, u64)>::new();
         let number_of =
-            |place: Place| self.paths.keys().position(|&other| other == place).map(|index| index as u64 + 1);
+            |place: CallSite| self.paths.keys().position(|&other| other == place).map(|index| index as u64 + 1);
         for (&at, path) in &self.paths {
             let site = path.calls.values().map(|&calls| ledger.calls(renumbered(calls))).max().unwrap_or(SiteId::NONE);
             let total = |of: fn(&Calls) -> f64| path.calls.values().map(of).sum();
-            let stretches: Vec<_> =
+            let intervals: Vec<_> =
                 path.intervals.values().map(|&(count, sum_s)| (count, sum_s / count as f64)).collect();
             let number = ledger.path(SampledPath {
                 routine: at.routine,
@@ -148,7 +148,7 @@ impl Recorder {
                 seen_s: total(|calls| calls.seconds),
                 sampled_s: 0.0,
                 wait_s: total(|calls| calls.wait_s),
-                stretches: &stretches,
+                intervals: &intervals,
                 blocked_s: path.blocked_s,
                 previous: path.previous.and_then(number_of).unwrap_or(0),
             });
@@ -166,7 +166,7 @@ impl Recorder {
         }
         ledger.record(|record: &Longest| {
             let calls = record.calls.iter().zip(&self.longest_calls);
-            for (span, &(seconds, start_s, at)) in calls.chain(record.gaps.iter().zip(&self.longest_intervals)) {
+            for (span, &(seconds, start_s, at)) in calls.chain(record.intervals.iter().zip(&self.longest_intervals)) {
                 span.start_ticks.set(START_TICKS + ticks(start_s));
                 span.ticks.set(ticks(seconds));
                 span.site_id.set(ids[&at].0);
@@ -178,7 +178,7 @@ impl Recorder {
         ledger.record(|record: &Cores| {
             record.observed_ns.set(Nanos((wall_s * 1e9) as u64));
             record.running_ns.set(Nanos((wall_s * 1e9) as u64).saturating_sub(blocked_ns));
-            record.work_blocked_ns.set(blocked_ns);
+            record.compute_blocked_ns.set(blocked_ns);
             record.threads.set(1);
             record.busy_threads.set(1);
             record.node_cores.set(64);

@@ -110,15 +110,17 @@ pub struct PathChange {
     pub time_s: Pair<f64>,
     pub wait_s: Pair<f64>,
     /// The time outside MPI before these calls.
-    pub work_s: Pair<f64>,
-    /// Most of its time in MPI, or of its work, was sampled in one of the profiles.
+    #[serde(rename = "work_s")]
+    pub compute_s: Pair<f64>,
+    /// Most of its time in MPI, or of the computing before it, was sampled in one of the profiles.
     pub time_sampled: bool,
-    pub work_sampled: bool,
+    #[serde(rename = "work_sampled")]
+    pub compute_sampled: bool,
 }
 
 impl PathChange {
     fn size(&self) -> f64 {
-        self.time_s.change_s().abs().max(self.work_s.change_s().abs())
+        self.time_s.change_s().abs().max(self.compute_s.change_s().abs())
     }
 }
 
@@ -223,9 +225,9 @@ fn call_paths(profiles: Pair<&Profile>) -> Vec<PathChange> {
             functions: named.names(),
             time_s: mean(|times| times.time_s),
             wait_s: mean(|times| times.wait_s),
-            work_s: mean(|times| times.work_s),
+            compute_s: mean(|times| times.compute_s),
             time_sampled: either(Times::is_sampled),
-            work_sampled: either(|times| figures::mostly_estimated(times.work_s, times.work_sampled_s)),
+            compute_sampled: either(|times| figures::mostly_estimated(times.compute_s, times.compute_sampled_s)),
         })
     };
     let mut changes: Vec<_> = paths::matches(profiles).into_iter().filter_map(change).collect();

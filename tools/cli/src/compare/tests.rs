@@ -95,7 +95,7 @@ fn relaxing(relax_s: f64) -> Profile {
     let mut profile = synthetic::profile((0..2).map(|rank| {
         let mut ledger = Builder::new(rank, 2, relax_s + mpi_s);
         ledger.with_code(0);
-        ledger.calls(Calls { work_s: relax_s, ..Calls::new("MPI_Sendrecv", 10, 100, mpi_s) });
+        ledger.calls(Calls { compute_s: relax_s, ..Calls::new("MPI_Sendrecv", 10, 100, mpi_s) });
         let path = ledger.path(synthetic::SampledPath {
             routine: "MPI_Sendrecv",
             frames: &[10],
@@ -150,12 +150,12 @@ fn hostile_text_stays_text() {
 }
 
 /// A site as its function, line and offset; an empty name and line 0 are unknown.
-type Place = (&'static str, u32, u64);
+type SourceSite = (&'static str, u32, u64);
 
 /// The offsets in each match, with the two profiles in `builds`.
-fn matched(builds: [&str; 2], before: &[Place], after: &[Place]) -> Vec<(Vec<u64>, Vec<u64>)> {
-    let sites = |build: &str, places: &[Place]| -> Vec<Site> {
-        let location = |&(function, line, offset): &Place| Location {
+fn matched(builds: [&str; 2], before: &[SourceSite], after: &[SourceSite]) -> Vec<(Vec<u64>, Vec<u64>)> {
+    let sites = |build: &str, places: &[SourceSite]| -> Vec<Site> {
+        let location = |&(function, line, offset): &SourceSite| Location {
             module: Some(format!("/{build}/app")),
             offset,
             function: (!function.is_empty()).then(|| function.into()),

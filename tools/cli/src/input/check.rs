@@ -146,7 +146,8 @@ impl World {
             ("in_call.seconds", rank.in_call.as_ref().map_or(0.0, |call| call.seconds)),
         ];
         let of_cores = rank.cores.iter().flat_map(|cores| {
-            let first = [cores.running_s, cores.queued_s, cores.blocked_s, cores.work_queued_s, cores.work_blocked_s];
+            let first =
+                [cores.running_s, cores.queued_s, cores.blocked_s, cores.compute_queued_s, cores.compute_blocked_s];
             first
                 .into_iter()
                 .chain([cores.stolen_s, cores.others_running_s, cores.others_queued_s])
@@ -191,7 +192,7 @@ impl World {
         self.counts("calls", &site.calls)?;
         self.times("time_s", &site.time_s)?;
         self.times("wait_s", &site.wait_s)?;
-        self.times("work_s", &site.work_s)?;
+        self.times("work_s", &site.compute_s)?;
         seconds("wait_estimated_s", site.wait_estimated_s)?;
         each("late_ranks", &site.late_ranks, |late| self.member("rank", late.rank).and(seconds("wait_s", late.wait_s)))
     }
@@ -215,8 +216,8 @@ impl World {
             stack(path.node)?;
             self.times("time_s", &path.time_s)?;
             self.times("wait_s", &path.wait_s)?;
-            self.times("work_s", &path.work_s)?;
-            seconds("time_sampled_s", path.time_sampled_s).and(seconds("work_sampled_s", path.work_sampled_s))
+            self.times("work_s", &path.compute_s)?;
+            seconds("time_sampled_s", path.time_sampled_s).and(seconds("work_sampled_s", path.compute_sampled_s))
         })?;
         each("functions", &code.functions, |function| self.times("time_s", &function.time_s))?;
         let functions = |breakdown: &Breakdown| {

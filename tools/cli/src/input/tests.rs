@@ -231,11 +231,15 @@ fn the_json_is_found() {
     fs::create_dir(at("fpmpi_ledgers.0123")).unwrap();
     assert!(found(directory.path()).unwrap_err().ends_with("run `fpmpi recover`"));
 
-    ["settings.json", "a.json", "a.txt"].into_iter().for_each(add);
+    for name in ["settings.json", "a.json", "a.txt"] {
+        add(name);
+    }
     for given in ["", "a", "a.txt", "a.json"] {
         assert_eq!(found(&at(given)), Ok(at("a.json")));
     }
-    ["run.16.json", "run.16.txt"].into_iter().for_each(add);
+    for name in ["run.16.json", "run.16.txt"] {
+        add(name);
+    }
     assert_eq!(found(&at("run.16")), Ok(at("run.16.json")));
     assert!(found(directory.path()).unwrap_err().contains("name one of its 2 JSON files"));
     add("fpmpi_profile.json");

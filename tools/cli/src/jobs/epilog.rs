@@ -26,7 +26,9 @@ pub fn epilog(args: EpilogArgs) -> Result<ExitCode> {
     let log = files::with_home(args.directory);
     let log = log.canonicalize().with_context(|| format!("cannot open {}", shown(&log)))?;
     let mut search = Search::of_this_node();
-    search.complaints(|_| true).into_iter().for_each(say);
+    for complaint in search.complaints(|_| true) {
+        say(complaint);
+    }
     let mut status = ExitCode::SUCCESS;
     for job in ledgers::into_jobs(std::mem::take(&mut search.entries)) {
         let request = job.first().process.log.as_ref();

@@ -89,7 +89,9 @@ impl<'a> Parts<'a> {
             }
         }
         let (merged, errors) = Partial::merge_all(parts);
-        errors.into_iter().for_each(say);
+        for error in errors {
+            say(error);
+        }
         if let Some(merged) = merged {
             self.log(&merged.finish(), field(directory, 2).unwrap_or(0))?;
         }

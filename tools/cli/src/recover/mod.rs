@@ -195,7 +195,9 @@ fn jobs_of(directory: &Path) -> Result<Vec<Job>> {
         .partition(|job| job.paths().any(|path| path.starts_with(directory)) || writes_below(job, directory));
     let matters =
         |path: &Path| jobs.is_empty() || path.starts_with(directory) || jobs.iter().any(|job| job.could_own(path));
-    search.complaints(matters).into_iter().for_each(say);
+    for complaint in search.complaints(matters) {
+        say(complaint);
+    }
     if jobs.is_empty() {
         let elsewhere: BTreeSet<_> = others.iter().filter_map(|job| job.first().output().parent()).map(shown).collect();
         let hint = match elsewhere.len() {
@@ -212,7 +214,9 @@ fn collect(directory: &Path) -> Result<ExitCode> {
     let mut search = Search::of_this_node();
     let mut jobs = ledgers::into_jobs(std::mem::take(&mut search.entries));
     jobs.retain(|job| writes_below(job, directory));
-    search.complaints(|path| jobs.iter().any(|job| job.could_own(path))).into_iter().for_each(say);
+    for complaint in search.complaints(|path| jobs.iter().any(|job| job.could_own(path))) {
+        say(complaint);
+    }
     for job in jobs {
         let kept = ledger_files::bring_to(&job, directory)?;
         say(format!("collected {} of {} ledgers in {}", job.ranks.len(), job.first().facts.ranks, shown(&kept)));

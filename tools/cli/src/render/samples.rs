@@ -41,16 +41,16 @@ pub fn wrapped() -> Profile {
         ledger.with_code(0);
         let (routine, wait_s) = ("MPI_Allreduce", if rank == 2 { 0.0 } else { 4.0 });
         let sums = Calls { sent: 8, wait_s, late_rank: Some(2), ..Calls::new(routine, 10, 2000, wait_s + 0.6) };
-        ledger.calls(Calls { work_s: 9.0 - wait_s, ..sums });
+        ledger.calls(Calls { compute_s: 9.0 - wait_s, ..sums });
         ledger.caused_wait(if rank == 2 { 12.0 } else { 0.0 });
-        let (path, stretches) = (SampledPath { routine, ..SampledPath::default() }, [(100, (8.0 - wait_s) / 100.0)]);
+        let (path, intervals) = (SampledPath { routine, ..SampledPath::default() }, [(100, (8.0 - wait_s) / 100.0)]);
         let energy = SampledPath { frames: &[10, 20, 30, 90], seen_s: wait_s + 0.1, wait_s, ..path };
-        let energy = ledger.path(SampledPath { stretches: &stretches, ..energy });
-        ledger.path(SampledPath { frames: &[10, 20, 40, 50, 91], sampled_s: 0.5, stretches: &[(100, 0.01)], ..path });
+        let energy = ledger.path(SampledPath { intervals: &intervals, ..energy });
+        ledger.path(SampledPath { frames: &[10, 20, 40, 50, 91], sampled_s: 0.5, intervals: &[(100, 0.01)], ..path });
         ledger.calls(Calls::new("MPI_Barrier", 92, 1, 0.01));
-        ledger.samples(60, 5.0, energy, stretches[0].1);
+        ledger.samples(60, 5.0, energy, intervals[0].1);
         if rank == 2 {
-            ledger.samples(70, 4.0, energy, stretches[0].1);
+            ledger.samples(70, 4.0, energy, intervals[0].1);
         }
         ledger.cores(rank, 9.9, 0.06, 0.04);
         ledger
@@ -70,7 +70,11 @@ pub fn hostile(json: &str) -> Profile {
     fn poison(value: &mut Value) {
         match value {
             Value::String(text) => *text = HOSTILE.into(),
-            Value::Array(items) => items.iter_mut().for_each(poison),
+            Value::Array(items) => {
+                for item in items {
+                    poison(item);
+                }
+            }
             Value::Object(fields) => {
                 let renamed = |name: String| if name.starts_with("MPI_") { format!("{HOSTILE}{name}") } else { name };
                 *fields = std::mem::take(fields).into_iter().map(|(name, value)| (renamed(name), value)).collect();

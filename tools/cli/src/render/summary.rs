@@ -5,7 +5,7 @@ use clap::builder::styling::{AnsiColor, Style};
 use fpmpi_profile::model::{Part, Profile};
 use fpmpi_profile::report::facts::Fact;
 use fpmpi_profile::report::tree::{self, CallTree, Detail};
-use fpmpi_profile::report::{Chapter, budget, budget_words, calls, facts, moments, ranks, regions, verdict};
+use fpmpi_profile::report::{Chapter, budget, budget_words, calls, facts, hang_tree, ranks, regions, verdict};
 use fpmpi_profile::words::{self, clipped, percent};
 
 /// The tree of callers gets the lines that the rest leaves of a screen, within bounds.
@@ -92,7 +92,7 @@ fn what_happened(profile: &Profile, screen: &mut Screen) {
         screen.paragraph("  ", PLAIN, &format!("{}: {}", row.text("Ranks"), row.text("Where they were")));
     }
     more(screen, hang.groups.len(), HANG_PLACES, "place");
-    screen.table(&moments::hang_tree(&hang.tree, HANG_TREE_ROWS));
+    screen.table(&hang_tree::table(&hang.tree, HANG_TREE_ROWS));
     more(screen, hang.tree.len(), HANG_TREE_ROWS, "frame");
 }
 

@@ -30,7 +30,9 @@ const DELIVERY_TIME: Duration = Duration::from_millis(50);
 /// cut the recovery short. Beside its status, the answer has the signal that told the job to stop, if one did.
 pub fn run(command: &mut Command) -> io::Result<(ExitStatus, Option<i32>)> {
     let mut watched = SigSet::all();
-    OUR_OWN.into_iter().for_each(|signal| watched.remove(signal));
+    for signal in OUR_OWN {
+        watched.remove(signal);
+    }
     let inherited_mask = watched.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
     // SAFETY: no handler is installed. If SIGCHLD stayed ignored, the job's status would be lost.

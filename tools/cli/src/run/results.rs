@@ -124,7 +124,9 @@ impl Run {
             let is_ours = |entry: &ledgers::Entry| entry.process.run_id.as_ref() == Some(&self.id);
             let outputs = search.entries.iter().filter(|entry| is_ours(entry));
             let outputs: BTreeSet<_> = outputs.flat_map(|entry| entry.output_directories()).collect();
-            directories.union(&outputs).for_each(|directory| search.add(directory));
+            for directory in directories.union(&outputs) {
+                search.add(directory);
+            }
             search.entries.retain(is_ours);
 
             let is_running = || search.entries.iter().any(|entry| entry.is_running());
@@ -136,7 +138,9 @@ impl Run {
                 continue;
             }
             let jobs = ledgers::into_jobs(std::mem::take(&mut search.entries));
-            search.complaints(|path| jobs.iter().any(|job| job.could_own(path))).into_iter().for_each(say);
+            for complaint in search.complaints(|path| jobs.iter().any(|job| job.could_own(path))) {
+                say(complaint);
+            }
             return jobs;
         }
     }

@@ -43,10 +43,10 @@ pub fn top(args: TopArgs) -> Result<ExitCode> {
 }
 
 fn once(mut watcher: Watcher, args: &TopArgs) -> Result<()> {
-    let mut jobs = watcher.look();
+    let mut jobs = watcher.sample();
     if !jobs.is_empty() {
         std::thread::sleep(args.interval);
-        jobs = watcher.look();
+        jobs = watcher.sample();
     }
     for complaint in &watcher.complaints {
         crate::message::say(complaint);
@@ -67,7 +67,7 @@ fn interact(mut watcher: Watcher, interval: Duration) -> Result<()> {
     let (mut by_share, mut scrolled) = (false, 0_usize);
     loop {
         if Instant::now() >= next_look {
-            jobs = watcher.look();
+            jobs = watcher.sample();
             next_look = Instant::now() + interval;
         }
         let mut lines = if jobs.is_empty() { vec![NO_JOB.into()] } else { table::lines(&jobs, by_share) };

@@ -2,7 +2,7 @@
 
 use super::watch::{JobState, RankState};
 use clap::builder::styling::{AnsiColor, Style};
-use fpmpi_profile::report::moments;
+use fpmpi_profile::report::hang_tree;
 use fpmpi_profile::words;
 
 const BOLD: Style = Style::new().bold();
@@ -32,7 +32,7 @@ pub fn lines(jobs: &[JobState], by_share: bool) -> Vec<String> {
         lines.extend(ranks.into_iter().map(rank_line));
         lines.extend(memory_line(job));
         lines.extend(job.causes.iter().map(|cause| words::safe(cause).into()));
-        let tree = moments::hang_tree(&job.tree, usize::MAX).rows;
+        let tree = hang_tree::table(&job.tree, usize::MAX).rows;
         let width = tree.iter().map(|row| row[0].text.len()).max().unwrap_or(0).max("ranks".len());
         lines.extend(tree.first().map(|_| format!("{BOLD}{:width$}  call path{BOLD:#}", "ranks")));
         lines.extend(

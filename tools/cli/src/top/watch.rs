@@ -97,7 +97,7 @@ impl Watcher {
         Self { stall, readings: Readings::new(), resolver: Resolver::default(), complaints: Vec::new() }
     }
 
-    pub fn look(&mut self) -> Vec<JobState> {
+    pub fn sample(&mut self) -> Vec<JobState> {
         let mut search = Search::of_this_node();
         self.complaints = search.complaints(|path| !is_of_an_ended_process(path));
         search.entries.retain(|entry| entry.is_running());
@@ -165,7 +165,9 @@ impl Watcher {
     fn hang(&mut self, ledgers: &[Ledger]) -> Option<Hang> {
         let mut profile = Partial::merge_all(ledgers.iter().map(Partial::from_ledger)).0?.figures();
         let start_unix_s = profile.job.start_unix_s;
-        profile.locations_mut().for_each(|location| _ = self.resolver.name(location, start_unix_s));
+        for location in profile.locations_mut() {
+            _ = self.resolver.name(location, start_unix_s);
+        }
         fpmpi_profile::analyze(&mut profile);
         profile.analysis.hang
     }

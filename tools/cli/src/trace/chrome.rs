@@ -1,6 +1,6 @@
 //! Writes Chrome's trace-event JSON, an event to a line. Times are in microseconds.
 
-use super::pieces::Pieces;
+use super::job_trace::JobTrace;
 use fpmpi_profile::ledger::trace_layout::Message;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
@@ -19,7 +19,7 @@ pub struct Track {
 #[derive(Clone, Copy)]
 pub struct Slice {
     pub track: Track,
-    /// An index into [`Pieces::sites`].
+    /// An index into [`JobTrace::sites`].
     pub site: u32,
     pub start_ns: i64,
     pub end_ns: i64,
@@ -57,23 +57,23 @@ pub struct Chrome<'a> {
     buffer: Vec<u8>,
     /// For each site, its events up to the middle of their arguments.
     heads: Vec<String>,
-    /// The moment of the latest arrowhead on each track.
+    /// The timestamp of the latest arrowhead on each track.
     arrivals: FxHashMap<Track, i64>,
     pub events: u64,
     pub arrows: u64,
 }
 
 impl<'a> Chrome<'a> {
-    pub fn new(out: &'a mut dyn Write, pieces: &Pieces) -> Self {
-        let heads = pieces.sites.iter().map(|site| {
+    pub fn new(out: &'a mut dyn Write, trace: &JobTrace) -> Self {
+        let heads = trace.sites.iter().map(|site| {
             let [name, kind, place] = [json!(site.routine), json!(site.kind), json!(site.place)];
             format!(",\n{{\"ph\":\"X\",\"name\":{name},\"cat\":{kind},\"args\":{{\"site\":{place}")
         });
         let arrivals = FxHashMap::default();
         let mut chrome = Self { out, buffer: Vec::new(), heads: heads.collect(), arrivals, events: 0, arrows: 0 };
         chrome.text("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");
-        for (index, piece) in pieces.ranks.iter().enumerate() {
-            let (pid, name) = (piece.rank, format!("rank {} on {}", piece.rank, piece.host));
+        for (index, rank_trace) in trace.ranks.iter().enumerate() {
+            let (pid, name) = (rank_trace.rank, format!("rank {} on {}", rank_trace.rank, rank_trace.host));
             let named = json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}});
             let sorted = json!({"ph": "M", "name": "process_sort_index", "pid": pid, "args": {"sort_index": pid}});
             chrome.text(&format!("{}\n{named},\n{sorted}", if index == 0 { "" } else { "," }));
@@ -107,14 +107,14 @@ impl<'a> Chrome<'a> {
         }
     }
 
-    fn moment(&mut self, track: Track, ns: i64) {
+    fn timestamp(&mut self, track: Track, ns: i64) {
         self.number(",\"pid\":", track.rank.into());
         self.number(",\"tid\":", track.thread.into());
         self.microseconds(",\"ts\":", ns);
     }
 
     fn end_slice(&mut self, track: Track, start_ns: i64, end_ns: i64) {
-        self.moment(track, start_ns);
+        self.timestamp(track, start_ns);
         self.microseconds(",\"dur\":", end_ns.saturating_sub(start_ns));
         self.text("}");
         self.events += 1;
@@ -166,7 +166,7 @@ impl<'a> Chrome<'a> {
         self.end_slice(track, start_ns, end_ns);
     }
 
-    /// A viewer gives each end to the call around its moment, so the moments lie just inside their calls. Perfetto
+    /// A viewer gives each end to the call around its time, so the ends lie just inside their calls. Perfetto
     /// draws an arrow from the slice that starts earlier, which for a late sender is the receive. So the arrowhead gets a
     /// slice of its own, in the last nanosecond of the receive.
     pub fn arrow(&mut self, (from, start_ns): (Track, i64), (to, end_ns): (Track, i64)) {
@@ -174,13 +174,13 @@ impl<'a> Chrome<'a> {
         let arrival_ns = end_ns.saturating_sub(1);
         if self.arrivals.insert(to, arrival_ns) != Some(arrival_ns) {
             self.text(",\n{\"ph\":\"X\",\"name\":\"arrival\",\"cat\":\"message\",\"dur\":0.001");
-            self.moment(to, arrival_ns);
+            self.timestamp(to, arrival_ns);
             self.text("}");
         }
         self.number(",\n{\"ph\":\"s\",\"name\":\"message\",\"cat\":\"message\",\"id\":", self.arrows);
-        self.moment(from, start_ns.saturating_add(1));
+        self.timestamp(from, start_ns.saturating_add(1));
         self.number("},\n{\"ph\":\"f\",\"bp\":\"e\",\"name\":\"message\",\"cat\":\"message\",\"id\":", self.arrows);
-        self.moment(to, arrival_ns);
+        self.timestamp(to, arrival_ns);
         self.text("}");
     }
 

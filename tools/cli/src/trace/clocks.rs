@@ -1,6 +1,6 @@
 //! Puts the ticks of all nodes on one axis: nanoseconds since the first rank returned from `MPI_Init`.
 
-use super::pieces::Pieces;
+use super::job_trace::JobTrace;
 use fpmpi_profile::ledger::trace::TraceClock;
 use fpmpi_profile::ledger::units::{Nanos, Ticks};
 use fpmpi_profile::words;
@@ -85,10 +85,10 @@ fn shifts(count: usize, quickest: &Quickest) -> Option<Vec<i64>> {
 }
 
 impl Clocks {
-    pub fn of(pieces: &Pieces) -> Self {
+    pub fn of(trace: &JobTrace) -> Self {
         let mut best = BTreeMap::<u64, &TraceClock>::new();
         let merit = |clock: &TraceClock| (measurements(clock), std::cmp::Reverse(error_ns(clock)), clock.last_ticks);
-        for clock in &pieces.clocks {
+        for clock in &trace.clocks {
             let known = best.entry(clock.id).or_insert(clock);
             *known = std::cmp::max_by_key(*known, clock, |clock| merit(clock));
         }
@@ -96,7 +96,7 @@ impl Clocks {
         errors.sort();
         let mut clocks = Self {
             axes: (0..).zip(&best).map(|(index, (&id, clock))| (id, Axis::of(index, clock))).collect(),
-            starts: pieces.clocks.iter().map(|clock| (clock.id, clock.start_ticks)).collect(),
+            starts: trace.clocks.iter().map(|clock| (clock.id, clock.start_ticks)).collect(),
             measurements: best.values().map(|clock| measurements(clock)).min().unwrap_or(0),
             error_ns: if best.len() > 1 {
                 errors.into_iter().rev().take(2).fold(Nanos::ZERO, Nanos::saturating_add)
@@ -134,7 +134,7 @@ impl Clocks {
         self.begin_at_zero();
     }
 
-    /// The most that moments of two nodes are off against each other, where that was measured.
+    /// The most that timestamps of two nodes are off against each other, where that was measured.
     pub fn known_error_ns(&self) -> Option<Nanos> {
         (self.count() == 1 || self.measurements > 0).then(|| self.error_ns.saturating_add(Nanos(self.moved_ns as u64)))
     }

@@ -3,7 +3,7 @@
 use super::arrows::{Arrows, End, MessageId};
 use super::chrome::{Chrome, Extra, FROM, Slice, TO, Track};
 use super::clocks::{Axis, Clocks, Quickest};
-use super::pieces::Pieces;
+use super::job_trace::JobTrace;
 use super::receives::{Open, Receives, UNKNOWN};
 use super::selection::Span;
 use super::stream::Stream;
@@ -54,7 +54,7 @@ pub struct Outcome {
 struct Thread<'a> {
     stream: Stream<'a>,
     event: Event,
-    /// An index into [`Pieces::ranks`].
+    /// An index into [`JobTrace::ranks`].
     index: usize,
     track: Track,
     axis: Axis,
@@ -64,7 +64,7 @@ struct Thread<'a> {
 }
 
 impl Thread<'_> {
-    /// Moves on, and gives the moment at which the next event ends.
+    /// Moves on, and gives the time at which the next event ends.
     fn advance(&mut self, now_ns: i64) -> Option<i64> {
         self.event = self.stream.next()?;
         let (Event::Call { end, .. }
@@ -80,12 +80,12 @@ impl Thread<'_> {
     }
 
     fn slice(&self, site: SiteId, start: Ticks, end: Ticks) -> Option<Slice> {
-        Some(Slice::new(self.track, *self.stream.piece.sites.get(&site)?, self.axis.ns(start), self.axis.ns(end)))
+        Some(Slice::new(self.track, *self.stream.rank_trace.sites.get(&site)?, self.axis.ns(start), self.axis.ns(end)))
     }
 }
 
 pub struct Export<'a> {
-    pieces: &'a Pieces,
+    trace: &'a JobTrace,
     clocks: &'a Clocks,
     span: Span,
     chrome: Chrome<'a>,
@@ -110,10 +110,10 @@ fn set_source(slice: &mut Slice, kind: Kind, Envelope { peer, tag, .. }: Envelop
 }
 
 impl<'a> Export<'a> {
-    pub fn new(pieces: &'a Pieces, clocks: &'a Clocks, span: Span, chrome: Chrome<'a>) -> Self {
-        let receives = pieces.ranks.iter().map(|_| Some(Receives::default())).collect();
+    pub fn new(trace: &'a JobTrace, clocks: &'a Clocks, span: Span, chrome: Chrome<'a>) -> Self {
+        let receives = trace.ranks.iter().map(|_| Some(Receives::default())).collect();
         let (arrows, load, posts, sends, listed) = Default::default();
-        Self { pieces, clocks, span, chrome, arrows, receives, load, posts, sends, listed, notes: pieces.notes.clone() }
+        Self { trace, clocks, span, chrome, arrows, receives, load, posts, sends, listed, notes: trace.notes.clone() }
     }
 
     pub fn run(mut self, meter: &Meter) -> io::Result<Outcome> {
@@ -142,18 +142,20 @@ impl<'a> Export<'a> {
 
         let Self { chrome, clocks, arrows, notes, .. } = self;
         let error_us = clocks.known_error_ns().map(|ns| ns.as_f64() / 1e3);
-        let about = serde_json::json!({"command": self.pieces.command, "clock_error_us": error_us, "notes": notes});
+        let about = serde_json::json!({"command": self.trace.command, "clock_error_us": error_us, "notes": notes});
         let outcome = Outcome { events: chrome.events, arrows: chrome.arrows, quickest: arrows.quickest, notes };
         chrome.finish(&about).map(|()| outcome)
     }
 
     fn threads(&mut self) -> Vec<Thread<'a>> {
         let mut threads = Vec::new();
-        for (index, piece) in self.pieces.ranks.iter().enumerate() {
-            let skip = |error: &io::Error| self.notes.push(format!("skipped {}: {error}", shown(&piece.path)));
-            for stream in Stream::all_of(piece).inspect_err(skip).unwrap_or_default() {
-                let (track, axis) =
-                    (Track { rank: piece.rank, thread: stream.thread as u32 }, self.clocks.axis(&piece.key.clock));
+        for (index, rank_trace) in self.trace.ranks.iter().enumerate() {
+            let skip = |error: &io::Error| self.notes.push(format!("skipped {}: {error}", shown(&rank_trace.path)));
+            for stream in Stream::all_of(rank_trace).inspect_err(skip).unwrap_or_default() {
+                let (track, axis) = (
+                    Track { rank: rank_trace.rank, thread: stream.thread as u32 },
+                    self.clocks.axis(&rank_trace.key.clock),
+                );
                 threads.push(Thread {
                     stream,
                     event: Event::Resumed,
@@ -177,7 +179,7 @@ impl<'a> Export<'a> {
     fn region(&mut self, thread: &Thread, id: u32, start: Ticks, end: Ticks) {
         let (start_ns, end_ns) = (thread.axis.ns(start), thread.axis.ns(end));
         if self.span.overlaps(start_ns, end_ns) {
-            self.chrome.region(thread.track, &thread.stream.piece.key.regions[&id], start_ns, end_ns);
+            self.chrome.region(thread.track, &thread.stream.rank_trace.key.regions[&id], start_ns, end_ns);
         }
     }
 
@@ -185,7 +187,7 @@ impl<'a> Export<'a> {
         match thread.event {
             Event::Call { site, start, end, peer, tag, sent, received } => {
                 let slice = Slice { sent, received, ..thread.slice(site, start, end)? };
-                let slice = match self.pieces.sites[slice.site as usize].kind {
+                let slice = match self.trace.sites[slice.site as usize].kind {
                     Kind::Send | Kind::Receive | Kind::Probe => Slice { peer, tag, ..slice },
                     Kind::Rooted | Kind::OneSided => Slice { peer, ..slice },
                     _ => slice,
@@ -230,8 +232,8 @@ impl<'a> Export<'a> {
     fn join(&mut self, from: u32, to: u32, envelope: Envelope, number: u64, end: End) {
         let id = MessageId { from, to, tag: envelope.tag, number: number as u32, communicator: envelope.communicator };
         if number != 0
-            && !self.pieces.is_miscounted
-            && self.pieces.piece(envelope.peer).is_some()
+            && !self.trace.is_miscounted
+            && self.trace.index_of(envelope.peer).is_some()
             && let Some((send, receive)) = self.arrows.join(id, end)
             && send.is_shown
             && receive.is_shown
@@ -242,7 +244,7 @@ impl<'a> Export<'a> {
     }
 
     fn call(&mut self, thread: &Thread, mut slice: Slice) {
-        let (kind, rank) = (self.pieces.sites[slice.site as usize].kind, thread.track.rank);
+        let (kind, rank) = (self.trace.sites[slice.site as usize].kind, thread.track.rank);
         let has_requests = matches!(kind, Kind::Completion | Kind::Other);
         let (is_shown, mut is_written_later) = (self.span.overlaps(slice.start_ns, slice.end_ns), false);
         let (mut taken, mut listed) = (self.receives[thread.index].take(), std::mem::take(&mut self.listed));
@@ -269,7 +271,7 @@ impl<'a> Export<'a> {
                     } else {
                         (slice.peer, slice.tag) = (envelope.peer, envelope.tag);
                     }
-                    self.sends += u64::from(is_shown && self.pieces.piece(envelope.peer).is_some());
+                    self.sends += u64::from(is_shown && self.trace.index_of(envelope.peer).is_some());
                     self.join(rank, envelope.peer, envelope, number, end(slice.start_ns, bytes, true, false));
                 }
                 Event::Posted { envelope, handle, replaces } => {
@@ -289,7 +291,7 @@ impl<'a> Export<'a> {
                     set_source(&mut slice, kind, message.envelope);
                     listed.extend(has_requests.then_some((FROM, message)));
                     if let Some(mut posting) = open.as_ref().and_then(|open| open.kept) {
-                        let kind = self.pieces.sites[posting.site as usize].kind;
+                        let kind = self.trace.sites[posting.site as usize].kind;
                         set_source(&mut posting, kind, message.envelope);
                         self.write(&Slice { received: message.bytes, ..posting }, Extra::Messages(&[]));
                     } else if has_requests {
@@ -329,7 +331,7 @@ impl<'a> Export<'a> {
 
     /// Writes what was still going on at the rank's last sign of life.
     fn end_thread(&mut self, thread: &Thread) {
-        let key = &thread.stream.piece.key;
+        let key = &thread.stream.rank_trace.key;
         self.forget(thread.index, |_| true);
         for &(id, start) in thread.regions.iter() {
             self.region(thread, id, start, key.clock.last_ticks);
@@ -352,8 +354,8 @@ impl<'a> Export<'a> {
             *damaged.entry(thread.index).or_default() += thread.stream.damaged_chunks;
         }
         for (index, count) in damaged.into_iter().filter(|&(_, count)| count > 0) {
-            let (piece, parts) = (&self.pieces.ranks[index], words::counted(count, "part"));
-            let (rank, path) = (piece.rank, shown(&piece.path));
+            let (rank_trace, parts) = (&self.trace.ranks[index], words::counted(count, "part"));
+            let (rank, path) = (rank_trace.rank, shown(&rank_trace.path));
             self.notes
                 .push(format!("skipped {parts} of rank {rank} in {path}: damaged, or overwritten by a running job"));
         }
@@ -364,12 +366,12 @@ impl<'a> Export<'a> {
             self.notes
                 .push(format!("the ring was full on {list}, so the trace is whole only from {from} on; {advice}"));
         }
-        let crowded = self.pieces.ranks.iter().filter(|piece| piece.key.lacks_threads);
-        if let Some(list) = ranks(crowded.map(|piece| piece.rank).collect()) {
+        let crowded = self.trace.ranks.iter().filter(|rank_trace| rank_trace.key.lacks_threads);
+        if let Some(list) = ranks(crowded.map(|rank_trace| rank_trace.rank).collect()) {
             self.notes
                 .push(format!("some threads of {list} found no room; FPMPI_TRACE_SIZE needs 24K for each thread"));
         }
-        if self.sends > self.chrome.arrows && !self.pieces.is_miscounted {
+        if self.sends > self.chrome.arrows && !self.trace.is_miscounted {
             let count = words::counted(self.sends - self.chrome.arrows, "message");
             self.notes.push(format!("no arrow for {count}, whose receive is not in the trace or cannot be told"));
         }

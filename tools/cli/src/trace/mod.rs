@@ -6,12 +6,12 @@ mod arrows;
 mod chrome;
 mod clocks;
 mod export;
-mod pieces;
+mod job_trace;
 mod receives;
 mod selection;
 mod stream;
 
-pub use pieces::keep;
+pub use job_trace::keep;
 
 use crate::input::{progress, shown};
 use crate::message::say;
@@ -21,7 +21,7 @@ use clocks::Clocks;
 use export::{Export, Meter, Outcome};
 use flate2::{Compression, write::GzEncoder};
 use fpmpi_profile::words;
-use pieces::Pieces;
+use job_trace::JobTrace;
 use selection::{Ranks, Span};
 use std::fs::{File, Permissions};
 use std::io::{self, Write};
@@ -47,25 +47,25 @@ pub struct TraceArgs {
 
 pub fn trace(args: TraceArgs) -> Result<ExitCode> {
     let reading = progress::show("reading the ranks' ledgers".into());
-    let pieces = Pieces::find(args.profile.as_deref(), args.ranks.as_ref())?;
+    let trace = JobTrace::find(args.profile.as_deref(), args.ranks.as_ref())?;
     drop(reading);
     let output = args.output.canonicalize().ok();
     let is_input = |path: &Path| output.is_some() && path.canonicalize().ok() == output;
-    ensure!(!pieces.inputs().any(is_input), "--output would overwrite {}; choose another name", shown(&args.output));
+    ensure!(!trace.inputs().any(is_input), "--output would overwrite {}; choose another name", shown(&args.output));
 
-    let mut clocks = Clocks::of(&pieces);
+    let mut clocks = Clocks::of(&trace);
     if clocks.count() > 1 {
         let meter = Meter::new("checking the clocks against the messages");
         let _progress = progress::follow(meter.clone());
         // No event lies in this span, so nothing is written.
         let (mut nowhere, span) = (io::sink(), Span { from_ns: i64::MAX, until_ns: i64::MIN });
-        let outcome = Export::new(&pieces, &clocks, span, Chrome::new(&mut nowhere, &pieces)).run(&meter)?;
+        let outcome = Export::new(&trace, &clocks, span, Chrome::new(&mut nowhere, &trace)).run(&meter)?;
         clocks.obey(&outcome.quickest);
     }
     let meter = Meter::new(&format!("writing {}", shown(&args.output)));
     let writing = progress::follow(meter.clone());
     let written = write_to(&args.output, |out| {
-        Export::new(&pieces, &clocks, args.time.unwrap_or(Span::ALL), Chrome::new(out, &pieces)).run(&meter)
+        Export::new(&trace, &clocks, args.time.unwrap_or(Span::ALL), Chrome::new(out, &trace)).run(&meter)
     });
     drop(writing);
     let Outcome { events, arrows, notes, .. } = match written {

@@ -86,7 +86,11 @@ impl<T> Receives<T> {
         match posted.or(envelope) {
             _ if self.held.is_empty() => {}
             Some(envelope) if envelope.is_exact() => self.release(envelope),
-            _ => Vec::from_iter(self.held.keys().copied()).into_iter().for_each(|envelope| self.release(envelope)),
+            _ => {
+                for envelope in Vec::from_iter(self.held.keys().copied()) {
+                    self.release(envelope);
+                }
+            }
         }
     }
 

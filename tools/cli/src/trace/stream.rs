@@ -1,6 +1,6 @@
 //! Reads one thread's events from its rank's ring, a chunk at a time.
 
-use super::pieces::Piece;
+use super::job_trace::RankTrace;
 use fpmpi_profile::ledger::trace_layout::{Chunk, Event};
 use fpmpi_profile::ledger::units::Ticks;
 use std::collections::{BTreeMap, VecDeque};
@@ -16,7 +16,7 @@ const UNUSED_CHUNKS: usize = 64;
 const AFTERLIFE_NS: f64 = 3600e9;
 
 pub struct Stream<'a> {
-    pub piece: &'a Piece,
+    pub rank_trace: &'a RankTrace,
     pub thread: u64,
     /// The numbers and offsets of the chunks that are still to be read.
     chunks: VecDeque<(u64, u64)>,
@@ -34,9 +34,10 @@ pub struct Stream<'a> {
 
 impl<'a> Stream<'a> {
     /// One for each thread of a rank.
-    pub fn all_of(piece: &'a Piece) -> io::Result<Vec<Self>> {
-        let (file, ring) = (File::open(&piece.path)?, &piece.key.ring);
-        let mut threads: BTreeMap<u64, Vec<_>> = piece.key.unreturned.iter().map(|call| (call.0, Vec::new())).collect();
+    pub fn all_of(rank_trace: &'a RankTrace) -> io::Result<Vec<Self>> {
+        let (file, ring) = (File::open(&rank_trace.path)?, &rank_trace.key.ring);
+        let mut threads: BTreeMap<u64, Vec<_>> =
+            rank_trace.key.unreturned.iter().map(|call| (call.0, Vec::new())).collect();
         let mut unused = 0;
         for offset in (0..(ring.end - ring.start) / CHUNK_BYTES).map(|index| ring.start + index * CHUNK_BYTES) {
             let mut head = [0u64; 2];
@@ -54,7 +55,7 @@ impl<'a> Stream<'a> {
             let (events, details, has_wrapped) = (VecDeque::new(), Vec::new(), next_number > 1);
             let (chunks, is_torn, chunks_read, damaged_chunks) = (chunks.into(), has_wrapped, 0, 0);
             Self {
-                piece,
+                rank_trace,
                 thread,
                 chunks,
                 next_number,
@@ -74,12 +75,12 @@ impl<'a> Stream<'a> {
     }
 
     fn is_sound(&self, event: &Event) -> bool {
-        let (key, clock) = (&self.piece.key, &self.piece.key.clock);
+        let (key, clock) = (&self.rank_trace.key, &self.rank_trace.key.clock);
         let last_ticks = clock.last_ticks.saturating_add(Ticks((AFTERLIFE_NS / clock.tick_ns) as u64));
         let is_in_life = |ticks: Ticks| (clock.start_ticks..=last_ticks).contains(&ticks);
         match *event {
             Event::Call { site, start, end, .. } | Event::Polls { site, start, end, .. } => {
-                is_in_life(start) && is_in_life(end) && self.piece.sites.contains_key(&site)
+                is_in_life(start) && is_in_life(end) && self.rank_trace.sites.contains_key(&site)
             }
             Event::RegionBegins { id, start } => is_in_life(start) && key.regions.contains_key(&id),
             Event::RegionEnds { id, start, end } => {
@@ -92,7 +93,7 @@ impl<'a> Stream<'a> {
     /// `None` if the chunk is unreadable or damaged, or if its rank runs on and has used it again.
     fn read(&mut self, number: u64, offset: u64) -> Option<()> {
         let mut chunk = Chunk::new_zeroed();
-        File::open(&self.piece.path).and_then(|file| file.read_exact_at(chunk.as_mut_bytes(), offset)).ok()?;
+        File::open(&self.rank_trace.path).and_then(|file| file.read_exact_at(chunk.as_mut_bytes(), offset)).ok()?;
         let slots = chunk.slots.get(..usize::try_from(chunk.count.get()).ok()?)?;
         let is_ours =
             (chunk.thread.get(), chunk.number.get()) == (self.thread, number) && self.thread <= u32::MAX.into();

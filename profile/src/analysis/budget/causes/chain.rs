@@ -70,7 +70,7 @@ pub fn charge(run: &Run, books: &mut Books) {
     let link = interval_before_the_send(run, &all, call, lost_s);
     // Each link of the chain is such an interval and a message.
     let links = call.and_then(|call| run.site(call.site)).map_or(0, |row| row.site.calls.max) as f64;
-    let link_s = link.map_or(own_s, |row| all.own_work_s[&row]);
+    let link_s = link.map_or(own_s, |row| all.own_compute_s[&row]);
     books.maybe_network_s += lost_s * share(links * slowest_message_s(run), link_s);
 
     let code = link.map_or_else(Code::default, |row| all.code_before(run, row));
@@ -88,5 +88,5 @@ fn interval_before_the_send(run: &Run, all: &MeanCode, waiting: Option<CallSite>
         let nearness = waiting.zip(run.call_of_row(row)).map(|(waiting, call)| run.shared_callers(waiting, call));
         (nearness, matches!(kind, Some(Kind::Send | Kind::Rooted | Kind::Collective)), own_s.to_bits())
     };
-    all.own_work_s.iter().filter(is_long_enough).max_by_key(order).map(|(&row, _)| row)
+    all.own_compute_s.iter().filter(is_long_enough).max_by_key(order).map(|(&row, _)| row)
 }

@@ -65,7 +65,7 @@ fn own_file_io(run: &Run, busy: &[&Member], lost_s: f64) -> OwnFileIo {
     let breakdown = busy.first().and_then(|rank| rank.breakdown).map(|index| run.breakdowns[index]);
     let rows = breakdown.map_or(&[][..], |breakdown| run.rows(breakdown));
     let mostly_blocked = rows.iter().map(|row| row.blocked_s).sum::<f64>() >= lost_s / 2.0;
-    let row = greatest_by(rows, |row| if mostly_blocked { row.blocked_s } else { row.work_s });
+    let row = greatest_by(rows, |row| if mostly_blocked { row.blocked_s } else { row.compute_s });
     let interval = row.and_then(|row| code::interval_before(run, row.index));
     // Naming every sample is slow, and most jobs have a little I/O.
     let sample = if lost_s >= run.wall_s / 20.0 { chief_sample(run) } else { None };

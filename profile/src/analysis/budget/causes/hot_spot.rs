@@ -33,12 +33,12 @@ impl LongIntervals {
     /// Of a row in whose loop the ranks wait `steps` times, if many of those steps have no interval before it.
     fn all_or_nothing(row: &CallShare, site: &CallShare, steps: f64) -> Option<Self> {
         let steps = steps.min(site.calls);
-        if row.stretches == 0.0 || steps < MIN_RATIO * site.stretches {
+        if row.intervals == 0.0 || steps < MIN_RATIO * site.intervals {
             return None;
         }
         // A few of the recorded intervals may be short ones, so only the number of all steps is sure to be enough.
-        let (extra_s, usual_count) = (row.work_s - row.queued_s, row.stretches * steps / site.stretches);
-        Some(Self { extra_s, count: row.stretches, usual_count, usual_s: 0.0, is_all_or_nothing: true })
+        let (extra_s, usual_count) = (row.compute_s - row.queued_s, row.intervals * steps / site.intervals);
+        Some(Self { extra_s, count: row.intervals, usual_count, usual_s: 0.0, is_all_or_nothing: true })
     }
 
     /// `site` is the row's site, in the same breakdown. `steps` is 0 if only recorded intervals are to count.
@@ -47,16 +47,16 @@ impl LongIntervals {
             return long;
         }
         // An earlier version did not count the intervals of a path.
-        let all_count = if row.stretches > 0.0 {
-            row.stretches * (steps.min(site.calls) / site.stretches).max(1.0)
+        let all_count = if row.intervals > 0.0 {
+            row.intervals * (steps.min(site.calls) / site.intervals).max(1.0)
         } else {
-            site.calls * share(row.work_s, site.work_s)
+            site.calls * share(row.compute_s, site.compute_s)
         };
         // An interval that was long for want of a core says nothing about the program.
         let extra_s = (row.uneven_s - row.queued_s).max(0.0);
-        let usual_s = (row.work_s - row.uneven_s).max(0.0) / all_count.max(1.0);
-        let usual_count = (all_count - row.long_stretches).max(0.0);
-        Self { extra_s, count: row.long_stretches, usual_count, usual_s, is_all_or_nothing: false }
+        let usual_s = (row.compute_s - row.uneven_s).max(0.0) / all_count.max(1.0);
+        let usual_count = (all_count - row.long_intervals).max(0.0);
+        Self { extra_s, count: row.long_intervals, usual_count, usual_s, is_all_or_nothing: false }
     }
 
     fn extra_each_s(&self) -> f64 {
@@ -140,7 +140,7 @@ pub fn charge(run: &Run, books: &mut Books) {
     let charged_s = books.charged_s(Part::Waiting, |cause| cause != FindingKind::Unfinished);
     let shortest_s = network::slowest_latency_s(run);
     let long_waits_s = |found: &Variation| {
-        // Polls may lie between pieces of work, so only those just before the varying interval count as one wait.
+        // Polls may lie between compute intervals, so only those just before the varying interval count as one wait.
         let before = code::interval_before(run, found.row).and_then(|interval| interval.after).map(|call| call.site);
         let waits: Vec<_> =
             sites.iter().copied().filter(|row| row.routine.successful.is_none() || Some(row.index) == before).collect();
@@ -180,7 +180,7 @@ pub fn charge(run: &Run, books: &mut Books) {
     let row = all.rows()[&chief.row];
     let extra_s = chief.mean.extra_s;
     let fit = |state_s: f64| if state_s >= (1.0 - MIN_EXPLAINED) * extra_s { code::fit(state_s, extra_s) } else { 0.0 };
-    let is_blocked = fit(row.blocked_s) > fit(row.work_s - row.queued_s - row.blocked_s);
+    let is_blocked = fit(row.blocked_s) > fit(row.compute_s - row.queued_s - row.blocked_s);
     let Some(code) = code_that_varies(run, &all, chief, is_blocked) else { return };
     let kind = if is_blocked { FindingKind::Blocked } else { FindingKind::LoadImbalance };
     let lost_s = books.charge(kind, Part::Waiting, explained_s);

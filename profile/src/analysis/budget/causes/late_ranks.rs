@@ -30,7 +30,7 @@ pub fn diagnose(run: &Run, phases: &Phases, lead: &Lead, lost_s: f64) -> Diagnos
     // None if the others never make the call that ends that code.
     let others_in_code_s = match code {
         Code { function: None, interval: Some(Interval { before: Some(call), .. }) } => {
-            others.own_work_s.get(&call.path.unwrap_or(call.site)).copied()
+            others.own_compute_s.get(&call.path.unwrap_or(call.site)).copied()
         }
         Code { function: None, interval: None } => Some(lead.others_s),
         _ => Some(others.time_in_s(code)),

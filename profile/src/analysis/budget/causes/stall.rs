@@ -4,7 +4,7 @@ use super::imbalance::Lead;
 use crate::analysis::budget::books::Books;
 use crate::analysis::budget::run::Run;
 use crate::analysis::evidence::{CallSite, Code, Diagnosis, Evidence};
-use crate::model::{FindingKind, Moment, Part};
+use crate::model::{FindingKind, Outlier, Part};
 
 /// One interval or call must account for this share of the time lost, and be this many times as long as the next.
 const MIN_EXPLAINED: f64 = 0.6;
@@ -16,49 +16,53 @@ const MARGIN: f64 = 0.05;
 /// The profile keeps the longest intervals of no more ranks.
 const MOST_RANKS_CHECKED: usize = 256;
 
-/// The longest of some moments, unless the next is nearly as long.
-fn outlier<'a>(mut longest_first: impl Iterator<Item = &'a Moment>) -> Option<&'a Moment> {
+/// The longest of some outliers, unless the next is nearly as long.
+fn clear_longest<'a>(mut longest_first: impl Iterator<Item = &'a Outlier>) -> Option<&'a Outlier> {
     let longest = longest_first.next()?;
     longest_first.next().is_none_or(|next| longest.seconds >= MIN_RATIO * next.seconds).then_some(longest)
 }
 
 /// Whether each late rank has one interval that stands out, and those overlap.
 pub fn holds_all_late_ranks_at_once(run: &Run, lead: &Lead) -> bool {
-    let gaps_of = |rank: u32| run.profile.moments.gaps.iter().filter(move |gap| gap.rank == rank);
-    let Some(first) = outlier(gaps_of(lead.late[0].rank.rank)) else { return false };
-    let listed = lead.late.iter().take(MOST_RANKS_CHECKED).filter(|late| gaps_of(late.rank.rank).next().is_some());
-    listed.map(|late| outlier(gaps_of(late.rank.rank))).all(|gap| gap.is_some_and(|gap| is_during(first, gap)))
+    let intervals_of = |rank: u32| run.profile.outliers.intervals.iter().filter(move |interval| interval.rank == rank);
+    let Some(first) = clear_longest(intervals_of(lead.late[0].rank.rank)) else { return false };
+    let listed = lead.late.iter().take(MOST_RANKS_CHECKED).filter(|late| intervals_of(late.rank.rank).next().is_some());
+    listed
+        .map(|late| clear_longest(intervals_of(late.rank.rank)))
+        .all(|interval| interval.is_some_and(|interval| is_during(first, interval)))
 }
 
-/// Whether the middle of one moment lies within another.
-fn is_during(moment: &Moment, other: &Moment) -> bool {
-    (other.start_s..other.start_s + other.seconds).contains(&(moment.start_s + moment.seconds / 2.0))
+/// Whether the middle of one outlier lies within another.
+fn is_during(outlier: &Outlier, other: &Outlier) -> bool {
+    (other.start_s..other.start_s + other.seconds).contains(&(outlier.start_s + outlier.seconds / 2.0))
 }
 
 /// When the latest rank's lead began, if it comes from one compute interval. `is_exclusive` says that the other ranks
 /// do not run that code.
 pub fn start_of_the_only_long_interval(run: &Run, lead: &Lead, code: Code, is_exclusive: bool) -> Option<f64> {
     let (rank, site) = (lead.late[0].rank.rank, code.interval?.before?.site);
-    let gap = outlier(run.profile.moments.gaps.iter().filter(|gap| gap.rank == rank && gap.site == Some(site)))?;
+    let interval = clear_longest(
+        run.profile.outliers.intervals.iter().filter(|interval| interval.rank == rank && interval.site == Some(site)),
+    )?;
     let own = run.breakdowns[lead.late[0].breakdown?];
     // A call that is made only then, such as a barrier after a checkpoint, may interrupt a loop too.
     let interrupts_a_loop = is_exclusive
         && own.sites.iter().any(|site| site.calls >= MIN_CALLS)
-        && gap.start_s > MARGIN * run.wall_s
-        && gap.start_s + gap.seconds < (1.0 - MARGIN) * run.wall_s;
+        && interval.start_s > MARGIN * run.wall_s
+        && interval.start_s + interval.seconds < (1.0 - MARGIN) * run.wall_s;
     let is_in_a_loop = own.site(site)?.calls >= MIN_CALLS || interrupts_a_loop;
-    (is_in_a_loop && gap.seconds >= MIN_EXPLAINED * lead.lead_s).then_some(gap.start_s)
+    (is_in_a_loop && interval.seconds >= MIN_EXPLAINED * lead.lead_s).then_some(interval.start_s)
 }
 
 /// All ranks were inside one long call at the same time, so none of them was late with its work.
 pub fn charge(run: &Run, books: &mut Books) {
-    let calls = &run.profile.moments.calls;
+    let calls = &run.profile.outliers.calls;
     let Some(first) = calls.first() else { return };
-    let Some(call) = outlier(calls.iter().filter(|call| call.rank == first.rank)) else { return };
+    let Some(call) = clear_longest(calls.iter().filter(|call| call.rank == first.rank)) else { return };
     let Some(site) = call.site.and_then(|site| run.site(site)) else { return };
-    let is_then = |other: &Moment| is_during(call, other);
+    let is_then = |other: &Outlier| is_during(call, other);
     let all_stood = calls.iter().all(|listed| calls.iter().any(|other| other.rank == listed.rank && is_then(other)));
-    let computed_then = run.profile.moments.gaps.iter().any(is_then);
+    let computed_then = run.profile.outliers.intervals.iter().any(is_then);
     let left_s = books.left_s(Part::Waiting) + books.left_s(Part::Transfer);
     let is_in_a_loop = site.site.calls.max as f64 >= MIN_CALLS;
     if !all_stood || computed_then || !is_in_a_loop || left_s < MIN_EXPLAINED * call.seconds || !run.profile.complete {

@@ -4,7 +4,7 @@ use super::{css_percent, flame, folded, key, table};
 use fpmpi_profile::model::{Part, Profile};
 use fpmpi_profile::report::tree::CallTree;
 use fpmpi_profile::report::verdict::{self, Advice};
-use fpmpi_profile::report::{Cell, budget, budget_words, moments};
+use fpmpi_profile::report::{Cell, budget, budget_words, hang_tree};
 use fpmpi_profile::words::seconds;
 use maud::{Markup, html};
 
@@ -38,7 +38,7 @@ fn what_happened(profile: &Profile) -> Markup {
                 @if let Some(hang) = profile.analysis.hang.as_ref().filter(|hang| !hang.groups.is_empty()) {
                     (table(&verdict::hang_places(hang, HANG_PLACES)))
                     @if !hang.tree.is_empty() {
-                        (folded("The ranks by their call paths", table(&moments::hang_tree(&hang.tree, HANG_TREE_ROWS))))
+                        (folded("The ranks by their call paths", table(&hang_tree::table(&hang.tree, HANG_TREE_ROWS))))
                     }
                 }
             }

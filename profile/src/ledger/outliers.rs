@@ -1,4 +1,5 @@
-//! The records of each thread's longest calls and gaps, and of whether a rank was running when it was last seen.
+//! The records of each thread's outliers, which are its longest calls and compute intervals, and of whether a rank was
+//! running when it was last seen.
 
 use super::Ledger;
 use super::layout::{SiteCounters, Thread, Word};
@@ -6,7 +7,7 @@ use super::units::{Nanos, SiteId, Ticks};
 use crate::model::{Activity, Location, StackFrame};
 use zerocopy::FromZeros;
 
-/// How many calls, and how many gaps, a thread and a rank keep.
+/// How many calls, and how many compute intervals, a thread and a rank keep.
 pub const KEPT: usize = 4;
 /// Nothing shorter is kept.
 pub const SHORTEST_NS: Nanos = Nanos(1_000_000);
@@ -16,24 +17,24 @@ pub const BLOCKED_BELOW_PERCENT: u64 = 2;
 const FRESH_USAGE_S: f64 = 1.0;
 
 words! {
-    /// One call or gap; none while `ticks` is 0.
+    /// One call or compute interval; none while `ticks` is 0.
     Span {
         start_ticks: Word<Ticks>,
         ticks: Word<Ticks>,
-        /// The `SiteCounters` and the `Path` of the call, or of the call that ended the gap.
+        /// The `SiteCounters` and the `Path` of the call, or of the call that ended the compute interval.
         site_id: Word<SiteId>,
         path: Word,
-        /// Of the call before the gap.
+        /// Of the call before the compute interval.
         previous_site_id: Word<SiteId>,
     }
 
-    /// One thread's longest, in no order.
+    /// One thread's longest calls and compute intervals, in no order.
     Longest = 40 {
         calls: [Span; KEPT],
-        gaps: [Span; KEPT],
+        intervals: [Span; KEPT],
     }
 
-    /// The process's use of the processor between the background thread's two latest beats.
+    /// The process's use of the processor between the background thread's two latest heartbeats.
     CpuUsage = 41 {
         from_ticks: Word<Ticks>,
         to_ticks: Word<Ticks>,
@@ -45,7 +46,7 @@ words! {
 }
 
 /// A [`Span`] in nanoseconds since the start of the wall time.
-pub(crate) struct Piece<'a> {
+pub(crate) struct OutlierSpan<'a> {
     pub start_ns: Nanos,
     pub ns: Nanos,
     pub site: Option<&'a SiteCounters>,
@@ -53,17 +54,17 @@ pub(crate) struct Piece<'a> {
     pub previous_site: Option<&'a SiteCounters>,
 }
 
-fn longest<'a>(pieces: impl Iterator<Item = Piece<'a>>) -> Vec<Piece<'a>> {
-    let mut pieces: Vec<_> = pieces.filter(|piece| piece.ns >= SHORTEST_NS).collect();
-    pieces.sort_by_key(|piece| (std::cmp::Reverse(piece.ns), piece.start_ns));
-    pieces.truncate(KEPT);
-    pieces
+fn longest<'a>(outliers: impl Iterator<Item = OutlierSpan<'a>>) -> Vec<OutlierSpan<'a>> {
+    let mut outliers: Vec<_> = outliers.filter(|outlier| outlier.ns >= SHORTEST_NS).collect();
+    outliers.sort_by_key(|outlier| (std::cmp::Reverse(outlier.ns), outlier.start_ns));
+    outliers.truncate(KEPT);
+    outliers
 }
 
 impl Ledger {
-    fn piece(&self, span: &Span) -> Piece<'_> {
+    fn in_nanos(&self, span: &Span) -> OutlierSpan<'_> {
         let site = |id: &Word<SiteId>| self.records.site_counters.get(&id.get());
-        Piece {
+        OutlierSpan {
             start_ns: self.clock.ns(span.start_ticks.get().saturating_sub(self.clock.start_ticks)),
             ns: self.clock.ns(span.ticks.get()),
             site: site(&span.site_id),
@@ -72,21 +73,28 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn longest_calls(&self) -> Vec<Piece<'_>> {
-        longest(self.records.longest.iter().flat_map(|thread| &thread.calls).map(|span| self.piece(span)))
+    pub(crate) fn longest_calls(&self) -> Vec<OutlierSpan<'_>> {
+        longest(self.records.longest.iter().flat_map(|thread| &thread.calls).map(|span| self.in_nanos(span)))
     }
 
-    /// With the gap that lasted to the rank's end, unless calls may have gone unseen in it.
-    pub(crate) fn longest_gaps(&self) -> Vec<Piece<'_>> {
+    /// With the compute interval that lasted to the rank's end, unless calls may have gone unseen in it.
+    pub(crate) fn longest_intervals(&self) -> Vec<OutlierSpan<'_>> {
         let latest = self.records.threads.iter().max_by_key(|thread| thread.left_ticks.get());
-        let last = (self.facts.flags & super::layout::flag::PAUSED == 0).then(|| Piece {
-            start_ns: self.clock.wall_ns().saturating_sub(self.final_work_ns()),
-            ns: self.final_work_ns(),
+        let last = (self.facts.flags & super::layout::flag::PAUSED == 0).then(|| OutlierSpan {
+            start_ns: self.clock.wall_ns().saturating_sub(self.final_compute_ns()),
+            ns: self.final_compute_ns(),
             site: None,
             path: 0,
             previous_site: latest.and_then(|thread| self.records.site_counters.get(&thread.site_id.get())),
         });
-        longest(self.records.longest.iter().flat_map(|thread| &thread.gaps).map(|span| self.piece(span)).chain(last))
+        longest(
+            self.records
+                .longest
+                .iter()
+                .flat_map(|thread| &thread.intervals)
+                .map(|span| self.in_nanos(span))
+                .chain(last),
+        )
     }
 
     /// The thread that [`Self::in_call`] describes, or else the one that [`Self::last_call`] does.
@@ -112,7 +120,7 @@ impl Ledger {
             .then_some(function)
     }
 
-    /// What a rank has been doing outside MPI, if it has been there for a whole beat.
+    /// What a rank has been doing outside MPI, if it has been there from one heartbeat to the next.
     pub fn activity(&self) -> Option<Activity> {
         let cpu_usage = self.records.cpu_usage.as_ref().filter(|_| self.in_call().is_none())?;
         let (from, to) = (cpu_usage.from_ticks.get(), cpu_usage.to_ticks.get());

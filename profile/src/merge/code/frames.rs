@@ -28,13 +28,13 @@ fn module_key(location: &Location) -> Key {
     key_of(ModuleKey::of(location))
 }
 
-/// The key of a native place.
+/// The key of a native frame.
 pub fn frame_key(location: &Location) -> Key {
     key_of(Frame::Native { module: module_key(location), offset: location.offset })
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Places {
+pub struct FrameTable {
     /// The least path of each, and its build id.
     modules: BTreeMap<Key, (Option<String>, Option<String>)>,
     frames: BTreeMap<Key, Frame>,
@@ -42,7 +42,7 @@ pub struct Places {
     nodes: BTreeMap<Key, (Key, Key)>,
 }
 
-impl Places {
+impl FrameTable {
     pub fn add_frame(&mut self, StackFrame { location, python }: StackFrame) -> Key {
         let frame = if python {
             Frame::Python { function: location.function, file: location.file, line: location.line }
@@ -117,18 +117,18 @@ pub struct Numbering {
 }
 
 impl Numbering {
-    pub fn node(&mut self, places: &Places, key: Key, code: &mut Code) -> Option<u32> {
+    pub fn node(&mut self, frame_table: &FrameTable, key: Key, code: &mut Code) -> Option<u32> {
         let (mut new, mut at) = (Vec::new(), key);
         while !self.nodes.contains_key(&at)
-            && new.len() < places.nodes.len()
-            && let Some(&(caller, frame)) = places.nodes.get(&at)
+            && new.len() < frame_table.nodes.len()
+            && let Some(&(caller, frame)) = frame_table.nodes.get(&at)
         {
             new.push((at, caller, frame));
             at = caller;
         }
         for (key, caller, frame) in new.into_iter().rev() {
             let frame = *self.frames.entry(frame).or_insert_with(|| {
-                code.frames.push(places.frame(frame));
+                code.frames.push(frame_table.frame(frame));
                 code.frames.len() as u32 - 1
             });
             code.nodes.push(CallerNode { caller: self.nodes.get(&caller).copied(), frame });

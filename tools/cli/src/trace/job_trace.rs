@@ -1,4 +1,4 @@
-//! Finds the ledgers of a traced job, each of which is one piece of the trace.
+//! Finds the ledgers of a traced job, each of which holds one rank's trace.
 
 use super::selection::Ranks;
 use crate::input::{self, shown};
@@ -26,20 +26,22 @@ pub struct Site {
     pub place: String,
 }
 
-pub struct Piece {
+/// One rank's part of the trace. Its events stay in the file at `path`.
+pub struct RankTrace {
     pub rank: u32,
     pub host: String,
     pub path: PathBuf,
     /// Without its sites.
     pub key: TraceKey,
-    /// Indices into [`Pieces::sites`], by the ids in the events.
+    /// Indices into [`JobTrace::sites`], by the ids in the events.
     pub sites: rustc_hash::FxHashMap<SiteId, u32>,
 }
 
+/// The traces of a job's ranks, and what they share.
 #[derive(Default)]
-pub struct Pieces {
+pub struct JobTrace {
     /// Of the chosen ranks, in rank order.
-    pub ranks: Vec<Piece>,
+    pub ranks: Vec<RankTrace>,
     /// Of all ranks, so that a choice of ranks does not move the events.
     pub clocks: Vec<TraceClock>,
     pub sites: Vec<Site>,
@@ -75,7 +77,7 @@ fn jobs_in(directory: &Path) -> Result<(Vec<Job>, Search)> {
     Ok((jobs, search))
 }
 
-impl Pieces {
+impl JobTrace {
     /// The trace of the profile that `given` names. In a directory, a later job that has no profile yet comes first.
     pub fn find(given: Option<&Path>, chosen: Option<&Ranks>) -> Result<Self> {
         let directory = Some(given.unwrap_or(Path::new("."))).filter(|path| path.is_dir());
@@ -95,10 +97,9 @@ impl Pieces {
             })
         };
         let Some(job) = jobs.iter().rfind(fits) else {
-            search
-                .complaints(|path| path.parent().is_some_and(is_trace_directory))
-                .into_iter()
-                .for_each(crate::message::say);
+            for complaint in search.complaints(|path| path.parent().is_some_and(is_trace_directory)) {
+                crate::message::say(complaint);
+            }
             let what = match &path {
                 Some(path) if profile.is_some() => format!("beside {}", shown(path)),
                 _ => format!("in {}", given.map_or("this directory".into(), shown)),
@@ -106,10 +107,10 @@ impl Pieces {
             bail!("found no trace {what}; a job records one with FPMPI_TRACE=yes, and leaves it in {TRACE_PREFIX}ID");
         };
         let notes = search.complaints(|path| job.could_own(path));
-        let mut pieces =
+        let mut trace =
             Self { command: words::command(&job.first().process.command), notes, profile: path, ..Self::default() };
-        pieces.read(job, &|rank| chosen.is_none_or(|chosen| chosen.contains(rank)))?;
-        Ok(pieces)
+        trace.read(job, &|rank| chosen.is_none_or(|chosen| chosen.contains(rank)))?;
+        Ok(trace)
     }
 
     fn read(&mut self, job: &Job, is_chosen: &dyn Fn(u32) -> bool) -> Result<()> {
@@ -133,7 +134,7 @@ impl Pieces {
             };
             let sites = std::mem::take(&mut key.sites).into_iter().map(index).collect();
             let (rank, host, path) = (entry.facts.rank, entry.process.host.clone(), entry.path.clone());
-            self.ranks.push(Piece { rank, host, path, key, sites });
+            self.ranks.push(RankTrace { rank, host, path, key, sites });
         }
         let size = first.facts.ranks;
         ensure!(
@@ -142,7 +143,7 @@ impl Pieces {
             words::counted(size.into(), "rank")
         );
 
-        let missing = (0..size.min(1 << 24)).filter(|&rank| is_chosen(rank) && self.piece(rank).is_none());
+        let missing = (0..size.min(1 << 24)).filter(|&rank| is_chosen(rank) && self.index_of(rank).is_none());
         if let missing @ [_, ..] = &words::ranges_of(missing)[..] {
             let advice = "if the job was killed, run `fpmpi recover --collect` on each of its nodes";
             self.notes.push(format!("there is no trace of {}; {advice}", words::ranks(missing)));
@@ -159,13 +160,17 @@ impl Pieces {
     }
 
     /// The index of a rank in `ranks`.
-    pub fn piece(&self, rank: u32) -> Option<usize> {
-        let is_in_place = self.ranks.get(rank as usize).is_some_and(|piece| piece.rank == rank);
-        if is_in_place { Some(rank as usize) } else { self.ranks.binary_search_by_key(&rank, |piece| piece.rank).ok() }
+    pub fn index_of(&self, rank: u32) -> Option<usize> {
+        let is_in_place = self.ranks.get(rank as usize).is_some_and(|rank_trace| rank_trace.rank == rank);
+        if is_in_place {
+            Some(rank as usize)
+        } else {
+            self.ranks.binary_search_by_key(&rank, |rank_trace| rank_trace.rank).ok()
+        }
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = &Path> {
-        self.profile.as_deref().into_iter().chain(self.ranks.iter().map(|piece| piece.path.as_path()))
+        self.profile.as_deref().into_iter().chain(self.ranks.iter().map(|rank_trace| rank_trace.path.as_path()))
     }
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 pub enum PathSetting {
     Off,
     Sampled,
-    /// Every call's stack is looked at.
+    /// Every call's stack is inspected.
     All,
 }
 
@@ -19,7 +19,7 @@ pub enum SamplingSetting {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CodeSettings {
+pub struct CollectorSettings {
     pub paths: PathSetting,
     pub sampling: SamplingSetting,
     pub cores: bool,
@@ -27,7 +27,7 @@ pub struct CodeSettings {
     pub transport: bool,
 }
 
-impl Default for CodeSettings {
+impl Default for CollectorSettings {
     fn default() -> Self {
         Self {
             paths: PathSetting::Sampled,
