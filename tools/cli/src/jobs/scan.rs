@@ -6,10 +6,12 @@ use crate::message::say;
 use anyhow::{Context, Result};
 use fpmpi_profile::log::{self, Accounting};
 use fpmpi_profile::words;
+use rayon::ThreadPoolBuilder;
+use rayon::prelude::*;
 use std::fmt::Display;
+use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::{fs, thread};
 use walkdir::{DirEntry, WalkDir};
 
 /// How many files are read before their jobs are handed on, which bounds the memory.
@@ -44,11 +46,14 @@ pub fn each_job(
     fs::read_dir(directory).with_context(|| format!("cannot list {}", shown(directory)))?;
     let walk = WalkDir::new(directory).max_depth(MAX_DEPTH).sort_by_file_name();
     let mut entries = walk.into_iter().filter_entry(|entry| entry.depth() == 0 || is_wanted(entry, dates)).peekable();
+    let readers =
+        ThreadPoolBuilder::new().num_threads(THREADS).build().context("cannot start threads to read the log")?;
     let mut skipped = Skipped::default();
     while entries.peek().is_some() {
         let batch = entries.by_ref().take(BATCH_FILES);
         let paths: Vec<_> = batch.filter_map(|entry| file_to_read(entry, &mut skipped)).collect();
-        for (path, job) in paths.iter().zip(read_all(&paths)) {
+        let jobs: Vec<_> = readers.install(|| paths.par_iter().map(|path| log::read_accounting(path)).collect());
+        for (path, job) in paths.iter().zip(jobs) {
             match job {
                 Ok(job) if dates.holds(&job.date) => take(path, job)?,
                 Ok(_) => {}
@@ -80,13 +85,4 @@ fn file_to_read(entry: walkdir::Result<DirEntry>, skipped: &mut Skipped) -> Opti
         },
     }
     None
-}
-
-fn read_all(paths: &[PathBuf]) -> Vec<Result<Accounting, String>> {
-    let read = |paths: &[PathBuf]| paths.iter().map(|path| log::read_accounting(path)).collect::<Vec<_>>();
-    thread::scope(|scope| {
-        let shares = paths.chunks(paths.len().div_ceil(THREADS).max(1));
-        let readers: Vec<_> = shares.map(|share| scope.spawn(move || read(share))).collect();
-        readers.into_iter().flat_map(|reader| reader.join().expect("reading does not panic")).collect()
-    })
 }
