@@ -3,7 +3,7 @@
 use super::Job;
 use crate::ledger::Ledger;
 use crate::messages::say;
-use crate::os::{fork, heap, signals};
+use crate::os::{fork, heap, process, signals};
 use crate::{collectors, record};
 use fpmpi_profile::ledger::layout::ending;
 use std::ffi::c_int;
@@ -101,6 +101,9 @@ fn save_or_say(request: SaveRequest) -> Option<&'static Path> {
         let kept = ledger.file.as_ref().map(|file| format!("; it stays in {}", file.directory().display()));
         let (rank, directory) = (ledger.header.rank.get(), directory.display());
         say(&format!("rank {rank} cannot save its ledger in {directory}: {error}{}", kept.unwrap_or_default()));
+        if request.ending == ending::ABORT {
+            process::wait_until_errors_are_read();
+        }
     }
     written.ok().map(|()| directory)
 }

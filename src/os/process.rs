@@ -1,8 +1,12 @@
 //! Facts about this process, and its hooks.
 
+use super::backoff::Backoff;
 use fpmpi_profile::ledger::units::Nanos;
+use rustix::fs::FileType;
 use std::ffi::{CStr, c_int};
 use std::mem::MaybeUninit;
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
 
 pub use fpmpi_profile::ledger::liveness::start_time;
 
@@ -63,6 +67,16 @@ pub fn write_error(text: &[u8]) {
     // SAFETY: the buffer has that length.
     let write = || unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
     super::stack::on_own_stack_with_signals(|| super::signals::without_write_signals(write));
+}
+
+/// Waits a little until the launcher has read all of standard error. Hydra drops what is left there at `MPI_Abort`.
+pub fn wait_until_errors_are_read() {
+    const PATIENCE: Duration = Duration::from_secs(1);
+    // SAFETY: the descriptor is only asked about, and a closed one gives an error.
+    let errors = unsafe { BorrowedFd::borrow_raw(libc::STDERR_FILENO) };
+    let is_pipe = rustix::fs::fstat(errors).is_ok_and(|file| FileType::from_raw_mode(file.st_mode) == FileType::Fifo);
+    let backoff = Backoff::new();
+    while is_pipe && rustix::io::ioctl_fionread(errors).is_ok_and(|unread| unread > 0) && backoff.pause() < PATIENCE {}
 }
 
 /// Ends the process as the loader does when a symbol is missing.
