@@ -155,6 +155,8 @@ impl Start {
     fn roll_call(&self, mpi: &'static Mpi, member: Member, settings: &Settings) -> (Verdict, Leftovers) {
         let Member { launch, rank, ranks, .. } = member;
         match member.node.filter(|_| answers_roll_call(settings)) {
+            // It has nobody to ask. Under the launcher of another MPI, its board also counts other worlds' ranks.
+            Some(_) if ranks == 1 => (Verdict::All, Leftovers::default()),
             Some((node, entry)) => Caller { mpi, board: &node.roll_call, launch, entry, rank, ranks }.answer(settings),
             None => (Verdict::Some, Leftovers::default()),
         }
@@ -341,7 +343,11 @@ fn open_alone(mpi: &'static Mpi, settings: Settings, member: Member, origin: Rea
 }
 
 fn sign_in(job: &Job, member: Member) {
-    let tally = member.node.map_or_else(|| &*Box::leak(Box::default()), |(board, _)| &board.running);
+    let tally = match member.node {
+        // Several worlds of one may share a board, and each is the last of its own job to leave.
+        Some((board, _)) if member.ranks > 1 => &board.running,
+        _ => Box::leak(Box::default()),
+    };
     job.signed_in.lock().get_or_insert_with(|| SignedIn::new(job.saved_copy.place.directory(), tally, member.rank));
 }
 

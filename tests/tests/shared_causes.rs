@@ -4,7 +4,7 @@
 //! is a true lack of cores, and is passed over unless it was planted. Savings are measured by `tools/bench diagnosis`.
 
 use fpmpi_tests::model::{Finding, FindingKind, Location, Part, SampleKind, WarningKind};
-use fpmpi_tests::{Family, Job, Mpi, Outcome, Profile, Signal, command, each_mpi, read_profile, root};
+use fpmpi_tests::{Family, Job, Mpi, Outcome, Profile, Scratch, Signal, command, each_mpi, read_profile, root};
 use std::sync::{Mutex, MutexGuard};
 use std::{fs, thread, time::Duration};
 
@@ -134,6 +134,8 @@ each_mpi! {
     fn a_launcher_of_another_mpi_starts_worlds_of_one(mpi) {
         let other = if mpi.family == Family::OpenMpi { Mpi::mpich() } else { Mpi::openmpi() };
         let job = other.job(mpi.compile("ring.c"), 2).envs(mpi.env.clone()).env("FPMPI_FILENAME_PATTERN", "%p.txt");
+        let by_files = job.clone().in_scratch(&Scratch::default()).env("FPMPI_GATHER", "files").run().files();
+        assert_eq!(by_files.iter().filter(|name| name.ends_with(".json")).count(), 2, "{by_files:?}");
         let log = tempfile::tempdir().unwrap();
         let job = job.env("FPMPI_LOG_DIR", log.path()).env("FPMPI_LOG_MIN_SECONDS", "0");
         let run = (alone(), as_users_run(job).run()).1;
