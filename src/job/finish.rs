@@ -298,17 +298,16 @@ fn name_sites(profile: &mut Profile) {
     for place in sites.chain(functions).chain(frames) {
         place.function = symbol_at(place).map(|symbol| loader::demangled(&symbol));
     }
-    fpmpi_profile::analyze(profile);
 }
 
 /// `since` is when the merge began, which all ranks wait for.
 fn write(job: &Job, merged: Partial, since: Instant) -> Option<Profile> {
     let (plan, mut profile) = (&job.plan, merged.figures());
-    let merging_s = since.elapsed().as_secs_f64();
-    for rank in profile.ranks.iter_mut() {
-        rank.profiler_s += merging_s;
-    }
     name_sites(&mut profile);
+    fpmpi_profile::analyze(&mut profile);
+    // A profile cannot hold the time that writing it takes, which is about as long again as making it.
+    let ending_s = since.elapsed().as_secs_f64() * if plan.only_logs() { 1.0 } else { 2.0 };
+    fpmpi_profile::analysis::add_profiler_cost(&mut profile, ending_s);
     log::write(plan, &profile);
     if plan.only_logs() {
         return Some(profile);

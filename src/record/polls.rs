@@ -1,6 +1,6 @@
 //! A thread's run of [polls](fpmpi_profile::polling), most of which are counted without a reading of the counter.
 //!
-//! A failed poll can cost less than that reading. So once a run is under way, a random one in 128 is timed, and the
+//! A failed poll can cost less than that reading. So once a run is under way, a random pair in 256 is timed, and the
 //! others only count themselves. The time between two readings is a *block*. When a block ends, its untimed polls get
 //! the mean duration of the timed ones, and the rest is computing. [`PollHistory`] guards against long polls.
 
@@ -8,12 +8,13 @@ use super::poll_history::{MeanTicks, PollHistory};
 use super::{Call, Recorder, ThreadState};
 use crate::objects::REQUESTS;
 use crate::os::clock::Rate;
+use fpmpi_profile::ledger::layout::cost;
 use fpmpi_profile::ledger::units::{Nanos, Ticks};
 use fpmpi_profile::polling::LONGEST_INTERVAL_S;
 use std::cell::Cell;
 
 /// A block has fewer than 2 to this power untimed polls, and half as many on average.
-const BLOCK_BITS: u32 = 8;
+const BLOCK_BITS: u32 = 9;
 /// The first polls of a run are all timed. They are slower than later ones, and most runs are short.
 const FIRST_POLLS: u32 = 16;
 /// One poll may copy a whole message, so all are timed while a request of this size is active.
@@ -35,6 +36,9 @@ pub struct PollRun {
     latest: Cell<Option<&'static PollHistory>>,
     /// How many more polls are timed in any case.
     timed_polls_left: Cell<u32>,
+    /// The poll that is being timed follows untimed ones. It takes a path that the processor has not predicted, and so
+    /// runs slower than they did. Only the next one is a fair sample.
+    is_first_of_pair: Cell<bool>,
     /// From the start of one poll to that of the next, where neither the poll nor the compute interval is long.
     round: MeanTicks,
     /// `FPMPI_EXACT_POLLS` or a trace asks for every poll's own time.
@@ -53,6 +57,7 @@ impl PollRun {
             site_count: Cell::new(0),
             latest: Cell::new(None),
             timed_polls_left: Cell::new(FIRST_POLLS),
+            is_first_of_pair: Cell::new(false),
             round: MeanTicks::default(),
             is_exact,
             call_cost_milliticks,
@@ -122,6 +127,7 @@ impl ThreadState {
         let run = &self.poll_run;
         let ticks = now.saturating_sub(self.thread.left_ticks.get());
         let polls = run.unbooked_polls();
+        run.is_first_of_pair.set(polls != 0);
         if polls == 0 && is_poll {
             self.book_timed_interval(ticks);
         }
@@ -240,16 +246,22 @@ impl Call<'_> {
         let (thread, run) = (self.thread(), &self.thread_state().poll_run);
         let site = self.is_recorded().then_some(self.resolved().polls);
         run.latest.set(site);
+        thread.extra_cost.add(cost::TIMED_POLL);
         if !thread.is_in_run_of_polls() {
             thread.polling_since_ticks.set(start);
             return;
         }
         let (Some(site), Some(ticks), false) = (site, ticks, run.is_exact) else { return };
         let is_under_way = run.is_under_way();
+        if is_under_way && run.is_long(ticks) {
+            site.evidence.note_long_poll(ticks);
+        }
+        if run.is_first_of_pair.get() {
+            thread.untimed_polls_left.set(0);
+            return;
+        }
         if !run.is_long(ticks) {
             site.failure.add(ticks);
-        } else if is_under_way {
-            site.evidence.note_long_poll(ticks);
         }
         let is_quick = site.failure.is_known() && run.round.times(1) < run.quick_ticks;
         // The collectors ask for every call while they look for a path, and with `FPMPI_PATHS=all`.
@@ -277,5 +289,24 @@ impl Call<'_> {
             site.success.add(ticks.min(run.most_excused_ticks));
         }
         self.thread_state().end_run_of_polls();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::os::clock::Reading;
+
+    /// Counters run at 25 MHz on some aarch64 machines, and at 3 GHz on x86-64.
+    #[test]
+    fn a_long_poll_is_the_same_time_at_any_rate_of_the_counter() {
+        for ticks_per_us in [25, 100, 3000] {
+            let origin = Reading { ticks: Ticks::ZERO, monotonic_ns: Nanos::ZERO };
+            let rate = Rate::between(origin, Reading { ticks: Ticks(ticks_per_us), monotonic_ns: Nanos(1000) });
+            let run = PollRun::new(false, 0, rate);
+            // A round of 10 ns, which is less than a tick of the slower counters.
+            run.round.add_mean_of(100, Ticks(ticks_per_us));
+            assert_eq!([4, 5].map(|us| run.is_long(Ticks(us * ticks_per_us))), [false, true], "{ticks_per_us}");
+        }
     }
 }

@@ -2,6 +2,9 @@
 //!
 //! All that runs here is on the program's stack, takes no lock, and allocates nothing. Whatever is needed only now and
 //! then hangs from one test at each end of the call, in [`Call::enter`] and [`Call::leave`].
+//!
+//! [`run`] and [`run_untimed`] begin alike on purpose. If they shared a closure for `catch_panic`, the compiler would
+//! stop inlining it, which makes a poll a third dearer.
 
 use super::hints::{out_of_line, seldom};
 use super::{Call, Done, Rule, pauses};

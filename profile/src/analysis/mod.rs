@@ -30,7 +30,7 @@ pub(crate) fn assess(profile: &mut Profile) -> Option<Vec<evidence::Diagnosis>> 
     profile.analysis = Analysis {
         mpi_share: share(total(|rank| rank.wall_s * rank.mpi_share), wall_s),
         wait_share: share(wait_s, total(|rank| rank.mpi_s)),
-        profiler_share: share(total(|rank| rank.profiler_s), wall_s),
+        profiler_share: profiler_share(profile),
         budget,
         perfect_network,
         efficiency: efficiency::of(profile, perfect_network),
@@ -41,6 +41,19 @@ pub(crate) fn assess(profile: &mut Profile) -> Option<Vec<evidence::Diagnosis>> 
         hang: hang::of(profile),
     };
     Some(diagnoses)
+}
+
+fn profiler_share(profile: &Profile) -> f64 {
+    let total = |of: fn(&Rank) -> f64| profile.ranks.iter().map(of).sum::<f64>();
+    share(total(|rank| rank.profiler_s), total(|rank| rank.wall_s))
+}
+
+/// Adds time that every rank has lost to the profiler, to a profile that is already analysed.
+pub fn add_profiler_cost(profile: &mut Profile, cost_s: f64) {
+    for rank in &mut profile.ranks {
+        rank.profiler_s += cost_s;
+    }
+    profile.analysis.profiler_share = profiler_share(profile);
 }
 
 /// A part of a whole, from 0 to 1 whatever the figures.

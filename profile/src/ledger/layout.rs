@@ -439,7 +439,9 @@ impl Histograms {
 /// What things cost beside a usual call, which is `Header::call_cost_milliticks`.
 pub mod cost {
     pub const CALL: u64 = 256;
-    pub const UNTIMED_POLL: u64 = 56;
+    pub const UNTIMED_POLL: u64 = 64;
+    /// What a failed poll that is timed costs beyond a call.
+    pub const TIMED_POLL: u64 = 256;
     /// For each request of a Wait or Test: copying its handle, claiming it, and booking it.
     pub const COPY: u64 = 2;
     pub const CLAIM: u64 = 48;

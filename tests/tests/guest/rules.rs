@@ -102,6 +102,14 @@ each_mpi! {
         assert!(!plain.contains("openat") && profiled.contains("truncate") && threads_with_own_table >= 2, "{profiled:?}");
     }
 
+    /// The kernel adds up every core and interrupt of the node for each reader of that file.
+    fn a_job_of_two_seconds_reads_proc_stat_only_at_its_start_and_end(mpi) {
+        let traced = mpi.job("strace", 1).args(["--follow-forks", "--output=trace", "--trace=open,openat"]);
+        let run = traced.arg(mpi.compile("script.c")).args(["sleep", "2000", "barrier"]).run();
+        let trace = fs::read_to_string(run.path("trace")).unwrap();
+        assert!((1..=2).contains(&trace.matches("\"/proc/stat\"").count()), "{trace}");
+    }
+
     fn a_call_or_a_handler_takes_at_most_2_kib_more_of_the_programs_stack(mpi) {
         let job = mpi.job(mpi.build("guest/stack.c").link("-Wl,-z,now").finish(), 2).env("LD_BIND_NOW", "1");
         let plain = stack_bytes(&job.clone().unprofiled().in_scratch(&Scratch::default()));

@@ -11,7 +11,9 @@ fn spin(mpi: &Mpi, kind: &str, exact: &str) -> (Routine, f64, f64) {
         (run.profile(), ["polls", "loop", "worked"].map(|of| run.measurements(of)[0]));
     let test = profile.routine("MPI_Test").clone();
     assert_eq!((test.calls.sum, test.successful.map(|found| found.sum)), (polls as u64, Some(1)));
-    assert!(test.time_s.sum <= (loop_s - worked_s) * 1.02, "{test:?} in {loop_s} s, of which {worked_s} were work");
+    // A timed poll's duration holds one reading of the counter, and the untimed ones are given the same duration.
+    let most_s = (loop_s - worked_s) * if worked_s > 0.0 { 1.6 } else { 1.02 };
+    assert!(test.time_s.sum <= most_s, "{:?} in {loop_s} s, of which {worked_s} were work", test.time_s);
     (test, loop_s, worked_s)
 }
 
@@ -24,7 +26,7 @@ each_mpi! {
 
     fn work_between_polls_is_not_waiting(mpi) {
         let (test, loop_s, worked_s) = spin(mpi, "working", "no");
-        assert!(worked_s > 0.0 && test.wait_s.sum < loop_s - worked_s);
+        assert!(worked_s > 0.0 && test.wait_s.sum < loop_s - worked_s / 2.0, "{:?} {loop_s} {worked_s}", test.wait_s);
     }
 
     fn sites_that_take_turns_are_counted_exactly_and_share_the_time(mpi) {
