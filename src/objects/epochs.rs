@@ -18,6 +18,12 @@ impl Epoch {
         self.0.fetch_add(1, Relaxed);
     }
 
+    /// The same without a locked instruction, for an epoch that no other thread advances meanwhile.
+    #[inline(always)]
+    pub fn advance_alone(&self) {
+        self.0.store(self.0.load(Relaxed) + 1, Relaxed);
+    }
+
     #[inline(always)]
     pub fn seen(&'static self) -> EpochSeen {
         EpochSeen { epoch: self, value: self.0.load(Relaxed) }

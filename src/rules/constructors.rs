@@ -201,23 +201,22 @@ pub mod watch {
     use crate::objects::DATATYPE_EPOCHS;
     use crate::record::{Recorder, recorder};
     use std::ffi::c_int;
+    use std::sync::atomic::Ordering::Relaxed;
 
-    /// Forgets the size of a datatype that is committed or freed. That is done before the call, since another thread
-    /// may be given a freed handle at once, and after it, since a delete callback may still use the datatype.
+    /// Has every thread ask for the size of this datatype again.
     #[inline(always)]
-    fn forget_size(datatype: Handle, forward: &dyn Fn(usize) -> c_int) -> c_int {
+    fn forget_size(recorder: &Recorder, datatype: Handle) {
         let epoch = DATATYPE_EPOCHS.of(datatype);
-        epoch.advance();
-        let code = forward(0);
-        epoch.advance();
-        code
+        if recorder.threaded.load(Relaxed) { epoch.advance() } else { epoch.advance_alone() }
     }
 
     #[inline(always)]
     pub fn commit(handle: Handles<'_>, maker: Maker, forward: &dyn Fn(usize) -> c_int) -> c_int {
         let Some(recorder) = recorder() else { return forward(0) };
         let datatype = handle.get(recorder.mpi, 0);
-        let code = forget_size(datatype, forward);
+        let code = forward(0);
+        // The handle's earlier datatype may have been freed out of our sight.
+        forget_size(recorder, datatype);
         if code == 0 {
             catch_panic(|| CENSUS.made(&recorder.ledger, (handle_kind::DATATYPE, datatype), maker));
         }
@@ -229,7 +228,11 @@ pub mod watch {
         let Some(recorder) = recorder() else { return forward(0) };
         let datatype = handle.get(recorder.mpi, 0);
         catch_panic(|| CENSUS.freed((handle_kind::DATATYPE, datatype)));
-        forget_size(datatype, forward)
+        // Another thread may be given the handle at once, and a delete callback may still use the old datatype.
+        forget_size(recorder, datatype);
+        let code = forward(0);
+        forget_size(recorder, datatype);
+        code
     }
 
     pub fn name(comm: Scope, forward: &dyn Fn(usize) -> c_int) -> c_int {
