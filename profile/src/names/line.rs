@@ -92,6 +92,11 @@ impl<'a> Line<'a> {
         Location { function, file, line: self.line, inlined_in: Vec::new(), ..self.location.clone() }
     }
 
+    /// Whether it has one of the names that the C++ library reserves for its insides, which no programmer writes.
+    pub(super) fn is_internal(&self) -> bool {
+        self.function.as_deref().is_some_and(|name| name.contains("::_M_") || name.contains("::__"))
+    }
+
     pub(super) fn is_in_libc(&self) -> bool {
         let module = self.location.module.as_deref().map_or("", words::file_name);
         ["libc.so", "libc-2", "libpthread"].iter().any(|name| module.starts_with(name))

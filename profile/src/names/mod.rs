@@ -21,7 +21,7 @@ const MOST_LINES: usize = 256;
 
 /// Names the code of one profile. It remembers what it has worked out, so keep it for several questions.
 pub struct Names<'a> {
-    profile: &'a Profile,
+    pub profile: &'a Profile,
     /// The job ran nothing but installed programs, such as a distribution's LAMMPS, so those count as the user's.
     runs_installed_code: bool,
     /// For each of `code.frames`.
@@ -124,7 +124,7 @@ impl<'a> Names<'a> {
         // The insides of `printf` mean nothing to a user, but a solver's kernel does.
         let named = || stack[..own].iter().filter(|line| line.function.is_some());
         let kernel = named().find(|line| line.origin == Origin::Library && !line.python);
-        let entry = named().rfind(|line| line.origin != Origin::Machinery);
+        let entry = named().rfind(|line| line.origin != Origin::Machinery).filter(|line| !line.is_internal());
         let unnamed = stack[..own].iter().find(|line| line.origin == Origin::Library);
         let library = kernel.or(entry).or(unnamed).map(|line| line.name());
         Some(SourceLocation { own: stack[own].clone(), library, caller: None })

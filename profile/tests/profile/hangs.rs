@@ -2,7 +2,7 @@
 
 use fpmpi_profile::ledger::layout::{ending, flag, tag};
 use fpmpi_profile::ledger::units::Peer;
-use fpmpi_profile::model::{Fate, Hang};
+use fpmpi_profile::model::{Activity, Fate, Hang, LauncherEnd};
 use fpmpi_profile::synthetic::{Awaited, Builder, Calls, name_lines, profile};
 use fpmpi_profile::words;
 
@@ -198,6 +198,29 @@ fn counts_of_collectives_are_not_trusted_after_a_pause() {
     let start =
         "Ranks 0-1 wait in MPI_Allreduce at cg.c:88, a collective call on MPI_COMM_WORLD, but rank 2 is elsewhere";
     assert!(hang.causes[0].starts_with(start), "{hang:?}");
+}
+
+#[test]
+fn a_hung_job_that_is_killed_from_outside_has_no_rank_that_died() {
+    let hang = |status, activity| {
+        let mut profile = profile((0..2).map(|rank| {
+            let mut ledger = Builder::new(rank, 2, 900.0);
+            if rank == 0 {
+                in_allreduce(&mut ledger)
+            } else {
+                outside(&mut ledger)
+            }
+            ledger
+        }));
+        profile.job.launcher = Some(LauncherEnd { status: Some(status), signal: None });
+        profile.ranks[1].unfinished.as_mut().unwrap().activity = Some(activity);
+        fpmpi_profile::analyze(&mut profile);
+        profile.analysis.hang.unwrap()
+    };
+    // The command was `timeout`.
+    assert_eq!(hang(124, Activity::Running).fate, Some(Fate::Hung));
+    assert!(!hang(1, Activity::Blocked).causes[0].contains("Rank 1"));
+    assert!(hang(139, Activity::Running).causes[0].starts_with("Rank 1 probably ended first"));
 }
 
 /// PETSc's handler of SIGTERM does this on every rank.

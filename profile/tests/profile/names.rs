@@ -131,6 +131,7 @@ fn a_call_is_named_after_the_innermost_frame_of_the_users_code() {
 fn a_sample_in_a_library_rolls_up_to_its_caller() {
     let printing = ["/lib/libc.so.6 __mpn_mul -", "/lib/libc.so.6 - -", "/lib/libc.so.6 fprintf -", MAIN, LIBC];
     assert_eq!(sample(&printing), "fprintf, called from main (heat.c:60)");
+    assert_eq!(sample(&["/lib/libstdc++.so.6 std::ostream::_M_insert<double> -", MAIN]), "main (heat.c:60)");
     assert_eq!(
         sample(&["/usr/lib/libopenblas.so.0 - -", MAIN]),
         "unnamed code in libopenblas.so.0, called from main (heat.c:60)"

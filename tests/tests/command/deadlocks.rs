@@ -25,13 +25,13 @@ fn explain(job: Job, source: &str) -> Profile {
     for (rank, clause) in [("0", first), ("1", second)] {
         let line = place(source, &format!("rank-{rank}"));
         assert_holds(clause, &line);
-        let node = hang.tree.iter().find(|node| node.label.ends_with(&format!("({line})")));
+        let node = hang.tree.iter().find(|node| node.label.trim_end_matches(')').ends_with(&line));
         let node = node.unwrap_or_else(|| panic!("no {line}: {hang:#?}"));
         assert_eq!(words::ranges(&node.ranks), rank);
         for view in [&top, &summary, &run.text()] {
             assert_holds(view, &node.label);
         }
-        assert_holds(&page, &format!("({line})"));
+        assert_holds(&page, &line);
     }
     profile
 }

@@ -4,7 +4,8 @@
 
 use super::{call_with_callers, capitalized, stack_of, stuck_call, whereabouts, without_peers};
 use crate::ledger::checks::is_window_or_file_collective;
-use crate::model::{Call, Kind, Profile, Rank};
+use crate::model::{Call, Kind, Rank};
+use crate::names::Names;
 use crate::words;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +15,8 @@ const LONG_TRANSFER_S: f64 = 0.5;
 /// A member of a communicator, and how many blocking collectives it has entered there.
 type Member<'a> = (&'a Rank, u64);
 
-pub fn causes(profile: &Profile) -> Vec<String> {
+pub fn causes(names: &Names) -> Vec<String> {
+    let profile = names.profile;
     let mut members = BTreeMap::<&String, Vec<Member>>::new();
     for rank in &profile.ranks {
         for (key, &count) in rank.unfinished.iter().flat_map(|state| &state.collectives) {
@@ -35,7 +37,7 @@ pub fn causes(profile: &Profile) -> Vec<String> {
         for (rank, count) in members.iter_mut().filter(|_| !counted) {
             *count = is_in_collective_on(rank, key).into();
         }
-        cause(profile, key, &members, counted)
+        cause(names, key, &members, counted)
     };
     members.into_iter().filter_map(explain).collect()
 }
@@ -52,7 +54,8 @@ fn is_in_collective_on(rank: &Rank, key: &String) -> bool {
     })
 }
 
-fn cause(profile: &Profile, key: &String, members: &[Member], counted: bool) -> Option<String> {
+fn cause(names: &Names, key: &String, members: &[Member], counted: bool) -> Option<String> {
+    let profile = names.profile;
     let stuck_here = |rank| stuck_call(profile, rank).filter(|_| is_in_collective_on(rank, key));
     // Ranks in later collectives wait for those in the earliest.
     let number = members.iter().filter(|(rank, _)| stuck_here(rank).is_some()).map(|&(_, count)| count).min()?;
@@ -73,7 +76,7 @@ fn cause(profile: &Profile, key: &String, members: &[Member], counted: bool) -> 
     // The two groups of an intercommunicator name the root differently.
     let roots_compare = row.map_or(stuck.iter().all(|(_, call)| call.peer.is_some()), |row| row.remote_size.is_none());
     if (counted || stuck.len() == members.len()) && variants.len() > 1 {
-        let places = whereabouts(profile, stuck.iter().map(|&(rank, _)| rank));
+        let places = whereabouts(names, stuck.iter().map(|&(rank, _)| rank));
         if stuck.iter().any(|(_, call)| call.routine != stuck[0].1.routine) {
             return Some(format!(
                 "The ranks disagree on {which}, so some skipped a collective or made another ({places})."
@@ -89,8 +92,8 @@ fn cause(profile: &Profile, key: &String, members: &[Member], counted: bool) -> 
     let verb = if stuck.len() == 1 { "waits" } else { "wait" };
     let (first, waiters) = (stuck[0], || stuck.iter().map(|&(rank, _)| rank));
     let call = match waiters().all(|rank| stack_of(rank) == stack_of(first.0)) {
-        true => call_with_callers(profile, &without_peers(first.1), stack_of(first.0)),
-        false => format!("{} ({})", words::safe(&first.1.routine), whereabouts(profile, waiters())),
+        true => call_with_callers(names, &without_peers(first.1), stack_of(first.0)),
+        false => format!("{} ({})", words::safe(&first.1.routine), whereabouts(names, waiters())),
     };
     let waiting = format!("{} {verb} in {call}, {which}", ranks_in(waiters()));
     let with = |chosen: &dyn Fn(&Member) -> bool| -> Vec<&Rank> {
@@ -108,14 +111,14 @@ fn cause(profile: &Profile, key: &String, members: &[Member], counted: bool) -> 
             (false, 1) => "is elsewhere",
             (false, _) => "are elsewhere",
         };
-        format!("{} {absent} ({})", ranks_in(behind.iter().copied()), whereabouts(profile, behind.into_iter()))
+        format!("{} {absent} ({})", ranks_in(behind.iter().copied()), whereabouts(names, behind.into_iter()))
     } else if members.len() < size && !profile.missing_ranks.is_empty() {
         format!("{} left no ledger and may not have reached it", words::ranks(&profile.missing_ranks))
     } else if !past.is_empty() && stuck[0].1.kind == Kind::Synchronizing {
-        let (ranks, places) = (ranks_in(past.iter().copied()), whereabouts(profile, past.into_iter()));
+        let (ranks, places) = (ranks_in(past.iter().copied()), whereabouts(names, past.into_iter()));
         format!("{ranks} got past that count, probably by skipping it and making another ({places})")
     } else if stuck[0].1.kind == Kind::Rooted && stuck[0].1.seconds >= LONG_TRANSFER_S && !past.is_empty() {
-        let (ranks, places) = (ranks_in(past.iter().copied()), whereabouts(profile, past.into_iter()));
+        let (ranks, places) = (ranks_in(past.iter().copied()), whereabouts(names, past.into_iter()));
         format!("{ranks} got past it, probably by naming another root or making another collective call ({places})")
     } else {
         return None;

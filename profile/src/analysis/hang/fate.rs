@@ -1,6 +1,8 @@
 //! The sentences on how an unfinished job ended.
 
-use super::first_end::{FirstEnd, deadly_signal, error_class, has_oom_kill, launcher_status, stop_signal};
+use super::first_end::{
+    FirstEnd, deadly_signal, error_class, has_oom_kill, launcher_status, outside_signal, stop_signal,
+};
 use super::stacks::{call_with_callers, stack_of};
 use super::{RankState, state_of, stuck_call};
 use crate::model::{Call, Ending, Fate, InvalidArgument, Profile, Rank};
@@ -35,7 +37,7 @@ fn script_line(profile: &Profile, rank: &Rank) -> Option<String> {
 /// Where a rank was, as a phrase that follows a comma; empty if that is not known.
 pub fn position(profile: &Profile, rank: &Rank) -> String {
     let Some(state) = rank.unfinished.as_deref() else { return String::new() };
-    let describe = |call: &Call| call_with_callers(profile, call, stack_of(rank));
+    let describe = |call: &Call| call_with_callers(&Names::new(profile), call, stack_of(rank));
     if let Some(call) = &rank.in_call {
         return format!(", in {}", describe(call));
     }
@@ -237,7 +239,7 @@ pub fn of_progress(profile: &Profile) -> Option<Story> {
     let wall_s = profile.ranks.iter().map(|rank| rank.wall_s).fold(0.0, f64::max);
     let pause = seconds(pause_of_progress_s(profile, wall_s)?);
     let mut signals = profile.ranks.iter().filter_map(|rank| stop_signal(rank.unfinished.as_deref()?));
-    let signal = profile.job.launcher.and_then(|launcher| launcher.signal).or_else(|| signals.next());
+    let signal = outside_signal(profile).or_else(|| signals.next());
     let (fate, how, advice) = match signal {
         Some(signal @ (libc::SIGTERM | libc::SIGXCPU)) => (
             Fate::TimeLimit,

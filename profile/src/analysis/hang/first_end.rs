@@ -5,7 +5,7 @@
 //! first, and what is only likely is marked so.
 
 use super::{RankState, state_of, stuck_call};
-use crate::model::{Ending, Gather, Profile, Rank, Unfinished};
+use crate::model::{Activity, Ending, Gather, Profile, Rank, Unfinished};
 use crate::words;
 
 /// A rank marks its ledger four times a second. One whose marks stop this long before another's had ended by then.
@@ -15,6 +15,9 @@ const TOGETHER_S: f64 = 0.3;
 
 /// A launcher that has lost a rank stops the others within this time.
 const ABSENT_S: f64 = 2.0;
+
+/// The status of the `timeout` command once it has stopped the launcher.
+const TIMED_OUT: i32 = 124;
 
 /// The signals by which a rank is killed or crashes.
 const DEADLY_SIGNALS: [i32; 6] =
@@ -61,9 +64,14 @@ fn is_open_mpi(profile: &Profile) -> bool {
     profile.job.mpi.contains("Open MPI")
 }
 
-/// Whether something outside the job is known to have ended it.
+/// The signal by which something outside the job is known to have ended it.
+pub fn outside_signal(profile: &Profile) -> Option<i32> {
+    let launcher = profile.job.launcher?;
+    launcher.signal.or((launcher.status == Some(TIMED_OUT)).then_some(libc::SIGTERM))
+}
+
 fn was_stopped(profile: &Profile) -> bool {
-    profile.job.launcher.is_some_and(|launcher| launcher.signal.is_some())
+    outside_signal(profile).is_some()
 }
 
 /// The status of a launcher that ended by itself.
@@ -205,7 +213,9 @@ fn likeliest<'a>(profile: &Profile, mut suspects: Vec<&'a Rank>) -> Option<&'a R
             return Some(largest);
         }
     }
-    suspects.retain(|rank| !is_waiting(profile, rank));
+    // A rank that has been asleep can be killed, but does not fail by itself.
+    let sleeps = |rank: &Rank| rank.unfinished.as_ref().is_some_and(|state| state.activity == Some(Activity::Blocked));
+    suspects.retain(|rank| !is_waiting(profile, rank) && (signal.is_some() || !sleeps(rank)));
     if suspects.len() > 1 && signal.is_some() {
         suspects.retain(|rank| rank.in_call.is_none());
     }

@@ -3,6 +3,7 @@
 use super::{RankState, call_with_callers, capitalized, groups, stack_of, state_of, stuck_call};
 use crate::ledger::layout::AWAITED;
 use crate::model::{Call, Kind, Profile, Rank};
+use crate::names::Names;
 use crate::words;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -58,20 +59,22 @@ impl<'a> Waiter<'a> {
         self.needs[0].peer.filter(|&peer| all_known && self.needs.iter().all(|need| need.peer == Some(peer)))
     }
 
-    fn waits_in(&self, profile: &Profile) -> String {
-        format!("rank {} waits in {}", self.rank.rank, call_with_callers(profile, self.call, stack_of(self.rank)))
+    fn waits_in(&self, names: &Names) -> String {
+        format!("rank {} waits in {}", self.rank.rank, call_with_callers(names, self.call, stack_of(self.rank)))
     }
 }
 
 pub struct Waits<'a> {
     profile: &'a Profile,
+    names: &'a Names<'a>,
     waiters: BTreeMap<u32, Waiter<'a>>,
 }
 
 impl<'a> Waits<'a> {
-    pub fn of(profile: &'a Profile) -> Self {
+    pub fn of(names: &'a Names<'a>) -> Self {
+        let profile = names.profile;
         let waiter = |rank: &'a Rank| Some((rank.rank, Waiter::new(rank, stuck_call(profile, rank)?)?));
-        Self { profile, waiters: profile.ranks.iter().filter_map(waiter).collect() }
+        Self { profile, names, waiters: profile.ranks.iter().filter_map(waiter).collect() }
     }
 
     /// Whether the peer is waiting for the other end of the same message, which then cannot be what holds them.
@@ -107,8 +110,8 @@ impl<'a> Waits<'a> {
         for (sender, receiver, difference) in self.mismatches() {
             causes.push(format!(
                 "{difference}: {}, but {}.",
-                sender.waits_in(self.profile),
-                receiver.waits_in(self.profile)
+                sender.waits_in(self.names),
+                receiver.waits_in(self.names)
             ));
             explained.insert(receiver.rank.rank);
         }
@@ -145,13 +148,13 @@ impl<'a> Waits<'a> {
             Some(sent) => format!(
                 "The tags {}differ: {}, and {untaken}; the last from rank {} was {}.",
                 if senders.len() > 1 { "probably " } else { "" },
-                receiver.waits_in(self.profile),
+                receiver.waits_in(self.names),
                 sent.rank,
                 words::call(&sent.call),
             ),
             None if senders.len() > 1 && need.peer.is_some() => return None,
             None => {
-                format!("A tag or communicator is probably wrong: {}, and {untaken}.", receiver.waits_in(self.profile))
+                format!("A tag or communicator is probably wrong: {}, and {untaken}.", receiver.waits_in(self.names))
             }
         })
     }
@@ -219,7 +222,7 @@ impl<'a> Waits<'a> {
         };
         let ranks = words::ranges_of(cycle.iter().map(|&(rank, _)| rank).collect::<BTreeSet<_>>());
         let steps: Vec<_> =
-            cycle.iter().take(MAX_CYCLE_STEPS).map(|(rank, _)| self.waiters[rank].waits_in(self.profile)).collect();
+            cycle.iter().take(MAX_CYCLE_STEPS).map(|(rank, _)| self.waiters[rank].waits_in(self.names)).collect();
         let more = if cycle.len() > MAX_CYCLE_STEPS { "; and so on" } else { "" };
         format!("Deadlock of {} in a cycle of {of}: {}{more}.", words::ranks(&ranks), steps.join("; "))
     }
@@ -238,12 +241,12 @@ impl<'a> Waits<'a> {
                 Some((_, RankState::Finalized)) => "had gone on to MPI_Finalize".into(),
                 Some((_, RankState::Inside(_))) => return None,
                 Some((rank, _)) => {
-                    format!("did not answer ({})", groups(self.profile, [rank].into_iter()).first()?.state)
+                    format!("did not answer ({})", groups(self.names, [rank].into_iter()).first()?.state)
                 }
             };
             let first = &self.waiters[waiters.first()?];
             let who = match waiters.len() {
-                1 => format!("{}, for", first.waits_in(self.profile)),
+                1 => format!("{}, for", first.waits_in(self.names)),
                 _ => format!("{} wait for", words::ranks(&words::ranges_of(waiters))),
             };
             Some(capitalized(&format!("{who} rank {peer}, which {there}.")))

@@ -7,6 +7,7 @@ mod messages;
 mod stacks;
 
 use crate::model::{Call, Ending, Fate, Hang, HangGroup, Profile, Rank};
+use crate::names::Names;
 use crate::words::{self, capitalized, seconds};
 use fate::Story;
 use first_end::FirstEnd;
@@ -25,7 +26,8 @@ const DEAD: &str = "died";
 
 pub fn of(profile: &Profile) -> Option<Hang> {
     profile.ranks.iter().find(|rank| rank.unfinished.is_some())?;
-    let (messages, first) = (messages::Waits::of(profile), first_end::of(profile));
+    let names = &Names::new(profile);
+    let (messages, first) = (messages::Waits::of(names), first_end::of(profile));
     let deadlocks: Vec<String> = [messages.wrong_tags(), messages.cycles()].into_iter().flat_map(abridged).collect();
     // Who ends a deadlocked job is a guess that is not worth making.
     let is_guess = |first: &FirstEnd| {
@@ -42,7 +44,7 @@ pub fn of(profile: &Profile) -> Option<Hang> {
     let (fate, causes) = match story {
         Some(Story { fate, sentences }) => (fate, [sentences, deadlocks].concat()),
         None => {
-            let waits = [collectives::causes(profile), messages.idle_peers()].into_iter().flat_map(abridged);
+            let waits = [collectives::causes(names), messages.idle_peers()].into_iter().flat_map(abridged);
             let causes: Vec<String> = deadlocks.into_iter().chain(waits).collect();
             (if causes.is_empty() { Fate::Unknown } else { Fate::Hung }, causes)
         }
@@ -54,14 +56,14 @@ pub fn of(profile: &Profile) -> Option<Hang> {
         _ => &[],
     };
     let is_dead = |rank: &Rank| !dead.is_empty() && first.as_ref().is_some_and(|first| first.includes(rank.rank));
-    let mut groups = groups(profile, profile.ranks.iter().filter(|rank| !is_dead(rank)));
+    let mut groups = groups(names, profile.ranks.iter().filter(|rank| !is_dead(rank)));
     if let Some(rank) = dead.first() {
         let ranks = words::ranges_of(dead.iter().map(|rank| rank.rank));
         let place = if dead.len() == 1 { fate::position(profile, rank) } else { String::new() };
         groups.push(HangGroup { ranks, state: format!("{DEAD}{place}") });
         groups.sort_by_key(|group| (Reverse(words::rank_count(&group.ranks)), group.ranks[0].first));
     }
-    Some(Hang { groups, causes, tree: stacks::tree(profile, is_dead), fate: is_over.then_some(fate) })
+    Some(Hang { groups, causes, tree: stacks::tree(names, is_dead), fate: is_over.then_some(fate) })
 }
 
 fn abridged(mut causes: Vec<String>) -> Vec<String> {
@@ -116,10 +118,10 @@ fn outside(rank: &Rank) -> String {
 }
 
 /// `detail` gives the call with or without its peers.
-fn state(profile: &Profile, rank: &Rank, detail: fn(&Call) -> Call) -> (State, Option<f64>) {
-    let describe = |call: &Call| call_with_callers(profile, &detail(call), stack_of(rank));
+fn state(names: &Names, rank: &Rank, detail: fn(&Call) -> Call) -> (State, Option<f64>) {
+    let describe = |call: &Call| call_with_callers(names, &detail(call), stack_of(rank));
     let after = |call: Option<&Call>| call.map(|call| format!(", after {}", describe(call))).unwrap_or_default();
-    let (before, duration_s, after) = match state_of(profile, rank) {
+    let (before, duration_s, after) = match state_of(names.profile, rank) {
         RankState::Finalized => ("reached MPI_Finalize".into(), None, String::new()),
         RankState::Inside(call) => (describe(call), Some(call.seconds), String::new()),
         RankState::Polling(call) => (format!("polling with {}", describe(call)), None, String::new()),
@@ -154,11 +156,11 @@ fn group(State(before, after): State, members: &[(&Rank, Option<f64>)]) -> HangG
 }
 
 /// Sorts ranks, which come in rising order, by where they were.
-fn groups<'a>(profile: &Profile, ranks: impl Iterator<Item = &'a Rank>) -> Vec<HangGroup> {
+fn groups<'a>(names: &Names, ranks: impl Iterator<Item = &'a Rank>) -> Vec<HangGroup> {
     let by_state = |ranks: &mut dyn Iterator<Item = &'a Rank>, describe| {
         let mut sorted = BTreeMap::<State, Vec<(&Rank, Option<f64>)>>::new();
         for rank in ranks {
-            let (state, duration_s) = state(profile, rank, describe);
+            let (state, duration_s) = state(names, rank, describe);
             sorted.entry(state).or_default().push((rank, duration_s));
         }
         sorted
@@ -177,8 +179,8 @@ fn groups<'a>(profile: &Profile, ranks: impl Iterator<Item = &'a Rank>) -> Vec<H
 }
 
 /// Such as `rank 3: MPI_Recv from 2 at halo.c:41 for 14.0 min; rank 5: reached MPI_Finalize`.
-fn whereabouts<'a>(profile: &Profile, ranks: impl Iterator<Item = &'a Rank>) -> String {
-    let groups = groups(profile, ranks);
+fn whereabouts<'a>(names: &Names, ranks: impl Iterator<Item = &'a Rank>) -> String {
+    let groups = groups(names, ranks);
     let shown = groups.iter().take(3).map(|group| format!("{}: {}", words::ranks(&group.ranks), group.state));
     shown.chain((groups.len() > 3).then(|| "and others".into())).collect::<Vec<_>>().join("; ")
 }
