@@ -489,6 +489,39 @@ fn one_long_gap_is_a_stall_at_its_moment_and_several_are_not() {
 }
 
 #[test]
+fn a_slow_first_call_is_no_stall_in_the_budget() {
+    let has_stall = |start_s| {
+        let mut profile = job(2, |rank| vec![sum_after([9.6, 0.0, 0.0], 1 - rank)]);
+        let outlier = |start_s, seconds| {
+            [0, 1].map(|rank| Outlier { rank, start_s, seconds, site: Some(0), ..Outlier::default() })
+        };
+        (profile.outliers.intervals, profile.outliers.calls) =
+            (outlier(0.0, 1.0).into(), outlier(start_s, 0.39).into());
+        analyze(&mut profile);
+        profile.analysis.budget.iter().flat_map(|entry| &entry.causes).any(|cause| cause.cause == Stall)
+    };
+    assert_eq!([1.0, 5.0].map(has_stall), [false, true]);
+}
+
+#[test]
+fn queueing_that_was_sampled_in_the_wrong_phase_is_no_imbalance() {
+    // Every rank computes for 2 s and queues for 2 s in each phase.
+    let profile = job(4, |rank| {
+        let error_s = if rank % 2 == 0 { 1.5 } else { -1.5 };
+        let seen = |line, error_s: f64| Phase {
+            queued_s: 2.0 - error_s,
+            ..phase("MPI_Allreduce", line, [2.0 + error_s, 0.0, 0.0], 1.0, rank ^ 1)
+        };
+        vec![seen(212, error_s), seen(213, -error_s)]
+    });
+    assert!(
+        found(&without_sampling(profile.clone())).iter().all(|found| found.0 == SharedCores),
+        "{:#?}",
+        profile.analysis
+    );
+}
+
+#[test]
 fn a_rank_that_is_stopped_inside_a_call_is_a_stall() {
     let mut profile = job(2, |rank| vec![sum_after([2.0, 0.0, 0.0], 1 - rank)]);
     let call = |rank| Outlier { rank, start_s: 1.0, seconds: 7.9, site: Some(0), ..Outlier::default() };

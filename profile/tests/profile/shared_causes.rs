@@ -1,8 +1,8 @@
-//! Causes that need hardware which a test machine lacks, on made-up jobs: an RDMA device, and hardware threads.
+//! Causes that need exact figures, or hardware which a test machine lacks, on made-up jobs.
 
 use crate::assert_near;
 use fpmpi_profile::analyze;
-use fpmpi_profile::model::{FindingKind, PhysicalCore, Profile, Rank, TcpUse, WarningKind};
+use fpmpi_profile::model::{FindingKind, IoUse, PhysicalCore, Profile, Rank, SampledTime, TcpUse, WarningKind};
 use fpmpi_profile::synthetic::{Builder, Calls, profile};
 
 /// Four ranks that each send 100,000 messages of 4 KiB in 4 of their 10 seconds.
@@ -32,6 +32,23 @@ fn tcp_between_nodes_is_a_cause_only_beside_an_rdma_device() {
     assert!(finding.summary.contains("beside the RDMA device mlx5_0"), "{finding:?}");
     assert_near(finding.seconds, 4.0 - 100_000.0 * (2e-6 + 4096.0 / 10e9));
     assert!(transport(all_bytes, None).is_none() && transport(all_bytes / 10, Some("mlx5_0")).is_none());
+}
+
+#[test]
+fn pickling_takes_the_page_faults_of_its_copies_also_beside_other_computing() {
+    let mut profile = profile((0..2).map(|rank| {
+        let mut ledger = Builder::new(rank, 2, 10.0);
+        ledger.calls(Calls { sent: 16 << 20, ..Calls::new("MPI_Send", 5, 100, 1.0) });
+        ledger
+    }));
+    profile.sites[0].location.module = Some("/env/site-packages/mpi4py/MPI.so".into());
+    for rank in &mut profile.ranks {
+        rank.sampled = Some(Box::new(SampledTime { time_s: 5.0, mpi4py_s: 1.0, ..SampledTime::default() }));
+        rank.io = Some(Box::new(IoUse { system_s: 4.0, ..IoUse::default() }));
+    }
+    analyze(&mut profile);
+    assert_eq!(profile.analysis.findings[0].kind, FindingKind::Pickling);
+    assert_near(profile.analysis.findings[0].seconds, 5.0);
 }
 
 #[test]

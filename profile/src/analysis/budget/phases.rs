@@ -12,6 +12,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// A phase in which no rank spends this share of the run is part of [`Phase::Rest`].
 const MIN_SHARE: f64 = 0.01;
+/// Phases are not told apart if several ranks queued for a core for more than this share of their computing.
+const MOST_QUEUEING: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
@@ -80,7 +82,11 @@ impl Phases {
         }
 
         let one_phase = Self { of_rows: BTreeMap::new(), of_last_interval: Phase::Rest, shares: Vec::new() };
-        if run.workers.iter().any(|worker| worker.breakdown.is_none()) {
+        // A rank's queueing is measured as a whole, and only sampled by phase. Much of it makes equal phases look uneven.
+        let is_starved = |worker: &Member| worker.states.queued_s > MOST_QUEUEING * worker.states.own_s();
+        if run.workers.iter().any(|worker| worker.breakdown.is_none())
+            || run.workers.iter().filter(|it| is_starved(it)).count() > 1
+        {
             return one_phase;
         }
         // The last rank of a chain sends nothing, so its work runs on into the next phase.

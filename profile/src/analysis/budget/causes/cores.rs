@@ -60,7 +60,7 @@ pub fn charge(run: &Run, books: &mut Books) {
         // The library's threads spin in ways that samples cannot tell from work, so only the rank's own time is sure.
         CoreShortage::LibraryThreads { .. } => {
             let without_queueing_s = lost_s.min(most(|rank| rank.states.all_queued_s)).max(most_s);
-            (without_queueing_s, Some(Bounds { least_s: most_s, most_s: without_queueing_s }))
+            ((most_s + without_queueing_s) / 2.0, Some(Bounds { least_s: most_s, most_s: without_queueing_s }))
         }
         // Ranks that hand their cores to each other in every call may have computed in what was sampled as queueing.
         CoreShortage::TooManyRanks { .. } => {

@@ -11,6 +11,9 @@ use crate::model::{FindingKind, Part, Profile};
 /// An assembly that sends less for each second that it takes is busy with the rank's own rows.
 const MIN_ASSEMBLY_BYTES_PER_S: f64 = 10e6;
 
+/// The page faults of new memory take at most this many times as long as filling it.
+const MOST_FAULTING: f64 = 5.0;
+
 fn is_large(row: SiteRow) -> bool {
     carries_messages(row) && bytes_per_call(row) >= LARGE_BYTES
 }
@@ -44,7 +47,7 @@ fn time_under_mpi4py_s(member: &Member) -> f64 {
     let Some(sampled) = &member.rank.sampled else { return 0.0 };
     let system_s = member.rank.io.as_ref().map_or(0.0, |io| io.system_s);
     let kernel_s = (member.states.computing_s - sampled.time_s).min(system_s).max(0.0);
-    sampled.mpi4py_s + if sampled.mpi4py_s >= sampled.time_s / 2.0 { kernel_s } else { 0.0 }
+    sampled.mpi4py_s + kernel_s.min(MOST_FAULTING * sampled.mpi4py_s)
 }
 
 fn is_under_assembly(profile: &Profile, node: u32) -> bool {

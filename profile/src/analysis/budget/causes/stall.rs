@@ -2,7 +2,7 @@
 
 use super::imbalance::Lead;
 use crate::analysis::budget::books::Books;
-use crate::analysis::budget::run::Run;
+use crate::analysis::budget::run::{Run, TIME_SLICE_S};
 use crate::analysis::evidence::{CallSite, Code, Diagnosis, Evidence};
 use crate::model::{FindingKind, Outlier, Part};
 
@@ -13,6 +13,8 @@ const MIN_RATIO: f64 = 3.0;
 const MIN_CALLS: f64 = 5.0;
 /// What happens once within this share of the run from either end is its set-up or its output.
 const MARGIN: f64 = 0.05;
+/// A first call that takes longer is a stall like any other.
+const LONGEST_SET_UP_S: f64 = 0.5;
 /// The profile keeps the longest intervals of no more ranks.
 const MOST_RANKS_CHECKED: usize = 256;
 
@@ -65,7 +67,20 @@ pub fn charge(run: &Run, books: &mut Books) {
     let computed_then = run.profile.outliers.intervals.iter().any(is_then);
     let left_s = books.left_s(Part::Waiting) + books.left_s(Part::Transfer);
     let is_in_a_loop = site.site.calls.max as f64 >= MIN_CALLS;
-    if !all_stood || computed_then || !is_in_a_loop || left_s < MIN_EXPLAINED * call.seconds || !run.profile.complete {
+    // In a job's first call, MPI makes its connections and the buffers get their pages. No change avoids that.
+    let is_first = run.profile.outliers.intervals.iter().any(|before| {
+        before.rank == call.rank
+            && before.start_s == 0.0
+            && call.start_s - before.seconds < TIME_SLICE_S
+            && call.seconds < LONGEST_SET_UP_S
+    });
+    if is_first
+        || !all_stood
+        || computed_then
+        || !is_in_a_loop
+        || left_s < MIN_EXPLAINED * call.seconds
+        || !run.profile.complete
+    {
         return;
     }
 
