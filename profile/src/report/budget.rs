@@ -137,10 +137,21 @@ pub fn headline(profile: &Profile) -> String {
     let clauses: Vec<_> = slices.iter().take(NAMED).enumerate().map(clause).collect();
     let has_calls =
         profile.called_routines().next().is_some() || profile.ranks.iter().any(|rank| rank.in_call.is_some());
+    let who = if profile.job.ranks == 1 { "The program" } else { "The ranks" };
     match has_calls {
-        true if !clauses.is_empty() => format!("The ranks spent {}.", words::list(&clauses)),
+        true if !clauses.is_empty() => format!("{who} spent {}.{}", words::list(&clauses), idle_threads(profile)),
         true => "No time was recorded.".into(),
         false => "No completed MPI call was recorded.".into(),
+    }
+}
+
+/// A rank counts as computing while any of its threads does, so the headline must say if others had nothing to do.
+fn idle_threads(profile: &Profile) -> String {
+    let causes = profile.analysis.budget.iter().flat_map(|entry| &entry.causes);
+    let idle_s = causes.filter(|cause| cause.cause == FindingKind::IdleThreads).map(|cause| cause.seconds).sum();
+    match share(idle_s, figures::wall_s(profile)) {
+        idle @ LEAST_IN_HEADLINE.. => format!(" Threads were idle for {} of their time.", percent(idle)),
+        _ => String::new(),
     }
 }
 

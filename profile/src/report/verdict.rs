@@ -186,7 +186,9 @@ pub fn provenance(profile: &Profile) -> Vec<String> {
     let lines = [
         Some(format!("MPI library: {}", safe(&mpi))),
         init.map(|time| format!("Starting MPI took {time} for each rank; that is not part of the wall time.")),
-        cost.map(|time| format!("Profiling cost an estimated {time} for each rank, {part} of the run.")),
+        cost.map(|time| {
+            format!("Profiling, with its start and end, cost an estimated {time} for each rank: {part} of the run.")
+        }),
     ];
     lines.into_iter().flatten().collect()
 }

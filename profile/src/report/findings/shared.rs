@@ -40,8 +40,8 @@ pub fn own_file_io(writer: Writer, io: &OwnFileIo) -> Sentences {
     let formatting_s: f64 = writer.profile.ranks.iter().filter_map(|rank| Some(rank.sampled.as_ref()?.file_io_s)).sum();
     let formats = writer.profile.mean(formatting_s) > writer.diagnosis.lost_s / 3.0;
     let mut advice = match (io.is_writing, each < 4096) {
+        (true, _) if formats => "Write less often, or in a binary format, which needs no formatting.".to_owned(),
         (true, true) => "Collect the data and write it in large pieces, without flushing or syncing each.".to_owned(),
-        (true, false) if formats => "Write less often, or in a binary format, which needs no formatting.".to_owned(),
         (true, false) => "Write less or less often, or overlap the writing with work.".to_owned(),
         (false, _) => "Read each file once and in large pieces, in a binary format if it is large.".to_owned(),
     };
@@ -49,7 +49,7 @@ pub fn own_file_io(writer: Writer, io: &OwnFileIo) -> Sentences {
         advice += " The other ranks could share the I/O, or go on meanwhile.";
     }
     let nature = match (formats, is_blocked) {
-        (true, _) => " Much of the time is spent preparing the data in the I/O functions, and not on the disk.",
+        (true, _) => " Much of the time goes into formatting or converting the data, and not into the disk.",
         (false, true) => " The ranks were found blocked in these calls.",
         (false, false) => "",
     };
@@ -190,7 +190,7 @@ pub fn pickling(writer: Writer, calls: u64, object_bytes: u64) -> Sentences {
         Some(method) => (format!("mpi4py's {}", method.to_lowercase()), method),
         None => ("mpi4py".into(), "The method with a capital letter"),
     };
-    let place = label.map(|label| format!(" in {label}")).unwrap_or_default();
+    let place = label.map(|label| format!(" at {label}")).unwrap_or_default();
     Sentences {
         summary: format!(
             "{slow} pickles objects of {}{place}. {fast}, which passes the buffer as it is, would save {}.",
@@ -198,8 +198,8 @@ pub fn pickling(writer: Writer, calls: u64, object_bytes: u64) -> Sentences {
             writer.saving()
         ),
         evidence: format!(
-            "Each object is copied as it is pickled, and again as it is unpickled. The large ones took {} of MPI.",
-            counted(calls, "call")
+            "Each object is copied as it is pickled, and again as it is unpickled. {} carried such objects.",
+            counted(calls, "MPI call")
         ),
         advice:
             "Pass NumPy arrays to the methods that begin with a capital letter, such as comm.Allreduce(array, result), \

@@ -287,7 +287,7 @@ impl<'a> Builder<'a> {
         for (steps, time_s) in samples {
             self.insert(steps, Times { outside_s: scale * time_s, sampled_s: scale * time_s, ..Times::default() });
         }
-        self.insert_outside(&["outside MPI and not sampled, as in system calls"], running_s - sampled_s);
+        self.insert_outside(&["not sampled, such as system calls and page faults"], running_s - sampled_s);
     }
 
     /// The path to each sampled function, with its time.

@@ -71,10 +71,14 @@ fn steps<'a>(lines: impl DoubleEndedIterator<Item = &'a Line<'a>>) -> (Vec<Step>
     let (mut steps, mut caller) = (Vec::<Step>::new(), None);
     let lines: Vec<_> = lines.rev().collect();
     // The `main` of a stripped program would only put an address before every path.
-    let first = lines.iter().position(|line| line.is_named() && line.origin == Origin::Own).unwrap_or(0);
+    let is_named_and_own = |line: &&Line| line.is_named() && line.origin == Origin::Own;
+    let first = lines.iter().position(is_named_and_own).unwrap_or(0);
     for (index, &line) in lines.iter().enumerate().skip(first) {
+        // An address between named functions says nothing, and would split their row by its return addresses.
         let is_inside_a_library = caller.is_some_and(|caller: &Line| caller.origin == Origin::Library);
-        if is_inside_a_library && line.origin == Origin::Library && !line.is_named() && index + 1 < lines.len() {
+        let is_between_names = caller.is_some_and(Line::is_named) && lines[index..].iter().any(is_named_and_own);
+        let is_in_the_way = is_between_names || is_inside_a_library && line.origin == Origin::Library;
+        if is_in_the_way && !line.is_named() && index + 1 < lines.len() {
             continue;
         }
         let name = name(line);

@@ -41,10 +41,13 @@ pub fn table(profile: &Profile, tree: &CallTree, detail: Detail) -> Table {
     let omitted = |kind, sentence| profile.code.omission(kind).map(|_| sentence);
     let scope = match words::rank_count(&tree.chosen) {
         0 => String::new(),
-        _ => format!(", on average or on {}", words::ranks(&tree.chosen)),
+        _ => format!(", on average and on {},", words::ranks(&tree.chosen)),
     };
     Table { is_tree: true, ..Table::new(&titles, rows.into_iter(), usize::MAX) }
-        .about(format!("A row includes those under it, and has {} of the run or more{scope}.", words::percent(least)))
+        .about(format!(
+            "Each row includes those under it. Rows below {} of the run{scope} are left out.",
+            words::percent(least)
+        ))
         .about_if(omitted(OmissionKind::PathsFull, "Past the limit on paths, calls are shown without their callers."))
         .about_if(omitted(OmissionKind::SamplesLost, "Some samples were lost, so the times of functions are too low."))
         .about_if(calls::about_threads(profile))

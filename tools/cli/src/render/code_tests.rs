@@ -79,7 +79,7 @@ fn the_tree_has_the_whole_run_and_the_late_rank_beside_the_others() {
             "main: 3.61 s | 3.00 s | ~610 ms | 4.61 s",
             "-total_energy > reduce > global_sum > MPI_Allreduce at app.c:10: 3.10 s | 3.00 s | 100 ms | 4.10 s",
             "-solve > residual > reduce > global_sum > MPI_Allreduce at app.c:10: ~500 ms |  | ~500 ms | ~500 ms",
-            "outside MPI and not sampled, as in system calls: 390 ms |  | 390 ms | 390 ms",
+            "not sampled, such as system calls and page faults: 390 ms |  | 390 ms | 390 ms",
         ]
     );
 }

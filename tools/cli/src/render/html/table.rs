@@ -69,7 +69,7 @@ fn rows(table: &Table) -> Markup {
         }
         @if table.omitted > 0 || table.rows.len() > VISIBLE_ROWS {
             p.faint {
-                @if table.rows.len() > VISIBLE_ROWS { span.screen-only { "Scroll for " (table.rows.len()) " rows. " } }
+                @if table.rows.len() > VISIBLE_ROWS { span.screen-only { "Scroll the table for all " (table.rows.len()) " rows. " } }
                 @if table.rows.len() > PRINTED_ROWS {
                     span.paper-only { "These are the first " (PRINTED_ROWS) " of the page's " (table.rows.len()) " rows. " }
                 }
