@@ -27,5 +27,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // The unwinder is linked in, and serves only the library's own panics: see src/os/unwinding.rs.
     println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
     println!("cargo::rustc-link-arg-cdylib=-Wl,--defsym=DW.ref.rust_eh_personality=__fpmpi_personality");
+    println!("cargo::rustc-link-arg-cdylib=-Wl,--defsym=_dl_find_object=__fpmpi_find_object");
     Ok(())
 }

@@ -5,7 +5,9 @@
 //! hand that unwinder's state to ours, and would abort on a cancellation that reaches `catch_unwind`. So the link (see
 //! build.rs) puts the routine below in its place. A wrapper that is left in this way is as one left by `longjmp`.
 
+use super::loader::{Module, for_each_module};
 use std::ffi::{c_int, c_void};
+use std::ops::ControlFlow;
 
 type Personality = unsafe extern "C" fn(c_int, c_int, u64, *mut c_void, *mut c_void) -> c_int;
 
@@ -34,3 +36,35 @@ unsafe extern "C" fn personality(
 /// The word through which the library's unwind tables name their personality routine.
 #[unsafe(export_name = "__fpmpi_personality")]
 static POINTER: Personality = personality;
+
+/// The start of glibc's `struct dl_find_object`.
+#[repr(C)]
+struct FoundObject {
+    flags: u64,
+    start: usize,
+    end: usize,
+    link_map: usize,
+    unwind_index: usize,
+}
+
+/// Takes the place of `_dl_find_object` for our unwinder, which would otherwise keep the library from loading on a
+/// glibc before 2.35. A panic leaves our own code only inside the loader's walk over its list, so it never waits here
+/// for the loader's lock.
+#[unsafe(export_name = "__fpmpi_find_object")]
+unsafe extern "C" fn find_object(address: usize, result: *mut FoundObject) -> c_int {
+    let describe = |module: &Module| {
+        let unwind_index = module.unwind_index().filter(|_| module.holds(address))?.as_ptr() as usize;
+        Some(FoundObject { flags: 0, start: module.span().start, end: module.span().end, link_map: 0, unwind_index })
+    };
+    let mut found = describe(&Module::own_shared_library());
+    if found.is_none() {
+        for_each_module(|module, _| {
+            found = describe(module);
+            if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+    }
+    let Some(found) = found else { return -1 };
+    // SAFETY: the unwinder passes room for the whole structure.
+    unsafe { result.write(found) };
+    0
+}

@@ -47,15 +47,8 @@ pub fn for_each_module(mut visit: impl FnMut(&Module, Counts) -> ControlFlow<()>
     unsafe extern "C-unwind" fn step(info: *mut libc::dl_phdr_info, _: usize, visitor: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid description, and `visitor` is the one passed below.
         let (info, visit) = unsafe { (&*info, &mut *visitor.cast::<Visitor<'_>>()) };
-        let mut module = Module {
-            base: info.dlpi_addr as usize,
-            span: 0..0,
-            name_address: info.dlpi_name as usize,
-            headers: (info.dlpi_phdr as usize, info.dlpi_phnum.into()),
-        };
-        // ELF lists the segments in the order of their addresses.
-        let (first, last) = (module.segments(PT_LOAD).next(), module.segments(PT_LOAD).next_back());
-        module.span = first.zip(last).map_or(0..0, |(first, last)| first.start..last.end);
+        let headers = (info.dlpi_phdr as usize, info.dlpi_phnum.into());
+        let module = Module::new(info.dlpi_addr as usize, info.dlpi_name as usize, headers);
         visit(&module, Counts { loads: info.dlpi_adds, unloads: info.dlpi_subs }).is_break().into()
     }
     let _no_fork = crate::os::fork::hold_off();
@@ -65,6 +58,25 @@ pub fn for_each_module(mut visit: impl FnMut(&Module, Counts) -> ControlFlow<()>
 }
 
 impl Module {
+    fn new(base: usize, name_address: usize, headers: (usize, usize)) -> Self {
+        let mut module = Self { base, span: 0..0, name_address, headers };
+        // ELF lists the segments in the order of their addresses.
+        let (first, last) = (module.segments(PT_LOAD).next(), module.segments(PT_LOAD).next_back());
+        module.span = first.zip(last).map_or(0..0, |(first, last)| first.start..last.end);
+        module
+    }
+
+    /// `libfpmpi.so` itself, without its name, and without the loader's lock. It is never unloaded.
+    pub(in crate::os) fn own_shared_library() -> Self {
+        unsafe extern "C" {
+            /// The linker sets this to the ELF header, which in a shared library is at address 0.
+            static __ehdr_start: libc::Elf64_Ehdr;
+        }
+        // SAFETY: the header is mapped, and never changes.
+        let (base, header) = unsafe { (&raw const __ehdr_start as usize, &__ehdr_start) };
+        Self::new(base, c"".as_ptr() as usize, (base + header.e_phoff as usize, header.e_phnum.into()))
+    }
+
     /// A copy for the list of modules, which shows it only while the module is still loaded.
     pub(super) fn copy(&self) -> Self {
         Self { span: self.span(), ..*self }

@@ -45,6 +45,16 @@ fn the_library_needs_glibc_and_nothing_else() {
     assert!(needed.iter().all(|name| parts_of_glibc.iter().any(|part| name.starts_with(part))), "{needed:?}");
 }
 
+/// That is the glibc of Red Hat's release 9 and its relatives, which most clusters run.
+#[test]
+fn the_library_loads_on_glibc_2_34_and_lends_the_program_no_unwinder() {
+    let listing = Job::command("nm").args(["--dynamic", "--portability"]).arg(library()).run().stdout;
+    let minor = |line: &str| line.split_once("@GLIBC_2.")?.1.split(['.', ' ']).next()?.parse::<u32>().ok();
+    let too_new = listing.lines().filter(|line| !line.contains(" w") && minor(line) > Some(34));
+    let of_unwinder = listing.lines().filter(|line| line.starts_with("_Unwind_") || line.starts_with("_dl_"));
+    assert_eq!(Vec::from_iter(too_new.chain(of_unwinder)), [""; 0]);
+}
+
 #[test]
 fn the_library_imports_only_what_is_listed_and_of_the_loader_only_its_list() {
     let listing =
