@@ -46,14 +46,16 @@ fn every_users_jobs_are_logged_with_their_core_hours() {
     rows.sort_by_key(|row| json!([row["account"], row["array_task"], row["batch_job"], row["step"]]).to_string());
     let fields = ["user", "account", "program", "step", "array_task", "cores", "complete"];
     let found: Vec<Value> = rows.iter().map(|row| fields.iter().map(|field| row[field].clone()).collect()).collect();
+    // Without -c, a job counts no more cores than the machine has, whatever Slurm was told.
+    let machine = std::thread::available_parallelism().unwrap().get();
     let expected = [
         json!(["daemon", "ocean", "openmpi", "0", null, 6, true]),
         json!(["daemon", "ocean", "mpich", "1", null, 6, true]),
-        json!(["daemon", "ocean", "mpich", "0", null, 4, false]),
+        json!(["daemon", "ocean", "mpich", "0", null, machine.min(4), false]),
         json!(["bin", "stars", "mpich", "0", "4", 2, true]),
         json!(["bin", "stars", "mpich", "0", "5", 2, true]),
         json!(["bin", "stars", "mpich", "0", "6", 2, true]),
-        json!(["bin", "stars", "openmpi", null, null, 3, true]),
+        json!(["bin", "stars", "openmpi", null, null, machine.min(3), true]),
     ];
     assert_eq!(found, expected);
 
