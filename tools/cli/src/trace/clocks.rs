@@ -1,7 +1,7 @@
 //! Puts the ticks of all nodes on one axis: nanoseconds since the first rank returned from `MPI_Init`.
 
 use super::job_trace::JobTrace;
-use fpmpi_profile::ledger::trace::TraceClock;
+use fpmpi_profile::ledger::trace::{Offset, TraceClock};
 use fpmpi_profile::ledger::units::{Nanos, Ticks};
 use fpmpi_profile::words;
 use std::collections::BTreeMap;
@@ -34,13 +34,14 @@ impl Axis {
     /// The offset is taken to change steadily between its two measurements. Without any, the time of day serves.
     fn of(index: u32, clock: &TraceClock) -> Self {
         let since_start = |monotonic_ns: Nanos| monotonic_ns.signed_sub(clock.start_monotonic_ns) as f64;
-        let drift = match clock.offsets {
+        let offsets = offsets(clock);
+        let drift = match offsets {
             [Some(first), Some(last)] if last.monotonic_ns > first.monotonic_ns => {
                 last.offset_ns.wrapping_sub(first.offset_ns) as f64 / (last.monotonic_ns - first.monotonic_ns).as_f64()
             }
             _ => 0.0,
         };
-        let ns = clock.offsets.into_iter().flatten().next().map_or(clock.start_unix_ns.0 as i64, |known| {
+        let ns = offsets.into_iter().flatten().next().map_or(clock.start_unix_ns.0 as i64, |known| {
             let offset_ns = known.offset_ns.wrapping_sub((drift * since_start(known.monotonic_ns)) as i64);
             offset_ns.wrapping_add(clock.start_monotonic_ns.0 as i64)
         });
@@ -48,8 +49,22 @@ impl Axis {
     }
 }
 
+/// The clock's two measurements. If they differ by no more than their errors, they show no drift, and a line through
+/// them would invent one. Then the more exact holds throughout.
+fn offsets(clock: &TraceClock) -> [Option<Offset>; 2] {
+    let [Some(first), Some(last)] = clock.offsets else { return clock.offsets };
+    if first.offset_ns.abs_diff(last.offset_ns) > first.error_ns.saturating_add(last.error_ns).0 {
+        return clock.offsets;
+    }
+    let offset_ns = if first.error_ns <= last.error_ns { first.offset_ns } else { last.offset_ns };
+    [first, last].map(|measured| {
+        let error_ns = measured.error_ns.saturating_add(Nanos(measured.offset_ns.abs_diff(offset_ns)));
+        Some(Offset { offset_ns, error_ns, ..measured })
+    })
+}
+
 fn error_ns(clock: &TraceClock) -> Option<Nanos> {
-    clock.offsets.iter().flatten().map(|offset| offset.error_ns).max()
+    offsets(clock).iter().flatten().map(|offset| offset.error_ns).max()
 }
 
 fn measurements(clock: &TraceClock) -> usize {
@@ -162,7 +177,6 @@ impl Clocks {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use fpmpi_profile::ledger::trace::Offset;
 
     #[test]
     fn an_offset_changes_steadily_between_its_measurements() {
@@ -179,6 +193,10 @@ mod tests {
             offsets,
         };
         assert_eq!([100, 2100].map(|ticks| Axis::of(0, &clock).ns(Ticks(ticks))), [5500, 10_500]);
+        let rough = offsets[1].map(|last| Offset { error_ns: Nanos(2000), ..last });
+        let steady = TraceClock { offsets: [offsets[0], rough], ..clock };
+        assert_eq!([100, 2100].map(|ticks| Axis::of(0, &steady).ns(Ticks(ticks))), [4500, 8500], "within its errors");
+        assert_eq!(error_ns(&steady), Some(Nanos(4000)));
         assert_eq!(Axis::of(0, &TraceClock { offsets: [None; 2], ..clock }).ns(Ticks(110)), 27);
     }
 
