@@ -223,6 +223,28 @@ fn a_hung_job_that_is_killed_from_outside_has_no_rank_that_died() {
     assert!(hang(139, Activity::Running).causes[0].starts_with("Rank 1 probably ended first"));
 }
 
+#[test]
+fn the_launchers_status_tells_ranks_apart_that_were_all_busy() {
+    let cause = |status| {
+        let mut profile = profile((0..2).map(|rank| {
+            let mut ledger = Builder::new(rank, 2, 900.0);
+            let routine = if rank == 0 { "MPI_Allreduce" } else { "MPI_Recv" };
+            ledger.stuck_in(Calls::new(routine, 41, 1, 0.001), Peer(0), 9, &[]);
+            ledger
+        }));
+        profile.job.mpi = "MPICH Version: 4.0.2".into();
+        profile.job.launcher = Some(LauncherEnd { status: Some(status), signal: None });
+        fpmpi_profile::analyze(&mut profile);
+        profile.analysis.hang.unwrap().causes.remove(0)
+    };
+    assert!(
+        cause(14).starts_with("Rank 1 probably ended first") && cause(14).contains("MPI_ERR_TRUNCATE"),
+        "{}",
+        cause(14)
+    );
+    assert!(cause(6).contains("status 6, which may stand for SIGABRT."), "{}", cause(6));
+}
+
 /// PETSc's handler of SIGTERM does this on every rank.
 #[test]
 fn an_abort_in_answer_to_a_signal_is_no_cause() {

@@ -1,7 +1,7 @@
 //! The sentences on how an unfinished job ended.
 
 use super::first_end::{
-    FirstEnd, deadly_signal, error_class, has_oom_kill, launcher_status, outside_signal, stop_signal,
+    FirstEnd, deadly_signal, error_class, has_oom_kill, launcher_status, outside_signal, possible_signal, stop_signal,
 };
 use super::stacks::{call_with_callers, stack_of};
 use super::{RankState, state_of, stuck_call};
@@ -48,7 +48,7 @@ pub fn position(profile: &Profile, rank: &Rank) -> String {
     };
     let function = state.function.as_ref().filter(|_| state.ending == Ending::Killed);
     match function.and_then(|function| function.function.as_deref()) {
-        Some(name) => format!("{after}, while running {}", words::safe(&words::function(name))),
+        Some(name) => format!("{after}, and was last seen running {}", words::safe(&words::function(name))),
         None => after,
     }
 }
@@ -172,6 +172,14 @@ fn nameless_death(profile: &Profile, who: &str, why_unknown: &str) -> Story {
         (fate, how) = (Fate::OutOfMemory, format!("ran out of memory: {OOM_KILL}"));
     } else if let Some(status) = launcher_status(profile).filter(|_| deadly_signal(profile).is_none()) {
         (fate, how) = (Fate::Unknown, format!("failed, and the launcher exited with status {status}"));
+        let meanings: Vec<String> = error_class(profile)
+            .map(String::from)
+            .into_iter()
+            .chain(possible_signal(profile).map(words::signal))
+            .collect();
+        if !meanings.is_empty() {
+            how += &format!(", which may stand for {}", meanings.join(" or "));
+        }
     }
     let mut text = capitalized(&format!("{who} {how}. {why_unknown}"));
     let largest = profile.ranks.iter().max_by_key(|rank| rank.memory.as_ref().map(|memory| memory.resident_kb));

@@ -5,7 +5,7 @@
 //! first, and what is only likely is marked so.
 
 use super::{RankState, state_of, stuck_call};
-use crate::model::{Activity, Ending, Gather, Profile, Rank, Unfinished};
+use crate::model::{Activity, Call, Ending, Gather, Kind, Profile, Rank, Unfinished};
 use crate::words;
 
 /// A rank marks its ledger four times a second. One whose marks stop this long before another's had ended by then.
@@ -18,6 +18,9 @@ const ABSENT_S: f64 = 2.0;
 
 /// The status of the `timeout` command once it has stopped the launcher.
 const TIMED_OUT: i32 = 124;
+
+/// The error of a receive whose buffer is too small.
+const TRUNCATION: &str = "MPI_ERR_TRUNCATE";
 
 /// The signals by which a rank is killed or crashes.
 const DEADLY_SIGNALS: [i32; 6] =
@@ -88,6 +91,11 @@ pub fn deadly_signal(profile: &Profile) -> Option<i32> {
     }
 }
 
+/// The signal that Hydra's status is, unless it is an exit status or an error class.
+pub fn possible_signal(profile: &Profile) -> Option<i32> {
+    launcher_status(profile).filter(|status| !is_open_mpi(profile) && DEADLY_SIGNALS.contains(status))
+}
+
 /// The name of one of MPI's error classes, with which its fatal handler ends the launcher.
 pub fn error_class(profile: &Profile) -> Option<&'static str> {
     Some(match launcher_status(profile)? {
@@ -96,8 +104,8 @@ pub fn error_class(profile: &Profile) -> Option<&'static str> {
         4 => "MPI_ERR_TAG",
         5 => "MPI_ERR_COMM",
         6 if is_open_mpi(profile) => "MPI_ERR_RANK",
-        15 if is_open_mpi(profile) => "MPI_ERR_TRUNCATE",
-        14 if !is_open_mpi(profile) => "MPI_ERR_TRUNCATE",
+        15 if is_open_mpi(profile) => TRUNCATION,
+        14 if !is_open_mpi(profile) => TRUNCATION,
         _ => return None,
     })
 }
@@ -216,6 +224,10 @@ fn likeliest<'a>(profile: &Profile, mut suspects: Vec<&'a Rank>) -> Option<&'a R
     // A rank that has been asleep can be killed, but does not fail by itself.
     let sleeps = |rank: &Rank| rank.unfinished.as_ref().is_some_and(|state| state.activity == Some(Activity::Blocked));
     suspects.retain(|rank| !is_waiting(profile, rank) && (signal.is_some() || !sleeps(rank)));
+    if suspects.len() > 1 && error_class(profile) == Some(TRUNCATION) {
+        let receives = |call: &Call| matches!(call.kind, Kind::Receive | Kind::SendReceive | Kind::Completion);
+        suspects.retain(|rank| rank.in_call.as_deref().is_some_and(receives));
+    }
     if suspects.len() > 1 && signal.is_some() {
         suspects.retain(|rank| rank.in_call.is_none());
     }
