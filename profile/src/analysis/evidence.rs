@@ -56,6 +56,10 @@ pub enum Evidence {
         working_ranks: f64,
     },
     Cores(Cores),
+    /// So many on one rank.
+    Barriers {
+        calls: u64,
+    },
     TinyMessages {
         messages: u64,
         most_bytes: u64,

@@ -2,7 +2,7 @@
 
 use super::figures::{self, greatest_first};
 use crate::analysis::share;
-use crate::model::Profile;
+use crate::model::{Profile, Rank};
 use crate::names::{Line, Names, SourceLocation};
 use crate::words;
 use std::collections::BTreeMap;
@@ -39,6 +39,14 @@ fn call(routine: &str, place: Option<SourceLocation>) -> String {
         }
         _ => routine.into(),
     }
+}
+
+/// The kernel's time outside MPI, which no sample shows: what the samples leave of the rank's running there.
+fn time_in_the_kernel_s(rank: &Rank) -> Option<f64> {
+    let (cores, sampled, io) = (rank.cores.as_ref()?, rank.sampled.as_ref()?, rank.io.as_ref()?);
+    let outside_s = rank.wall_s * (1.0 - rank.mpi_share) - rank.paused_s;
+    let running_s = outside_s - cores.compute_queued_s - cores.compute_blocked_s;
+    Some((running_s - sampled.time_s).min(io.system_s).max(0.0))
 }
 
 /// Longest first. Without samples, the time outside MPI is named after the call that ends it.
@@ -78,6 +86,10 @@ pub fn of(profile: &Profile) -> Vec<HotSpot> {
     }
     for function in code.functions.iter().filter(|_| code.computing.is_empty()) {
         add(name(&names.of_location(&function.location).own), false, [function.time_s.sum, 0.0], function.samples);
+    }
+    let kernel_s: f64 = profile.ranks.iter().filter_map(time_in_the_kernel_s).sum();
+    if kernel_s > 0.0 {
+        add("system calls and page faults".into(), false, [kernel_s, 0.0], 0);
     }
     greatest_first(spots.into_values().collect(), |spot| spot.seconds)
 }

@@ -52,6 +52,29 @@ fn pickling_takes_the_page_faults_of_its_copies_also_beside_other_computing() {
 }
 
 #[test]
+fn a_million_barriers_are_a_finding() {
+    let profile = profile((0..4).map(|rank| {
+        let mut ledger = Builder::new(rank, 4, 10.0);
+        ledger.calls(Calls::new("MPI_Barrier", 5, 1_000_000, 6.0));
+        ledger
+    }));
+    let finding = &profile.analysis.findings[0];
+    assert!(finding.kind == FindingKind::TinyMessages && finding.summary.contains("many barriers"), "{finding:?}");
+    assert_near(finding.seconds, 6.0);
+}
+
+#[test]
+fn time_in_the_kernel_is_a_hot_spot() {
+    let profile = job(|rank| {
+        rank.cores = Some(Box::default());
+        rank.sampled = Some(Box::new(SampledTime { time_s: 1.0, ..SampledTime::default() }));
+        rank.io = Some(Box::new(IoUse { system_s: 7.0, ..IoUse::default() }));
+    });
+    let spots = fpmpi_profile::report::hot_spots::of(&profile);
+    assert_near(spots.iter().find(|spot| spot.name == "system calls and page faults").unwrap().seconds, 5.0);
+}
+
+#[test]
 fn ranks_that_share_a_physical_core_are_warned_of_only_beside_a_free_core() {
     let warnings = |ranks_per_core: u32, available: u32| {
         let profile = job(|rank| {

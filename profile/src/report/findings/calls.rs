@@ -44,6 +44,15 @@ pub fn tiny_messages(writer: Writer, messages: u64, most_bytes: u64, is_collecti
     )
 }
 
+pub fn barriers(writer: Writer, calls: u64) -> Sentences {
+    at_the_call(
+        writer,
+        format!("Time goes to many barriers, chiefly {}. Dropping them would save {}.", place(writer), writer.saving()),
+        format!("A rank made {} there.", counted(calls, "call")),
+        "Messages and collectives order themselves, so a program seldom needs a barrier. Keep it out of inner loops.",
+    )
+}
+
 pub fn large_transfers(writer: Writer, all_bytes: u64, bytes_per_s: f64) -> Sentences {
     let site = writer.diagnosis.call.map(|call| &writer.profile.sites[call.site as usize]);
     let (calls, moved) = site.map_or((0, 0), |site| (site.calls.sum, site.bytes_sent.max(site.bytes_received)));

@@ -51,6 +51,7 @@ impl<'a> Writer<'a> {
             Evidence::Chain { code, working_ranks } => late::chain(self, code, working_ranks),
             Evidence::Cores(ref cores) => cores::shortage(self, cores),
             Evidence::StalledCall { start_s, length_s } => calls::stalled_call(self, start_s, length_s),
+            Evidence::Barriers { calls } => calls::barriers(self, calls),
             Evidence::TinyMessages { messages, most_bytes, is_collective } => {
                 calls::tiny_messages(self, messages, most_bytes, is_collective)
             }

@@ -64,7 +64,8 @@ pub fn charge_communicators(run: &Run, books: &mut Books) {
 }
 
 pub fn charge_tiny(run: &Run, books: &mut Books) {
-    let is_tiny = |row: SiteRow| carries_messages(row) && bytes_per_call(row) <= TINY_BYTES;
+    let is_barrier = |row: SiteRow| row.site.routine == "MPI_Barrier";
+    let is_tiny = |row: SiteRow| is_barrier(row) || (carries_messages(row) && bytes_per_call(row) <= TINY_BYTES);
     // The place to change is where the messages are made.
     let makers = run.sites(|row| is_tiny(row) && row.routine.kind != Kind::Receive);
     let messages = total(&makers, |site| site.calls.sum);
@@ -85,7 +86,11 @@ pub fn charge_tiny(run: &Run, books: &mut Books) {
     let lost_s = charge(run, books, FindingKind::TinyMessages, &sites, short_waits_s.max(in_batches_s));
 
     let is_collective = !matches!(chief.routine.kind, Kind::Send | Kind::SendReceive);
-    let evidence = Evidence::TinyMessages { messages, most_bytes: TINY_BYTES, is_collective };
+    let evidence = if is_barrier(chief) {
+        Evidence::Barriers { calls: chief.site.calls.max }
+    } else {
+        Evidence::TinyMessages { messages, most_bytes: TINY_BYTES, is_collective }
+    };
     books.diagnoses.push(Diagnosis {
         ranks: most_calls(run, chief),
         call: Some(run.call_at(chief)),
