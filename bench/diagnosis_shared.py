@@ -6,14 +6,10 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import median
 
-from diagnosis import Profile, Study, wall_s
+from diagnosis import LAUNCH_OPTIONS, Profile, Study, wall_s
 from jobs import SOURCES, print_table
 
 PROGRAMS = SOURCES.parent / "c_tests" / "findings"
-LAUNCH_OPTIONS = {
-    "openmpi": ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"],
-    "mpich": ["-launcher", "fork", "-hosts", "127.0.0.1", "-genv", "UCX_TLS", "self,sm"],
-}
 # One seed in this many makes a job of this kind.
 SEEDS_PER_JOB = 5
 
