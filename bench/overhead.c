@@ -6,7 +6,7 @@
  *
  *   mpicc -O2 overhead.c -o overhead && mpirun -n 2 env LD_PRELOAD=LIBRARY ./overhead [multiple] [long] CASE...
  *
- * With "multiple" it asks for MPI_THREAD_MULTIPLE, and with "long" its blocks are 20 times as long.
+ * With "multiple" it asks for MPI_THREAD_MULTIPLE, and with "long" its blocks are 100 times as long.
  * Output, one case a line: name, bare ns per call, added ns per call.
  */
 #include <mpi.h>
@@ -117,7 +117,7 @@ int main(int argc, char **argv) {
         MPI_Abort(MPI_COMM_WORLD, 2);
     }
     peer = 1 - rank;
-    iterations = is_named("long", argv) ? 40000 : 2000;
+    iterations = is_named("long", argv) ? 200000 : 2000;
     /* In the reversed communicator this process has rank `peer`, so send_recv talks to itself:
        no waiting hides the cost, and the destination needs translating to a world rank. */
     MPI_Comm_split(MPI_COMM_WORLD, 0, peer, &reversed);
