@@ -49,10 +49,11 @@ impl<'a> Run<'a> {
     pub fn of(profile: &'a Profile) -> Option<Self> {
         let ranks = || profile.ranks.iter();
         let wall_s = Some(greatest(ranks().map(|rank| rank.wall_s))).filter(|&wall_s| wall_s > 0.0)?;
+        let polls = super::states::polling_sites(profile);
         let most_formatting_s = super::own_io::most_formatting_s(profile);
         let member = |rank| Member {
             rank,
-            states: States::of(profile, rank, wall_s, most_formatting_s),
+            states: States::of(profile, rank, wall_s, most_formatting_s, &polls),
             breakdown: None,
             role: 0,
         };

@@ -33,8 +33,8 @@ pub struct States {
 }
 
 impl States {
-    /// `wall_s` is the job's.
-    pub fn of(profile: &Profile, rank: &Rank, wall_s: f64, most_formatting_s: f64) -> Self {
+    /// `wall_s` is the job's, and `polls` comes from [`polling_sites`].
+    pub fn of(profile: &Profile, rank: &Rank, wall_s: f64, most_formatting_s: f64, polls: &[bool]) -> Self {
         let in_mpi_s = rank.wall_s * rank.mpi_share.clamp(0.0, 1.0);
         let unreturned_s = rank.in_call.as_ref().map_or(0.0, |call| call.seconds).min(in_mpi_s);
         let in_calls_s = in_mpi_s - unreturned_s;
@@ -43,7 +43,7 @@ impl States {
         let waiting_s = (in_calls_s * share(waiting_s(profile, rank), rank.mpi_s)).min(in_calls_s - file_io_s);
         let paused_s = rank.paused_s.min(rank.wall_s - in_mpi_s);
         let outside_s = rank.wall_s - in_mpi_s - paused_s;
-        let poll_loops_s = all_poll_loops_s(profile, rank).min(outside_s);
+        let poll_loops_s = all_poll_loops_s(profile, rank, polls).min(outside_s);
         let last_call = rank.unfinished.as_ref().and_then(|state| state.last_call.as_ref());
 
         let mut states = Self {
@@ -163,9 +163,15 @@ pub fn poll_loops_s(site: &CallShare) -> f64 {
     (site.compute_s - site.uneven_s).max(0.0).min(site.calls * POLL_LOOP_S)
 }
 
-fn all_poll_loops_s(profile: &Profile, rank: &Rank) -> f64 {
+/// Whether each site polls. It is worked out once, since a job may have a million ranks.
+pub fn polling_sites(profile: &Profile) -> Vec<bool> {
+    let routines = profile.sites.iter().map(|site| profile.routines.get(&site.routine));
+    routines.map(|routine| routine.is_some_and(|routine| routine.successful.is_some())).collect()
+}
+
+fn all_poll_loops_s(profile: &Profile, rank: &Rank, polls: &[bool]) -> f64 {
     let breakdown = profile.code.rank(rank.rank).or_else(|| Some(&profile.code.role(rank.role)?.mean));
-    let polls = |site: u32| profile.routine_at(site).is_some_and(|routine| routine.successful.is_some());
+    let polls = |site: u32| polls.get(site as usize) == Some(&true);
     let sites = breakdown.into_iter().flat_map(|breakdown| &breakdown.sites).filter(|site| polls(site.index));
     sites.map(poll_loops_s).sum()
 }
