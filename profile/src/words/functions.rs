@@ -21,6 +21,7 @@ pub const MAIN_PROGRAM: &str = "main program";
 /// A function with its class or module, such as `PairLJCut::compute`, `fvMatrix<double>::solve`,
 /// `lambda in Solver::flux`, `OpenMP region in sweep` or `kernels.relax`.
 pub fn function(name: &str) -> String {
+    let name = target_of_thunk(name).unwrap_or(name);
     if let Some(at) = OPENMP_MARKS.iter().filter_map(|mark| name.find(mark)).min() {
         return match plain(name[..at].trim_end_matches(" [clone ").trim_end_matches([' ', '('])) {
             "" => OPENMP_REGION.into(),
@@ -58,6 +59,15 @@ pub fn without_parameters(name: &str) -> &str {
 /// The first lambda that a name mentions among its template arguments, as `lambda in Solver::flux`.
 pub fn lambda_among(name: &str) -> Option<String> {
     Name::parse(name).parts.iter().find_map(Part::lambda_argument)
+}
+
+/// The method that a C++ thunk leads to. cpp_demangle writes `{virtual override thunk({offset(-8)}, A::f())}`, and
+/// the C++ library `non-virtual thunk to A::f()`.
+fn target_of_thunk(name: &str) -> Option<&str> {
+    match name.strip_prefix("{virtual override thunk(") {
+        Some(rest) => rest.split_once(")}, ")?.1.strip_suffix(")}"),
+        None => name.strip_prefix("non-virtual thunk to ").or(name.strip_prefix("virtual thunk to ")),
+    }
 }
 
 /// Without a compiler's numbering of contained procedures, and with words for its name of a Fortran program.

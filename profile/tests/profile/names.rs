@@ -29,6 +29,8 @@ fn names_are_the_ones_that_the_programmer_wrote() {
         (format!("each<{table}, {mesh}::operator<(int)::<lambda(int)> >"), "each<lambda in Mesh::operator<>"),
         ("main::$_0::operator()() const".into(), "lambda in main"),
         ("Grid::~Grid()".into(), "Grid::~Grid"),
+        ("{virtual override thunk({offset(-24)}, a::Patch::write(a::Out&) const)}".into(), "Patch::write"),
+        ("non-virtual thunk to Patch::write()".into(), "Patch::write"),
         ("Grid::name[abi:cxx11]() const".into(), "Grid::name"),
         ("<heat::Grid as core::fmt::Display>::fmt".into(), "Grid::fmt"),
         ("heat::solve::{{closure}}".into(), "closure in heat::solve"),
