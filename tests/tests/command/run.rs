@@ -79,7 +79,9 @@ fn exits_with_the_status_of_the_job() {
     for (script, status) in [("exit 0", 0), ("exit 7", 7), ("kill -TERM $$", 143), ("kill -KILL $$", 137)] {
         assert_eq!(under_run(shell(script)).outcome().status.code(), Some(status), "{script}");
     }
-    assert_eq!(under_run(shell("kill -INT $$")).outcome().status.signal(), Some(Signal::INT.as_raw()));
+    // A shell that starts the tests in the background has them ignore SIGINT.
+    let interrupted = under_run(shell("kill -INT $$").prefix(["env", "--default-signal=INT"]));
+    assert_eq!(interrupted.outcome().status.signal(), Some(Signal::INT.as_raw()));
     let missing = under_run(Job::command("no-such-launcher")).outcome();
     assert_eq!(missing.status.code(), Some(127));
     assert_holds(missing.only_warning(), "cannot run no-such-launcher");
