@@ -92,16 +92,17 @@ fn a_killed_job_keeps_its_paths_its_functions_and_where_it_was() {
     let profile = || Some(Partial::merge_all(ledgers().iter().map(Partial::from_ledger)).0?.finish());
     let has_all = |profile: Profile| {
         let sampled_s = profile.code.functions.first().map_or(0.0, |function| function.time_s.max);
-        sampled_s > 0.3 && profile.code.paths.iter().filter(|path| profile.code.stack(path).count() > 5).count() == 2
+        // The time since the last call is known only up to the latest heartbeat, so it lags behind the samples.
+        let computed_s = profile.code.rank(1).map_or(0.0, |rank| rank.final_compute_s);
+        let deep_paths = profile.code.paths.iter().filter(|path| profile.code.stack(path).count() > 5).count();
+        sampled_s > 0.3 && computed_s > 0.3 && deep_paths == 2
     };
     let mut running = job.start();
     wait_until("the stuck call has a path, and the other rank samples", || profile().is_some_and(has_all));
     running.kill();
     let profile = profile().unwrap();
     assert_eq!((profile.code.functions[0].time_s.max_rank, profile.calls("MPI_Allreduce")), (1, 4000));
-    assert!(
-        profile.code.rank(1).unwrap().final_compute_s > 0.3 && profile.ranks[1].cores.is_some() && has_all(profile)
-    );
+    assert!(profile.ranks[1].cores.is_some() && has_all(profile));
 }
 
 #[test]
