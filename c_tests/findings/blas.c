@@ -8,9 +8,9 @@ void dgemm_(const char *, const char *, const int *, const int *, const int *, c
 
 static double a[N * N], b[N * N];
 
-__attribute__((noipa)) void multiply(void)
+__attribute__((noipa)) void multiply(int columns)
 {
-    dgemm_("N", "N", &(int){N}, &(int){N}, &(int){N}, &(double){1}, a, &(int){N}, a, &(int){N}, &(double){0}, b, &(int){N});
+    dgemm_("N", "N", &(int){N}, &columns, &(int){N}, &(double){1}, a, &(int){N}, a, &(int){N}, &(double){0}, b, &(int){N});
     __asm__ volatile("");
 }
 
@@ -25,8 +25,12 @@ __attribute__((noipa)) void copy(size_t bytes)
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
+    /* A kernel's samples get their callers from an earlier sample in the routines around it. With few columns, those
+     * take much of the time. */
+    for (double end = MPI_Wtime() + 0.2; MPI_Wtime() < end;)
+        multiply(8);
     for (double end = MPI_Wtime() + 0.8; MPI_Wtime() < end;) {
-        multiply();
+        multiply(N);
         copy(sizeof a);
     }
     MPI_Barrier(WORLD);
