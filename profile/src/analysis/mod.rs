@@ -62,6 +62,6 @@ pub fn share(part: f64, whole: f64) -> f64 {
 }
 
 /// A rank's recorded time outside MPI.
-fn useful_s(rank: &Rank) -> f64 {
+pub(crate) fn useful_s(rank: &Rank) -> f64 {
     (rank.wall_s * (1.0 - rank.mpi_share) - rank.paused_s).max(0.0)
 }

@@ -76,6 +76,11 @@ impl<'a> Line<'a> {
         Some(format!("{}:{}", short_file_name(words::file_name(self.file?)), self.line?))
     }
 
+    /// `halo.c:41`, or the name where the line is unknown.
+    pub fn source_or_name(&self) -> String {
+        self.source().unwrap_or_else(|| self.name())
+    }
+
     /// `exchange (halo.c:41)`, or the name alone where the line is unknown.
     pub fn label(&self) -> String {
         match (&self.function, self.source()) {

@@ -1,7 +1,7 @@
 //! The functions and calls that take the time, as a flat list whose names stay the same when a program is edited.
 
 use super::figures::{self, greatest_first};
-use crate::analysis::share;
+use crate::analysis::{share, useful_s};
 use crate::model::{Profile, Rank};
 use crate::names::{Line, Names, SourceLocation};
 use crate::words;
@@ -44,8 +44,7 @@ fn call(routine: &str, place: Option<SourceLocation>) -> String {
 /// The kernel's time outside MPI, which no sample shows: what the samples leave of the rank's running there.
 fn time_in_the_kernel_s(rank: &Rank) -> Option<f64> {
     let (cores, sampled, io) = (rank.cores.as_ref()?, rank.sampled.as_ref()?, rank.io.as_ref()?);
-    let outside_s = rank.wall_s * (1.0 - rank.mpi_share) - rank.paused_s;
-    let running_s = outside_s - cores.compute_queued_s - cores.compute_blocked_s;
+    let running_s = useful_s(rank) - cores.compute_queued_s - cores.compute_blocked_s;
     Some((running_s - sampled.time_s).min(io.system_s).max(0.0))
 }
 

@@ -190,7 +190,7 @@ fn the_function_that_differs_is_named_and_not_the_longest() {
 }
 
 #[test]
-fn without_sampling_the_stretch_between_two_calls_is_named() {
+fn without_sampling_the_compute_interval_between_two_calls_is_named() {
     let profile = without_sampling(refining());
     assert!(
         sentence(&profile).contains(" before MPI_Allreduce under advance (solver.f90:50)."),
@@ -338,7 +338,7 @@ fn one_role_waits_for_another() {
 }
 
 #[test]
-fn the_function_named_for_a_role_lies_in_the_stretch_of_its_lead() {
+fn the_function_named_for_a_role_lies_in_the_interval_in_which_it_is_late() {
     let profile = job(2, |rank| match rank {
         0 => vec![phase("MPI_Recv", 70, [0.0, 0.0, 2.7], 4.6, 1), phase("MPI_Recv", 71, [0.0, 0.0, 2.7], 0.0, 1)],
         _ => vec![phase("MPI_Send", 60, [2.8, 4.6, 0.0], 0.0, 0), phase("MPI_Send", 61, [2.6, 0.0, 0.0], 0.0, 0)],
@@ -474,7 +474,7 @@ fn a_stall_is_not_counted_again_as_a_turn() {
 }
 
 #[test]
-fn one_long_gap_is_a_stall_at_its_moment_and_several_are_not() {
+fn one_long_interval_is_a_stall_at_its_time_and_several_are_not() {
     let with_gaps = |lengths_s: [f64; 2]| {
         let mut profile = refining();
         let gap = |seconds| Outlier { rank: 2, start_s: 4.5, seconds, site: Some(0), ..Outlier::default() };

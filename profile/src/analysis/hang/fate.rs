@@ -29,9 +29,7 @@ fn ranks_in(ranks: &[&Rank]) -> String {
 /// `leak.py:7` for a rank that runs Python, whose calls all lie in mpi4py.
 fn script_line(profile: &Profile, rank: &Rank) -> Option<String> {
     let script = profile.scripts.iter().find(|script| script.rank == rank.rank)?;
-    let names = Names::new(profile);
-    let line = names.of_call(script.stack)?.own;
-    Some(line.source().unwrap_or_else(|| line.name()))
+    Some(Names::new(profile).of_call(script.stack)?.own.source_or_name())
 }
 
 /// Where a rank was, as a phrase that follows a comma; empty if that is not known.

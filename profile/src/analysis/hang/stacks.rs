@@ -26,11 +26,6 @@ pub fn stack_of(rank: &Rank) -> Option<u32> {
     rank.unfinished.as_ref()?.stack
 }
 
-/// `halo.c:41`, or the function where the line is unknown.
-fn position(line: &Line) -> String {
-    line.source().unwrap_or_else(|| line.name())
-}
-
 /// The callers to name after `lines[0]`. Of many, these begin with the library function that the user's own code
 /// called, and are one for each source file or module.
 fn callers(lines: &[&Line]) -> String {
@@ -49,7 +44,7 @@ fn callers(lines: &[&Line]) -> String {
         if at != expected {
             names.push("...".into());
         }
-        names.push(position(lines[at]));
+        names.push(lines[at].source_or_name());
         expected = at + 1;
     }
     names.join(" < ")
@@ -72,7 +67,7 @@ pub fn call_with_callers(names: &Names, call: &Call, stack: Option<u32>) -> Stri
     let callers = callers.map(|callers| format!(" (called from {callers})")).unwrap_or_default();
     words::call(&call).replacen(
         &format!(" at {}", words::location(site)),
-        &format!(" {preposition} {}{callers}", position(first)),
+        &format!(" {preposition} {}{callers}", first.source_or_name()),
         1,
     )
 }
