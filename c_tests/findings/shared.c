@@ -127,7 +127,7 @@ static void *relax_briefly(void *unused)
 /* Two threads are made for each step. The test binds the rank. */
 static void new_threads(void)
 {
-    for (int step = 0; step < 200; step++) {
+    for (int step = 0; step < 20000 / work_percent; step++) {
         pthread_t threads[2];
         for (int i = 0; i < 2; i++)
             CHECK(pthread_create(&threads[i], NULL, relax_briefly, NULL) == 0);

@@ -4,6 +4,7 @@ use fpmpi_profile::ledger::units::Nanos;
 use std::fs::File;
 use std::io::Read;
 use std::mem::MaybeUninit;
+use std::str::FromStr;
 
 /// A thread's time since it began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,10 +29,21 @@ pub fn is_another_thread_ready() -> bool {
     threads().into_iter().any(|thread| thread != this_thread() && is_ready(thread))
 }
 
+/// A field of the thread's `stat`, numbered as in proc(5), from 3 on.
+fn stat_field<T: FromStr>(thread: u32, number: usize) -> Option<T> {
+    let stat = std::fs::read(format!("/proc/self/task/{thread}/stat")).ok()?;
+    // Field 2 is the thread's name, which is in brackets and may hold some.
+    let after_name = stat.rsplit(|byte| *byte == b')').next()?;
+    str::from_utf8(after_name).ok()?.split_whitespace().nth(number - 3)?.parse().ok()
+}
+
 fn is_ready(thread: u32) -> bool {
-    // The state follows the thread's name, which is in brackets and may hold some.
-    let stat = std::fs::read(format!("/proc/self/task/{thread}/stat")).unwrap_or_default();
-    stat.rsplit(|byte| *byte == b')').next().is_some_and(|rest| rest.starts_with(b" R"))
+    stat_field(thread, 3) == Some('R')
+}
+
+/// Whether the thread is gone, or has begun to exit. The kernel marks it before it wakes the thread that joins it.
+pub fn is_ending(thread: u32) -> bool {
+    stat_field::<u32>(thread, 9).is_none_or(|flags| flags & libc::PF_EXITING as u32 != 0)
 }
 
 /// A thread's time on a core, to the nanosecond even while it runs; `None` once it has ended. Asking makes the
@@ -121,6 +133,7 @@ mod tests {
         let observe = || (this_thread(), threads().contains(&this_thread()), running_ns(this_thread()).is_some());
         let (id, is_listed, has_clock) = std::thread::spawn(observe).join().unwrap();
         assert!(id != this_thread() && is_listed && has_clock);
+        assert!(is_ending(id) && !is_ending(this_thread()));
         assert_eq!(times(u32::MAX >> 4), None);
     }
 

@@ -168,12 +168,10 @@ each_mpi! {
 #[test]
 fn threads_that_are_made_anew_in_each_step_share_their_core() {
     let job = scenario(&Mpi::mpich(), 1, "new_threads");
-
-    first(
-        &profile(&job.clone().prefix(["taskset", "-c", "0"])),
-        FindingKind::SharedCores,
-        &["2 busy threads", "bound to"],
-    );
+    for work_percent in ["100", "400"] {
+        let bound = job.clone().prefix(["taskset", "-c", "0"]).env("WORK_PERCENT", work_percent);
+        first(&profile(&bound), FindingKind::SharedCores, &["the 2 busy threads", "bound to"]);
+    }
     assert_healthy(&job);
 }
 

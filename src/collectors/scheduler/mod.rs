@@ -1,19 +1,20 @@
 //! Whether the rank's threads had cores: their time on one, queued for one and blocked. `FPMPI_CORES` is its setting.
 
 pub mod off_cpu;
+mod threads;
 
 use super::{Collector, Collectors, HEARTBEAT_PERIOD};
 use crate::os::cgroup::Quota;
 use crate::os::clock::monotonic_ns;
 use crate::os::hypervisor::Steal;
 use crate::os::launcher;
-use crate::os::scheduler::{self, ThreadTimes};
+use crate::os::scheduler;
 use fpmpi_profile::ledger::code_layout::{CORE_WORDS, Cores, omission};
 use fpmpi_profile::ledger::units::Nanos;
 use off_cpu::OffCpu;
-use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+use threads::Threads;
 
 /// Of the threads that are alive at once.
 const MAX_THREADS: usize = 1024;
@@ -21,22 +22,6 @@ const MAX_THREADS: usize = 1024;
 const THREADS_PER_HEARTBEAT: usize = 8;
 /// The kernel adds up every core and interrupt of the node for `/proc/stat`, so that is read this rarely.
 const STEAL_INTERVAL_NS: Nanos = Nanos(30_000_000_000);
-
-/// A thread's figures when the profile began, and at the latest update.
-#[derive(Clone, Copy, Default)]
-struct Observed {
-    first: ThreadTimes,
-    latest: ThreadTimes,
-}
-
-impl Observed {
-    fn since_first(self) -> ThreadTimes {
-        ThreadTimes {
-            running_ns: self.latest.running_ns.saturating_sub(self.first.running_ns),
-            queued_ns: self.latest.queued_ns.saturating_sub(self.first.queued_ns),
-        }
-    }
-}
 
 /// The steal time of the first thread's cores, on a virtual machine.
 struct StealWatch {
@@ -48,12 +33,7 @@ struct StealWatch {
 struct Scheduler {
     collectors: &'static Collectors,
     record: &'static Cores,
-    threads: BTreeMap<u32, Observed>,
-    ended_threads: u64,
-    /// The sums of those threads, as they were last seen.
-    ended: ThreadTimes,
-    /// The most threads that one update has found, and the next one has not.
-    most_short_lived: u64,
+    threads: Threads,
     start_ns: Nanos,
     /// The time on cores of the program's threads when the profile began.
     program_start_ns: Nanos,
@@ -84,10 +64,7 @@ pub(super) fn collector(collectors: &'static Collectors) -> Option<Box<dyn Colle
     Some(Box::new(Scheduler {
         collectors,
         record,
-        threads: BTreeMap::new(),
-        ended_threads: 0,
-        ended: ThreadTimes::default(),
-        most_short_lived: 0,
+        threads: Threads::default(),
         start_ns: Nanos::ZERO,
         program_start_ns: Nanos::ZERO,
         own_running_ns: Nanos::ZERO,
@@ -117,9 +94,8 @@ impl Collector for Scheduler {
         let mut cores = [0; CORE_WORDS];
         scheduler::add_allowed_cores(first_thread, &mut cores);
         self.steal = Steal::of(&cores).map(|first| StealWatch { cores, first, read_ns: monotonic_ns() });
-        let observe = |thread| scheduler::times(thread).map(|first| (thread, Observed { first, latest: first }));
-        let others = scheduler::threads().into_iter().filter(|&thread| thread != first_thread);
-        self.threads = others.take(MAX_THREADS - 1).chain([first_thread]).filter_map(observe).collect();
+        let others = self.other_threads().into_iter().filter_map(|thread| Some((thread, scheduler::times(thread)?)));
+        self.threads = Threads::begin(scheduler::times(first_thread).unwrap_or_default(), others);
         self.start_ns = monotonic_ns();
         self.own_running_ns = self.own_thread().and_then(scheduler::running_ns).unwrap_or_default();
         self.program_start_ns = scheduler::process_running_ns().saturating_sub(self.own_running_ns);
@@ -129,16 +105,16 @@ impl Collector for Scheduler {
         if let Some(now_ns) = self.own_thread().and_then(scheduler::running_ns) {
             self.collectors.status.add_cost(now_ns.saturating_sub(std::mem::replace(&mut self.own_running_ns, now_ns)));
         }
-        if let Some(first) = self.read_threads() {
-            self.write_threads(first);
-            self.write_limits(first);
+        if self.read_threads().is_some() {
+            self.write_threads();
+            self.write_limits();
         }
     }
 
     fn update_period(&self, age: Duration) -> u64 {
         // The first updates come sooner, since threads tell their time queued from their time blocked by them.
         let period = if age < Duration::from_millis(250) { 2 } else { HEARTBEAT_PERIOD };
-        period * self.threads.len().div_ceil(THREADS_PER_HEARTBEAT).next_power_of_two() as u64
+        period * (1 + self.threads.others().len()).div_ceil(THREADS_PER_HEARTBEAT).next_power_of_two() as u64
     }
 }
 
@@ -147,73 +123,50 @@ impl Scheduler {
         Some(self.collectors.background_thread.load(Relaxed)).filter(|&thread| thread != 0)
     }
 
-    /// Gives the first thread's figures; `None` if it has ended, or no file can be opened, and the last ones must stand.
-    fn read_threads(&mut self) -> Option<ThreadTimes> {
-        let (mut alive, own_thread) = (BTreeMap::new(), self.own_thread());
-        self.threads.retain(|&thread, _| Some(thread) != own_thread);
-        for thread in scheduler::threads().into_iter().filter(|&thread| Some(thread) != own_thread) {
-            if alive.len() == MAX_THREADS {
-                self.collectors.status.omit(omission::THREADS_FULL);
-                break;
-            }
-            let known = self.threads.remove(&thread);
-            let fresh = scheduler::times(thread).map(|latest| Observed { latest, ..known.unwrap_or_default() });
-            alive.extend(fresh.or(known).map(|observed| (thread, observed)));
+    /// The program's threads but the first.
+    fn other_threads(&self) -> Vec<u32> {
+        let mut threads = scheduler::threads();
+        threads.retain(|&thread| thread != self.collectors.first_thread && Some(thread) != self.own_thread());
+        if threads.len() >= MAX_THREADS {
+            self.collectors.status.omit(omission::THREADS_FULL);
+            threads.truncate(MAX_THREADS - 1);
         }
-        let Some(first) = alive.get(&self.collectors.first_thread).map(|observed| observed.since_first()) else {
-            self.threads.append(&mut alive);
-            return None;
-        };
-        let ended = std::mem::replace(&mut self.threads, alive);
-        self.ended_threads += ended.len() as u64;
-        self.most_short_lived = self.most_short_lived.max(ended.len() as u64);
-        for times in ended.into_values().map(Observed::since_first) {
-            self.ended.running_ns += times.running_ns;
-            self.ended.queued_ns += times.queued_ns;
-        }
-        Some(first)
+        threads
     }
 
-    fn write_threads(&self, first: ThreadTimes) {
-        let (record, observed_ns) = (self.record, monotonic_ns() - self.start_ns);
-        let (mut busy, mut all_queued_ns, mut allowed) = (0, self.ended.queued_ns, [0; CORE_WORDS]);
-        let mut seen_running_ns = self.ended.running_ns;
-        for (&thread, observed) in &self.threads {
-            let ThreadTimes { running_ns, queued_ns } = observed.since_first();
-            let is_busy = (running_ns + queued_ns) * 10 >= observed_ns;
-            busy += u64::from(is_busy);
-            all_queued_ns += queued_ns;
-            seen_running_ns += running_ns;
-            if is_busy || thread == self.collectors.first_thread {
-                scheduler::add_allowed_cores(thread, &mut allowed);
-            }
+    /// `None` if the first thread has ended, or no file can be opened, and the last figures must stand.
+    fn read_threads(&mut self) -> Option<()> {
+        if let Some(thread) = self.own_thread() {
+            self.threads.forget(thread);
         }
-        // The process's clock also has the threads that came and went between two updates.
+        let mut others = self.other_threads();
+        if !others.iter().all(|&thread| self.threads.has(thread)) {
+            // A thread that has been joined may still be listed beside the one that replaces it.
+            others.retain(|&thread| !scheduler::is_ending(thread));
+        }
+        let others = Vec::from_iter(others.into_iter().map(|thread| (thread, scheduler::times(thread))));
+        let first = scheduler::times(self.collectors.first_thread)?;
+        self.threads.update(first, &others, monotonic_ns() - self.start_ns);
+        Some(())
+    }
+
+    fn write_threads(&self) {
+        let (record, observed_ns) = (self.record, monotonic_ns() - self.start_ns);
         let all_running_ns =
             scheduler::process_running_ns().saturating_sub(self.program_start_ns + self.own_running_ns);
-        let unseen_ns = all_running_ns.saturating_sub(seen_running_ns);
-        if unseen_ns * 10 >= observed_ns {
-            // The program makes its threads anew all the time. The few that were seen stand for the others.
-            let queued = u128::from(unseen_ns) * u128::from(self.ended.queued_ns);
-            let queued_ns = Nanos(queued.checked_div(self.ended.running_ns.into()).unwrap_or(0) as u64);
-            all_queued_ns += queued_ns;
-            // That estimate is rough, so it may add no more than one thread to those that ran at once.
-            let at_once = (unseen_ns + queued_ns.min(observed_ns) + observed_ns / 2) / observed_ns.at_least_one();
-            busy += self.most_short_lived.max(at_once);
-            // A thread that only starts and joins them queues behind them, but needs no core of its own.
-            let only_queues =
-                (first.running_ns + first.queued_ns) * 10 >= observed_ns && first.running_ns * 20 < unseen_ns;
-            busy = busy.saturating_sub(only_queues.into());
-        }
-        record.running_ns.set(first.running_ns);
-        record.queued_ns.set(first.queued_ns);
+        let totals = self.threads.totals(all_running_ns, observed_ns);
+        record.running_ns.set(totals.first.running_ns);
+        record.queued_ns.set(totals.first.queued_ns);
         record.observed_ns.set(observed_ns);
-        record.others_running_ns.set(all_running_ns.saturating_sub(first.running_ns));
-        record.others_queued_ns.set(all_queued_ns - first.queued_ns);
-        record.threads.set(self.threads.len() as u64 + self.ended_threads);
-        // Busy threads may have been joined by now.
-        if busy >= record.busy_threads.get() || self.ended_threads == 0 {
-            record.busy_threads.set(busy);
+        record.others_running_ns.set(totals.others.running_ns);
+        record.others_queued_ns.set(totals.others.queued_ns);
+        record.threads.set(totals.threads);
+        if totals.busy_threads >= record.busy_threads.get() || !totals.lacks_ended_threads {
+            record.busy_threads.set(totals.busy_threads);
+            let mut allowed = [0; CORE_WORDS];
+            for thread in self.threads.busy_others(observed_ns).chain([self.collectors.first_thread]) {
+                scheduler::add_allowed_cores(thread, &mut allowed);
+            }
             for (word, cores) in record.allowed.iter().zip(allowed) {
                 word.set(cores);
             }
@@ -221,7 +174,7 @@ impl Scheduler {
     }
 
     /// What the launcher, a hypervisor and a cgroup have taken.
-    fn write_limits(&mut self, first: ThreadTimes) {
+    fn write_limits(&mut self) {
         if self.collectors.has_ended() {
             self.record.launcher_running_ns.set(launcher::running_ns().saturating_sub(self.launcher_start_ns));
         }
@@ -230,7 +183,7 @@ impl Scheduler {
             && let Some(steal) = Steal::of(&watch.cores)
         {
             watch.read_ns = monotonic_ns();
-            self.record.stolen_ns.set(steal.lost_ns(watch.first, first.running_ns));
+            self.record.stolen_ns.set(steal.lost_ns(watch.first, self.record.running_ns.get()));
         }
         if let Some((quota, first_ns)) = &self.quota
             && let Some(now_ns) = quota.throttled_ns()
