@@ -2,11 +2,15 @@
 
 use super::watch::{JobState, RankState};
 use clap::builder::styling::{AnsiColor, Style};
-use fpmpi_profile::report::hang_tree;
+use fpmpi_profile::report::{Cell, Table, Tone, hang_tree, layout};
 use fpmpi_profile::words;
 
 const BOLD: Style = Style::new().bold();
 const ALARM: Style = AnsiColor::Red.on_default().bold();
+
+/// Each title is as wide as its column's usual figures, so that the columns stay in place from one update to the next.
+const TITLES: [&str; 9] =
+    ["rank", "    pid", " MPI", "MPI now", "calls/s", "sends/s", "  sent/s", "  memory", "*where"];
 
 pub fn lines(jobs: &[JobState], by_share: bool) -> Vec<String> {
     let mut lines = Vec::new();
@@ -20,24 +24,18 @@ pub fn lines(jobs: &[JobState], by_share: bool) -> Vec<String> {
         };
         let (here, wall, command) = (job.ranks.len(), words::seconds(job.wall_s), words::command(&job.command));
         lines.push(format!("{here} of {} ranks here, for {wall}{stalled}: {BOLD}{command}{BOLD:#}", job.size));
-        let heading =
-            row(["rank", "pid", "MPI", "MPI now", "calls/s", "sends/s", "sent/s", "memory"].map(String::from), "where");
-        lines.push(format!("{BOLD}{heading}{BOLD:#}"));
 
         let mut ranks: Vec<_> = job.ranks.iter().collect();
         if by_share {
             let share = |rank: &RankState| rank.recent.map_or(rank.mpi_share, |recent| recent.mpi_share);
             ranks.sort_by(|left, right| share(right).total_cmp(&share(left)));
         }
-        lines.extend(ranks.into_iter().map(rank_line));
+        lines.extend(laid_out(&Table::new(&TITLES, ranks.into_iter().map(rank_row), usize::MAX)));
         lines.extend(memory_line(job));
         lines.extend(job.causes.iter().map(|cause| words::safe(cause).into()));
-        let tree = hang_tree::table(&job.tree, usize::MAX).rows;
-        let width = tree.iter().map(|row| row[0].text.len()).max().unwrap_or(0).max("ranks".len());
-        lines.extend(tree.first().map(|_| format!("{BOLD}{:width$}  call path{BOLD:#}", "ranks")));
-        lines.extend(
-            tree.iter().map(|row| format!("{:width$}  {}{}", row[0].text, "  ".repeat(row[1].depth), row[1].text)),
-        );
+        if !job.tree.is_empty() {
+            lines.extend(laid_out(&hang_tree::table(&job.tree, usize::MAX)));
+        }
     }
     lines
 }
@@ -57,11 +55,16 @@ fn memory_line(job: &JobState) -> Option<String> {
     (!clauses.is_empty()).then(|| format!("These ranks hold {held}; {}.", clauses.join("; ")))
 }
 
-fn row([rank, pid, share, recent, calls, sends, bytes, memory]: [String; 8], place: &str) -> String {
-    format!("{rank:>5} {pid:>7} {share:>5} {recent:>7} {calls:>7} {sends:>7} {bytes:>9} {memory:>9}  {place}")
+/// Lines keep their whole length, since the terminal cuts what does not fit.
+fn laid_out(table: &Table) -> Vec<String> {
+    layout::lines(table, u32::MAX as usize, |tone, text| match tone {
+        Tone::Faint => format!("{BOLD}{text}{BOLD:#}"),
+        Tone::Alarm => format!("{ALARM}{text}{ALARM:#}"),
+        _ => text,
+    })
 }
 
-fn rank_line(rank: &RankState) -> String {
+fn rank_row(rank: &RankState) -> Vec<Cell> {
     let [recent, calls, sends, bytes] = match rank.recent {
         Some(rates) => [
             words::percent(rates.mpi_share),
@@ -73,7 +76,8 @@ fn rank_line(rank: &RankState) -> String {
     };
     let (number, pid, share) = (rank.rank.to_string(), rank.pid.to_string(), words::percent(rank.mpi_share));
     let memory = rank.memory.map_or("-".into(), |memory| words::kilobytes(memory.resident_kb));
-    row([number, pid, share, recent, calls, sends, bytes, memory], &place(rank))
+    let place = Cell::text(place(rank)).with_tone(if rank.stalled { Tone::Alarm } else { Tone::Plain });
+    [number, pid, share, recent, calls, sends, bytes, memory].into_iter().map(Cell::text).chain([place]).collect()
 }
 
 /// In at most seven columns.
@@ -88,7 +92,7 @@ fn place(rank: &RankState) -> String {
         _ if rank.finalizing => "in MPI_Finalize".into(),
         (Some(call), _) | (_, Some(call)) if rank.polling => format!("polling with {}", words::call(call)),
         (Some(call), _) => {
-            let mark = if rank.stalled { format!("{ALARM}STALLED{ALARM:#} ") } else { String::new() };
+            let mark = if rank.stalled { "STALLED " } else { "" };
             format!("{mark}{} in {}", words::seconds(call.seconds), words::call(call))
         }
         (_, Some(call)) => format!("{} {outside}, after {}", words::seconds(call.seconds), words::call(call)),
