@@ -21,7 +21,9 @@ each_mpi! {
     }
 
     fn a_library_at_the_address_of_a_closed_one_keeps_its_own_samples_and_calls(mpi) {
-        let libraries = ["busy", "idle"].map(|name| plug_in(mpi, name));
+        // Left to choose, the kernel takes the highest gap that fits, and other threads open and close gaps.
+        let at_one_address = mpi.build("guest/plug_in.c").shared().link("-Wl,-Ttext-segment=0x2000000000");
+        let libraries = ["busy", "idle"].map(|name| at_one_address.clone().flag(format!("-DNAME={name}")).finish());
         let run = habit(mpi, 1, "same_address").args(&libraries).run();
         assert_eq!(run.stdout, "same address: 1\n");
         let profile = run.profile();
