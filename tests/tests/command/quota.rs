@@ -47,8 +47,9 @@ fn node_local_ledgers_stay_until_a_copy_is_stored() {
 /// Hydra kills a job that aborts without reading what its ranks have printed.
 #[test]
 fn a_rank_that_cannot_save_aborts_only_when_its_message_has_been_read() {
+    // A process that has ended has no executable, even before the launcher has reaped it.
     let late_reader =
-        r#"exec "$@" 2> >(until read -r -t 0; do sleep 0.01; done; sleep 0.2; kill -0 $$ && touch read; cat)"#;
+        r#"exec "$@" 2> >(until read -r -t 0; do sleep 0.01; done; sleep 0.2; [ -e /proc/$$/exe ] && >read; cat)"#;
     let mpi = Mpi::mpich();
     let job = mpi.job("bash", 1).args(["-c", late_reader, "bash"]).arg(mpi.compile("jobs/ending.c")).arg("abort");
     let run = over_quota(job.env("FPMPI_FILENAME", "quota/a.txt"), "fsync").outcome();
