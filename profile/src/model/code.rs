@@ -179,6 +179,9 @@ model! {
         /// How many compute intervals took 50 microseconds or more; 0 in a profile that does not say.
         #[serde(default, rename = "stretches")]
         pub intervals: f64,
+        /// The part of `work_s` that lies in those.
+        #[serde(default, rename = "stretches_s")]
+        pub intervals_s: f64,
     }
 
     #[derive(Copy)]

@@ -91,6 +91,7 @@ fn breakdown(profile: &mut Profile, phases: &[Phase]) -> Breakdown {
             uneven_s: uneven_s(phase),
             long_intervals: phase.long_steps,
             intervals: 100.0,
+            intervals_s: phase.compute_s(),
         };
         breakdown.sites.push(row);
         breakdown.paths.push(CallShare { index: path, calls: 0.0, ..row });
@@ -387,6 +388,21 @@ fn ranks_that_take_turns_are_compared_with_their_other_steps() {
 }
 
 #[test]
+fn short_steps_are_not_taken_for_the_few_long_ones_that_lost_their_core() {
+    let has_hot_spot = |intervals_s| {
+        let mut profile = job(2, |rank| vec![Phase { queued_s: 1.0, ..sum_after([3.0, 0.0, 0.0], 1 - rank) }]);
+        for RankBreakdown { breakdown, .. } in &mut profile.code.ranks {
+            for row in breakdown.sites.iter_mut().chain(&mut breakdown.paths) {
+                (row.intervals, row.intervals_s) = (10.0, intervals_s);
+            }
+        }
+        analyze(&mut profile);
+        found(&profile).iter().any(|found| found.0 == LoadImbalance)
+    };
+    assert_eq!([1.0, 4.0].map(has_hot_spot), [false, true]);
+}
+
+#[test]
 fn waiting_that_no_work_explains_has_no_known_cause() {
     let profile = job(4, |rank| vec![sum_after([6.0, 0.0, 0.0], (rank + 1) % 4)]);
     assert_eq!(found(&profile), [(Unexplained, None, 212)]);
@@ -522,10 +538,15 @@ fn queueing_that_was_sampled_in_the_wrong_phase_is_no_imbalance() {
 }
 
 #[test]
-fn a_rank_that_is_stopped_inside_a_call_is_a_stall() {
+fn a_rank_that_is_stopped_inside_a_call_is_a_stall_and_one_that_queues_there_is_not() {
     let mut profile = job(2, |rank| vec![sum_after([2.0, 0.0, 0.0], 1 - rank)]);
     let call = |rank| Outlier { rank, start_s: 1.0, seconds: 7.9, site: Some(0), ..Outlier::default() };
     profile.outliers.calls = vec![call(0), call(1)];
-    let profile = with_cores(profile, |rank, cores| cores.blocked_s = 7.9 * f64::from(rank));
-    assert_eq!(found(&profile), [(Stall, Some(1), 212)]);
+    let stopped = with_cores(profile.clone(), |rank, cores| cores.blocked_s = 7.9 * f64::from(rank));
+    assert_eq!(found(&stopped), [(Stall, Some(1), 212)]);
+    let queued = with_cores(profile.clone(), |rank, cores| cores.queued_s = 7.9 * f64::from(rank));
+    let stolen = with_cores(profile, |_, cores| (cores.blocked_s, cores.stolen_s) = (7.9, 7.9));
+    for profile in [queued, stolen] {
+        assert_eq!(found(&profile)[0].0, SharedCores, "{:#?}", profile.analysis);
+    }
 }

@@ -169,6 +169,7 @@ fn add_calls(sums: &mut BTreeMap<u32, CallShare>, rows: &[CallShare], weight: f6
         sum.uneven_s += weight * row.uneven_s;
         sum.long_intervals += weight * row.long_intervals;
         sum.intervals += weight * row.intervals;
+        sum.intervals_s += weight * row.intervals_s;
     }
 }
 

@@ -42,6 +42,7 @@ struct Found<'a> {
     site: Key,
     node: Key,
     intervals: f64,
+    intervals_ns: f64,
     unevenness: Option<Unevenness>,
 }
 
@@ -88,6 +89,7 @@ impl RankCode {
                     site: site_key(frame, &ledger.routine(&record.routine).name),
                     node: rank.frame_table.add_node(caller_of(&nodes, &record.caller), frame),
                     intervals: groups.iter().map(|group| group.count).sum(),
+                    intervals_ns: groups.iter().map(|group| group.ns).sum(),
                     unevenness: Unevenness::of(&groups),
                 }
             })
@@ -166,6 +168,7 @@ impl RankCode {
                 uneven: Nanos(path.unevenness.map_or(0, |uneven| uneven.extra_ns as u64)).min(compute).into(),
                 long_intervals: path.unevenness.map_or(0, |uneven| uneven.long_count.round() as u64),
                 intervals: path.intervals.round() as u64,
+                in_intervals: Nanos(path.intervals_ns as u64).min(compute).into(),
                 ..CallSums::default()
             };
             add(&mut self.shares.sites, path.site, parts);

@@ -35,8 +35,9 @@ pub struct CallSums {
     pub uneven: TotalNanos,
     pub long_intervals: u64,
     pub intervals: u64,
+    pub in_intervals: TotalNanos,
 }
-row!(CallSums { calls, time, wait, compute, queued, blocked, uneven, long_intervals, intervals });
+row!(CallSums { calls, time, wait, compute, queued, blocked, uneven, long_intervals, intervals, in_intervals });
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FunctionSums {
@@ -118,6 +119,7 @@ impl Shares {
             uneven_s: mean(sums.uneven),
             long_intervals: sums.long_intervals as f64 / ranks,
             intervals: sums.intervals as f64 / ranks,
+            intervals_s: mean(sums.in_intervals),
         };
         let function = |index, sums: &FunctionSums| FunctionShare {
             index,

@@ -1,5 +1,6 @@
 //! Ranks and threads that were ready to run and had no core.
 
+use super::stall;
 use crate::analysis::budget::books::Books;
 use crate::analysis::budget::run::{Member, Run, TIME_SLICE_S};
 use crate::analysis::budget::{MIN_SHARE_WITHOUT_A_SURE_SAVING, greatest, greatest_by, threads};
@@ -15,12 +16,12 @@ pub fn charge(run: &Run, books: &mut Books) {
     let most = |of: fn(&Member) -> f64| greatest(run.workers.iter().map(of));
     let queued_s = books.charge(FindingKind::SharedCores, Part::Queued, f64::INFINITY);
     // A rank waits for its partner's queueing too. Queueing inside MPI costs nothing while the rank would only spin,
-    // so it delays each call by a time slice at most.
+    // so it delays each call by a time slice at most, unless all ranks are seen to stand in one for longer.
     let for_partners_s = 2.0 * most(|rank| rank.states.queued_s) - queued_s;
     let blocking = run.sites(|row| row.site.wait_s.sum > 0.0);
     let calls = blocking.iter().map(|row| row.routine.successful.map_or(row.site.calls.max, |found| found.max) as f64);
-    let in_calls_s =
-        (2.0 * most(|rank| rank.states.all_queued_s - rank.states.queued_s)).min(calls.sum::<f64>() * TIME_SLICE_S);
+    let longest_delay_s = calls.sum::<f64>() * TIME_SLICE_S + stall::without_a_core_s(run);
+    let in_calls_s = (2.0 * most(|rank| rank.states.all_queued_s - rank.states.queued_s)).min(longest_delay_s);
     let waiting_s = books.charge(FindingKind::SharedCores, Part::Waiting, for_partners_s + in_calls_s);
     let off_core = run.mean(|rank| share(rank.states.all_queued_s, rank.rank.wall_s));
     let transfer_with_cores_s = (1.0 - off_core) * books.left_s(Part::Transfer);

@@ -36,8 +36,10 @@ impl LongIntervals {
         if row.intervals == 0.0 || steps < MIN_RATIO * site.intervals {
             return None;
         }
+        // Among many steps that are too short to be recorded, the recorded ones may be just those that lost their core.
+        let extra_s = (row.intervals_s - row.queued_s).max(0.0);
         // A few of the recorded intervals may be short ones, so only the number of all steps is sure to be enough.
-        let (extra_s, usual_count) = (row.compute_s - row.queued_s, row.intervals * steps / site.intervals);
+        let usual_count = row.intervals * steps / site.intervals;
         Some(Self { extra_s, count: row.intervals, usual_count, usual_s: 0.0, is_all_or_nothing: true })
     }
 

@@ -2,9 +2,10 @@
 
 use super::imbalance::Lead;
 use crate::analysis::budget::books::Books;
+use crate::analysis::budget::greatest;
 use crate::analysis::budget::run::{Run, TIME_SLICE_S};
 use crate::analysis::evidence::{CallSite, Code, Diagnosis, Evidence};
-use crate::model::{FindingKind, Outlier, Part};
+use crate::model::{FindingKind, Outlier, Outliers, Part};
 
 /// One interval or call must account for this share of the time lost, and be this many times as long as the next.
 const MIN_EXPLAINED: f64 = 0.6;
@@ -56,15 +57,38 @@ pub fn start_of_the_only_long_interval(run: &Run, lead: &Lead, code: Code, is_ex
     (is_in_a_loop && interval.seconds >= MIN_EXPLAINED * lead.lead_s).then_some(interval.start_s)
 }
 
-/// All ranks were inside one long call at the same time, so none of them was late with its work.
-pub fn charge(run: &Run, books: &mut Books) {
-    let calls = &run.profile.outliers.calls;
-    let Some(first) = calls.first() else { return };
-    let Some(call) = clear_longest(calls.iter().filter(|call| call.rank == first.rank)) else { return };
-    let Some(site) = call.site.and_then(|site| run.site(site)) else { return };
+/// One long call that all ranks were inside at the same time, so that none of them was late with its work.
+fn call_in_which_all_stood<'a>(run: &Run<'a>) -> Option<&'a Outlier> {
+    let Outliers { calls, intervals, .. } = &run.profile.outliers;
+    let first = calls.first()?;
+    let call = clear_longest(calls.iter().filter(|call| call.rank == first.rank))?;
     let is_then = |other: &Outlier| is_during(call, other);
     let all_stood = calls.iter().all(|listed| calls.iter().any(|other| other.rank == listed.rank && is_then(other)));
-    let computed_then = run.profile.outliers.intervals.iter().any(is_then);
+    (all_stood && !intervals.iter().any(is_then) && run.profile.complete).then_some(call)
+}
+
+/// The ranks that were blocked inside MPI for much of the call's length.
+fn stopped_ranks(run: &Run, call: &Outlier) -> Vec<u32> {
+    let stopped = run.workers.iter().filter(|worker| {
+        let blocked_s = worker.rank.cores.as_ref().map_or(0.0, |cores| cores.blocked_s - cores.stolen_s);
+        blocked_s - worker.states.blocked_s > call.seconds / 4.0
+    });
+    stopped.map(|worker| worker.rank.rank).collect()
+}
+
+fn is_for_want_of_a_core(run: &Run, call: &Outlier) -> bool {
+    let queued_s = greatest(run.workers.iter().map(|worker| worker.states.all_queued_s - worker.states.queued_s));
+    queued_s >= MIN_EXPLAINED * call.seconds && stopped_ranks(run, call).is_empty()
+}
+
+/// How long all ranks stood in one call because one of them had lost its core there.
+pub fn without_a_core_s(run: &Run) -> f64 {
+    call_in_which_all_stood(run).filter(|call| is_for_want_of_a_core(run, call)).map_or(0.0, |call| call.seconds)
+}
+
+pub fn charge(run: &Run, books: &mut Books) {
+    let Some(call) = call_in_which_all_stood(run).filter(|call| !is_for_want_of_a_core(run, call)) else { return };
+    let Some(site) = call.site.and_then(|site| run.site(site)) else { return };
     let left_s = books.left_s(Part::Waiting) + books.left_s(Part::Transfer);
     let is_in_a_loop = site.site.calls.max as f64 >= MIN_CALLS;
     // In a job's first call, MPI makes its connections and the buffers get their pages. No change avoids that.
@@ -74,24 +98,14 @@ pub fn charge(run: &Run, books: &mut Books) {
             && call.start_s - before.seconds < TIME_SLICE_S
             && call.seconds < LONGEST_SET_UP_S
     });
-    if is_first
-        || !all_stood
-        || computed_then
-        || !is_in_a_loop
-        || left_s < MIN_EXPLAINED * call.seconds
-        || !run.profile.complete
-    {
+    if is_first || !is_in_a_loop || left_s < MIN_EXPLAINED * call.seconds {
         return;
     }
 
     let mut lost_s = books.charge(FindingKind::Stall, Part::Waiting, call.seconds.min(run.waiting_s(&[site])));
     lost_s += books.charge(FindingKind::Stall, Part::Transfer, call.seconds - lost_s);
     books.maybe_network_s += lost_s;
-    let stopped = run.workers.iter().filter(|worker| {
-        let blocked_s = worker.rank.cores.as_ref().map_or(0.0, |cores| cores.blocked_s);
-        blocked_s - worker.states.blocked_s > lost_s / 4.0
-    });
-    let stopped: Vec<u32> = stopped.map(|worker| worker.rank.rank).collect();
+    let stopped = stopped_ranks(run, call);
     let evidence = Evidence::StalledCall { start_s: call.start_s, length_s: call.seconds };
     books.diagnoses.push(Diagnosis {
         ranks: if stopped.len() == 1 { stopped } else { Vec::new() },
