@@ -32,7 +32,7 @@ pub use mpi::{Family, Mpi};
 pub use outcome::{Outcome, read_profile};
 pub use raw_ledger::assert_ledger_consistent;
 pub use report::Report;
-pub use running::{Running, wait_until};
+pub use running::{Running, take_the_cores, wait_until};
 pub use rustix::process::Signal;
 pub use scratch::Scratch;
 

@@ -5,6 +5,7 @@ use rustix::process::{Pid, kill_process};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::process::{Child, Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
@@ -19,6 +20,15 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         sleep(POLL);
     }
+}
+
+/// Gives the calling test the cores until it ends, as far as the other tests of its binary call this too.
+pub fn take_the_cores() {
+    static CORES: Mutex<()> = Mutex::new(());
+    thread_local! {
+        static TURN: MutexGuard<'static, ()> = CORES.lock().unwrap_or_else(PoisonError::into_inner);
+    }
+    TURN.with(|_| ());
 }
 
 /// A live process. Its start time tells it from a later one with the same id.

@@ -4,14 +4,10 @@
 //! is a true lack of cores, and is passed over unless it was planted. Savings are measured by `tools/bench diagnosis`.
 
 use fpmpi_tests::model::{Finding, FindingKind, Location, Part, SampleKind, WarningKind};
-use fpmpi_tests::{Family, Job, Mpi, Outcome, Profile, Scratch, Signal, command, each_mpi, read_profile, root};
-use std::sync::{Mutex, MutexGuard};
+use fpmpi_tests::{
+    Family, Job, Mpi, Outcome, Profile, Scratch, Signal, command, each_mpi, read_profile, root, take_the_cores,
+};
 use std::{fs, thread, time::Duration};
-
-fn alone() -> MutexGuard<'static, ()> {
-    static CORES: Mutex<()> = Mutex::new(());
-    CORES.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
-}
 
 /// Idle ranks spin here as they do for users, since sleeping would add a cause of its own.
 fn as_users_run(job: Job) -> Job {
@@ -19,10 +15,12 @@ fn as_users_run(job: Job) -> Job {
 }
 
 fn scenario(mpi: &Mpi, ranks: u32, name: &str) -> Job {
+    take_the_cores();
     as_users_run(mpi.job(mpi.build("findings/shared.c").flag("-O2").flag("-fopenmp").finish(), ranks).arg(name))
 }
 
 fn python(name: &str, blas_threads: &str) -> Job {
+    take_the_cores();
     let job = Mpi::openmpi().job("/usr/bin/python3", 2).arg(root().join("c_tests/findings/shared.py")).arg(name);
     as_users_run(job).env("OPENBLAS_NUM_THREADS", blas_threads)
 }
@@ -35,7 +33,6 @@ fn resolved(run: &Outcome) -> Profile {
 }
 
 fn profile(job: &Job) -> Profile {
-    let _cores = alone();
     resolved(&job.run())
 }
 
@@ -125,6 +122,7 @@ each_mpi! {
     }
 
     fn unoptimized_code_is_named_with_its_file(mpi) {
+        take_the_cores();
         let program = mpi.build("findings/shared.c").flag("-fopenmp").finish();
         let warnings = profile(&as_users_run(mpi.job(program, 1).arg("compute"))).analysis.warnings;
         assert!(matches!(&warnings[..], [it] if it.kind == WarningKind::UnoptimizedBuild && it.summary.starts_with("shared.c ")));
@@ -132,13 +130,14 @@ each_mpi! {
     }
 
     fn a_launcher_of_another_mpi_starts_worlds_of_one(mpi) {
+        take_the_cores();
         let other = if mpi.family == Family::OpenMpi { Mpi::mpich() } else { Mpi::openmpi() };
         let job = other.job(mpi.compile("ring.c"), 2).envs(mpi.env.clone()).env("FPMPI_FILENAME_PATTERN", "%p.txt");
         let by_files = job.clone().in_scratch(&Scratch::default()).env("FPMPI_GATHER", "files").run().files();
         assert_eq!(by_files.iter().filter(|name| name.ends_with(".json")).count(), 2, "{by_files:?}");
         let log = tempfile::tempdir().unwrap();
         let job = job.env("FPMPI_LOG_DIR", log.path()).env("FPMPI_LOG_MIN_SECONDS", "0");
-        let run = (alone(), as_users_run(job).run()).1;
+        let run = as_users_run(job).run();
         let profiles: Vec<_> = run.files().into_iter().filter(|name| name.ends_with(".json")).collect();
         let first_warnings = profiles.iter().map(|name| read_profile(run.path(name)).analysis.warnings.remove(0));
         assert_eq!(Vec::from_iter(first_warnings.map(|warning| warning.kind)), [WarningKind::LaunchMismatch; 2]);
@@ -150,13 +149,11 @@ each_mpi! {
     fn tcp_within_a_node_is_named_with_its_setting_even_after_a_kill(mpi) {
         // Debian's MPICH can hang in its own MPI_Finalize over TCP, so the job is killed in any case.
         let job = over_tcp(mpi, scenario(mpi, 2, "endless_halo")).env("API_TOKEN", "secret");
-        let cores = alone();
         let mut running = job.start();
         running.wait_for_output("running", 2);
         thread::sleep(Duration::from_millis(1500));
         running.signal_ranks(Signal::TERM);
         let found = running.wait().merged_ledgers();
-        drop(cores);
         let setting = if mpi.family == Family::OpenMpi { "OMPI_MCA_btl=self,tcp" } else { "MPIR_CVAR_NOLOCAL=1" };
         first(&found, FindingKind::SlowTransport, &["within a node", setting]);
         assert!(!found.job.settings.values().any(|value| value == "secret"), "{:?}", found.job.settings);
@@ -177,7 +174,7 @@ fn threads_that_are_made_anew_in_each_step_share_their_core() {
 
 #[test]
 fn the_rings_of_128_busy_threads_fit_an_ordinary_users_locked_memory() {
-    let run = (alone(), scenario(&Mpi::mpich(), 1, "many_threads").run()).1;
+    let run = scenario(&Mpi::mpich(), 1, "many_threads").run();
     let profile = run.profile();
     let sampled = profile.ranks[0].sampled.as_ref().unwrap();
     assert!(sampled.other_threads > 64 && profile.code.omissions.is_empty(), "{sampled:?} {:?}", profile.notes);
@@ -211,6 +208,7 @@ fn a_pickled_array_names_the_method_for_buffers() {
 
 #[test]
 fn time_in_a_blas_kernel_and_in_memcpy_rolls_up_to_the_programs_own_caller() {
+    take_the_cores();
     let mpi = Mpi::mpich();
     let program = mpi.build("findings/blas.c").flag("-O2").link("-l:libopenblas.so.0").finish();
     let code = profile(&mpi.job(program, 1).env("OPENBLAS_NUM_THREADS", "1")).code;
@@ -231,6 +229,7 @@ fn time_in_a_blas_kernel_and_in_memcpy_rolls_up_to_the_programs_own_caller() {
 #[test]
 #[ignore = "needs PETSc, from Debian's libpetsc-real-dev"]
 fn values_set_in_other_ranks_rows_name_the_assembly_and_its_line() {
+    take_the_cores();
     let mpi = Mpi::openmpi();
     let flags = Job::command("pkg-config").args(["--cflags", "--libs", "PETSc"]).run().stdout;
     let build = mpi.build("findings/assembly.c").flag("-O2");

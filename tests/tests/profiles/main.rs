@@ -8,7 +8,6 @@ mod layout;
 mod neighbours;
 mod outputs;
 mod pcontrol;
-mod polls;
 mod ports;
 mod programs;
 mod raw_ledgers;

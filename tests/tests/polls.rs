@@ -1,12 +1,23 @@
 //! Polls that fail in quick succession: counted exactly, and timed by an estimate that says so.
+//!
+//! A poll that loses its core has the later ones timed, so these jobs run one at a time.
 
 use fpmpi_tests::model::Routine;
-use fpmpi_tests::{Figures, Mpi, each_mpi};
+use fpmpi_tests::{Figures, Job, Mpi, Outcome, each_mpi, take_the_cores};
+
+fn job(mpi: &Mpi, kind: &str) -> Job {
+    take_the_cores();
+    mpi.job(mpi.build("spin.c").flag("-O2").finish(), 2).arg(kind)
+}
+
+/// Runs the job without the harness's sleeps in idle ranks.
+fn spinning(job: Job) -> Outcome {
+    job.rank_env("LD_PRELOAD", fpmpi_tests::library()).rank_env("OMPI_MCA_mpi_yield_when_idle", "0").run()
+}
 
 /// The row of `MPI_Test`, and the seconds of the loop and of the work in it.
 fn spin(mpi: &Mpi, kind: &str, exact: &str) -> (Routine, f64, f64) {
-    let job = mpi.job(mpi.build("spin.c").flag("-O2").finish(), 2).arg(kind).env("FPMPI_EXACT_POLLS", exact);
-    let run = job.rank_env("LD_PRELOAD", fpmpi_tests::library()).rank_env("OMPI_MCA_mpi_yield_when_idle", "0").run();
+    let run = spinning(job(mpi, kind).env("FPMPI_EXACT_POLLS", exact));
     let (profile, [polls, loop_s, worked_s]) =
         (run.profile(), ["polls", "loop", "worked"].map(|of| run.measurements(of)[0]));
     let test = profile.routine("MPI_Test").clone();
@@ -30,8 +41,7 @@ each_mpi! {
     }
 
     fn sites_that_take_turns_are_counted_exactly_and_share_the_time(mpi) {
-        let job = mpi.job(mpi.build("spin.c").flag("-O2").finish(), 2).arg("probing");
-        let run = job.rank_env("LD_PRELOAD", fpmpi_tests::library()).rank_env("OMPI_MCA_mpi_yield_when_idle", "0").run();
+        let run = spinning(job(mpi, "probing"));
         let (profile, [polls, loop_s]) = (run.profile(), ["polls", "loop"].map(|of| run.measurements(of)[0]));
         let [test, probe] = ["MPI_Test", "MPI_Iprobe"].map(|name| profile.routine(name));
         assert_eq!((test.calls.sum, probe.calls.sum), (polls as u64, 2 * polls as u64));
@@ -45,7 +55,7 @@ each_mpi! {
 
     /// The harness makes an idle rank sleep inside some of its polls.
     fn polls_that_sleep_are_waiting(mpi) {
-        let run = mpi.job(mpi.build("spin.c").flag("-O2").finish(), 2).arg("idle").run();
+        let run = job(mpi, "idle").run();
         let (wait_s, loop_s) = (run.profile().routine("MPI_Test").wait_s.sum, run.measurements("loop")[0]);
         assert!(wait_s > 0.6 * loop_s, "{wait_s} s of {loop_s}");
     }
