@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -209,6 +209,8 @@ impl Job {
         let words = self.words();
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(self.scratch.work());
+        // A launcher's input stays open. Hydra dies of SIGPIPE if the ranks end before it has passed on the end of it.
+        command.stdin(if self.launcher.is_empty() { Stdio::null() } else { Stdio::piped() });
         for (name, _) in env::vars_os() {
             if ["FPMPI_", "MPI_PROFILE_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
                 command.env_remove(name);

@@ -4,7 +4,7 @@ use crate::{Outcome, Scratch, Signal};
 use rustix::process::{Pid, kill_process};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -88,7 +88,7 @@ impl Running {
     pub(crate) fn start(mut command: Command, scratch: Scratch, timeout: Duration) -> Self {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().expect("a file for the job's output"));
         let append = |file: &NamedTempFile| File::options().append(true).open(file).expect("the file just made");
-        command.stdin(Stdio::null()).stdout(append(&stdout)).stderr(append(&stderr));
+        command.stdout(append(&stdout)).stderr(append(&stderr));
         let description: String = format!("{command:?}").chars().take(2000).collect();
         let child = command
             .spawn()

@@ -13,8 +13,7 @@ each_mpi! {
     }
 
     fn ranks_get_their_own_settings(mpi) {
-        // Hydra can die of SIGPIPE if the ranks end before it has passed on the end of their input.
-        let job = mpi.job("sh", 1).args(["-c", "cat; printenv COLOUR"]).and("printenv", 2).arg("COLOUR").rank_env("COLOUR", "red");
+        let job = mpi.job("printenv", 1).arg("COLOUR").and("printenv", 2).arg("COLOUR").rank_env("COLOUR", "red");
         assert_eq!(job.env("COLOUR", "blue").unprofiled().run().sorted_lines(), ["blue", "red", "red"]);
     }
 
