@@ -20,7 +20,7 @@ mod stacks;
 mod transport;
 
 pub use call_paths::OwnFrame;
-pub use sampler::Sampler;
+pub use sampler::{Interval, Sampler};
 
 use crate::config::CollectorSettings;
 use crate::ledger::Ledger;

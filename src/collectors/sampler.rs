@@ -87,6 +87,13 @@ struct Search {
     calls_left: u32,
 }
 
+/// The compute interval before a call.
+pub struct Interval {
+    pub ticks: Ticks,
+    /// For how much of it the thread waited for a core; 0 unless the schedule chose it, as it does all long ones.
+    pub queued_ns: Nanos,
+}
+
 /// One inspection, during which the thread holds the rank's tables.
 struct Inspection<'a> {
     collectors: &'a Collectors,
@@ -166,14 +173,15 @@ impl Sampler {
     }
 
     /// Ends the compute interval before a call of `site_id`, whose registers are saved. Gives the time at which the call
-    /// is to begin, and the interval's ticks.
-    pub fn before_call(&self, site_id: SiteId, now: Ticks, rate: Rate) -> (Ticks, Ticks) {
+    /// is to begin, and the interval.
+    pub fn before_call(&self, site_id: SiteId, now: Ticks, rate: Rate) -> (Ticks, Interval) {
+        let uninspected = |ticks| (now, Interval { ticks, queued_ns: Nanos::ZERO });
         let Some(collectors) = super::get() else {
             self.rest();
-            return (now, Ticks::ZERO);
+            return uninspected(Ticks::ZERO);
         };
         // A signal's handler may call MPI at any moment.
-        let Ok(mut state) = self.state.try_borrow_mut() else { return (now, Ticks::ZERO) };
+        let Ok(mut state) = self.state.try_borrow_mut() else { return uninspected(Ticks::ZERO) };
         let state = &mut *state;
         let mut ticks = collectors.ledger.header.unpaused_ticks_since_call(self.thread, now);
         let mut scheduled = None;
@@ -190,11 +198,13 @@ impl Sampler {
         let weight = state.weight(collectors, ticks, scheduled);
         if weight.is_none() && !self.has_samples() {
             self.set_due(state);
-            return (now, ticks);
+            return uninspected(ticks);
         }
+        let mut queued_ns = Nanos::ZERO;
         let start = self.inspect(collectors, state, now, rate, &mut |inspection| {
             self.emptied_head.set(inspection.drain(!collectors.is_paused()));
             let off_cpu = inspection.off_cpu(scheduled, true);
+            queued_ns = off_cpu.queued_ns;
             let path = inspection.path(site_id, now);
             if let Some((path, weight)) = path.zip(weight) {
                 inspection.book_interval(path, ticks, weight, off_cpu, self.thread.site_id.get());
@@ -203,7 +213,7 @@ impl Sampler {
             inspection.stacks.end_interval(inspection.index, path, bucket);
             inspection.remember(site_id, path);
         });
-        (start, ticks)
+        (start, Interval { ticks, queued_ns })
     }
 
     /// Inspects a call of `site_id` that has returned and is not yet counted.

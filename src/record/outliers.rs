@@ -1,16 +1,19 @@
 //! Keeps a thread's longest calls and compute intervals, and the process's recent use of the processor.
 
 use super::{Call, Recorder};
+use crate::collectors::Interval;
 use crate::os::stack::on_own_stack;
 use crate::os::{clock, process, scheduler};
 use fpmpi_profile::ledger::outliers::{BLOCKED_BELOW_PERCENT, CpuUsage, KEPT, Longest, SHORTEST_NS, Span};
 use fpmpi_profile::ledger::units::Ticks;
 
 impl Call<'_> {
-    /// Notes the compute interval of `ticks` that this call, which is to begin at `start`, ended at `now`.
-    pub(super) fn note_compute_interval(self, now: Ticks, ticks: Ticks, start: Ticks) {
-        if let Some(span) = self.keep(|longest| &longest.intervals, now.saturating_sub(ticks), ticks, start) {
-            span.previous_site_id.set(self.thread().site_id.get());
+    /// Notes the compute interval that this call, which is to begin at `start`, ended at `now`.
+    pub(super) fn note_compute_interval(self, now: Ticks, interval: &Interval, start: Ticks) {
+        let from = now.saturating_sub(interval.ticks);
+        if let Some((longest, index)) = self.keep(|longest| &longest.intervals, from, interval.ticks, start) {
+            longest.intervals[index].previous_site_id.set(self.thread().site_id.get());
+            longest.intervals_queued_ns[index].set(interval.queued_ns);
         }
     }
 
@@ -18,14 +21,14 @@ impl Call<'_> {
         self.keep(|longest| &longest.calls, start, end.saturating_sub(start), start);
     }
 
-    /// Puts a span in the place of the shortest of `list`, if it is longer.
+    /// Puts a span in the place of the shortest of `list`, if it is longer, and gives that place.
     fn keep(
         self,
         list: fn(&Longest) -> &[Span; KEPT],
         from: Ticks,
         ticks: Ticks,
         start: Ticks,
-    ) -> Option<&'static Span> {
+    ) -> Option<(&'static Longest, usize)> {
         let (state, site_id) = (self.thread_state(), self.resolved().site_id);
         let shortest_ticks = state.rate.get().ticks(SHORTEST_NS);
         // So whatever lasts that long is sure to come here too.
@@ -34,12 +37,13 @@ impl Call<'_> {
             return None;
         }
         let longest = state.longest.get_or_init(|| on_own_stack(|| state.recorder.ledger.append(|_| {})));
-        let span = list(longest).iter().min_by_key(|span| span.ticks.get()).filter(|span| span.ticks.get() < ticks)?;
+        let shortest = list(longest).iter().enumerate().min_by_key(|(_, span)| span.ticks.get());
+        let (index, span) = shortest.filter(|(_, span)| span.ticks.get() < ticks)?;
         span.start_ticks.set(from);
         span.ticks.set(ticks);
         span.site_id.set(site_id);
         span.path.set(self.path(start));
-        Some(span)
+        Some((longest, index))
     }
 }
 

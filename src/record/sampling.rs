@@ -36,9 +36,9 @@ impl Call<'_> {
     #[inline(never)]
     pub(super) fn sample_compute_interval(self, now: Ticks) -> (Ticks, Ticks) {
         let state = self.thread_state();
-        let (start, ticks) = state.sampler.before_call(self.resolved().site_id, now, state.rate.get());
-        self.note_compute_interval(now, ticks, start);
-        (start, ticks)
+        let (start, interval) = state.sampler.before_call(self.resolved().site_id, now, state.rate.get());
+        self.note_compute_interval(now, &interval, start);
+        (start, interval.ticks)
     }
 
     pub(super) fn sample_call(self, start: Ticks, end: Ticks) {

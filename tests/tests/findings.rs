@@ -163,6 +163,8 @@ each_mpi! {
     fn a_lack_of_cores_does_not_hide_a_slow_rank(mpi) {
         let profile = resolved(&planted(mpi, "slow_rank_on_a_shared_core", 2));
         first_of(&profile, FindingKind::SlowRank, Some(0), "sum");
+        // The ranks begin each step together, so one of them queues while the other computes for 5 ms or more.
+        assert!(profile.outliers.intervals.iter().any(|interval| interval.queued_s > 0.001), "{:#?}", profile.outliers);
     }
 
     fn without_sampling_the_stretch_is_named(mpi) {

@@ -32,6 +32,8 @@ words! {
     Longest = 40 {
         calls: [Span; KEPT],
         intervals: [Span; KEPT],
+        /// For how much of each interval the thread waited for a core.
+        intervals_queued_ns: [Word<Nanos>; KEPT],
     }
 
     /// The process's use of the processor between the background thread's two latest heartbeats.
@@ -49,6 +51,7 @@ words! {
 pub(crate) struct OutlierSpan<'a> {
     pub start_ns: Nanos,
     pub ns: Nanos,
+    pub queued_ns: Nanos,
     pub site: Option<&'a SiteCounters>,
     pub path: u64,
     pub previous_site: Option<&'a SiteCounters>,
@@ -67,6 +70,7 @@ impl Ledger {
         OutlierSpan {
             start_ns: self.clock.ns(span.start_ticks.get().saturating_sub(self.clock.start_ticks)),
             ns: self.clock.ns(span.ticks.get()),
+            queued_ns: Nanos::ZERO,
             site: site(&span.site_id),
             path: span.path.get(),
             previous_site: site(&span.previous_site_id),
@@ -83,18 +87,15 @@ impl Ledger {
         let last = (self.facts.flags & super::layout::flag::PAUSED == 0).then(|| OutlierSpan {
             start_ns: self.clock.wall_ns().saturating_sub(self.final_compute_ns()),
             ns: self.final_compute_ns(),
+            queued_ns: Nanos::ZERO,
             site: None,
             path: 0,
             previous_site: latest.and_then(|thread| self.records.site_counters.get(&thread.site_id.get())),
         });
-        longest(
-            self.records
-                .longest
-                .iter()
-                .flat_map(|thread| &thread.intervals)
-                .map(|span| self.in_nanos(span))
-                .chain(last),
-        )
+        let kept =
+            self.records.longest.iter().flat_map(|thread| thread.intervals.iter().zip(&thread.intervals_queued_ns));
+        let kept = kept.map(|(span, queued_ns)| OutlierSpan { queued_ns: queued_ns.get(), ..self.in_nanos(span) });
+        longest(kept.chain(last))
     }
 
     /// The thread that [`Self::in_call`] describes, or else the one that [`Self::last_call`] does.

@@ -9,6 +9,9 @@ model! {
         /// Since the rank returned from MPI_Init.
         pub start_s: f64,
         pub seconds: f64,
+        /// Of a compute interval that a call ended: the part in which the thread was ready to run and had no core.
+        #[serde(default)]
+        pub queued_s: f64,
         /// An index into `sites`: the call, or the one that ended the compute interval. Null for an interval that
         /// lasted to the rank's end.
         pub site: Option<u32>,

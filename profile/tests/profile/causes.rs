@@ -502,6 +502,11 @@ fn one_long_interval_is_a_stall_at_its_time_and_several_are_not() {
     let once = with_gaps([3.07, 0.08]);
     assert_eq!(found(&once), [(Stall, Some(2), 9)]);
     assert!(sentence(&once).starts_with("Once, 4.50 s into the run, rank 2 computes for 3.00 s in refine_patches"));
+
+    let mut without_a_core = once;
+    without_a_core.outliers.intervals[0].queued_s = 3.0;
+    analyze(&mut without_a_core);
+    assert_eq!(found(&without_a_core), [(SlowRank, Some(2), 9)]);
 }
 
 #[test]

@@ -19,6 +19,7 @@ const MAX_RANKS: usize = 256;
 struct OutlierRow {
     start_ns: Nanos,
     ns: Nanos,
+    queued_ns: Nanos,
     site: Option<Key>,
     path: Option<Key>,
     previous_site: Option<Key>,
@@ -49,7 +50,8 @@ fn rows(ledger: &Ledger, spans: Vec<OutlierSpan>) -> ByRank {
     let row = |span: OutlierSpan| {
         let (site, node) = (span.site.map(key), add_stack(&mut FrameTable::default(), ledger.path_frames(span.path)));
         let path = site.zip(node).map(|(site, node)| path_key(site, node));
-        OutlierRow { start_ns: span.start_ns, ns: span.ns, site, path, previous_site: span.previous_site.map(key) }
+        let (queued_ns, previous_site) = (span.queued_ns.min(span.ns), span.previous_site.map(key));
+        OutlierRow { start_ns: span.start_ns, ns: span.ns, queued_ns, site, path, previous_site }
     };
     let rows: Vec<_> = spans.into_iter().map(row).collect();
     ByRank::from_iter((!rows.is_empty()).then_some((ledger.facts.rank, rows)))
@@ -89,6 +91,7 @@ impl OutlierRows {
             rank,
             start_s: seconds(row.start_ns),
             seconds: seconds(row.ns),
+            queued_s: seconds(row.queued_ns),
             site: index(row.site, &indices.sites),
             path: index(row.path, &indices.paths),
             previous_site: index(row.previous_site, &indices.sites),

@@ -19,10 +19,17 @@ const LONGEST_SET_UP_S: f64 = 0.5;
 /// The profile keeps the longest intervals of no more ranks.
 const MOST_RANKS_CHECKED: usize = 256;
 
+/// How long it would have taken with a core.
+fn own_s(outlier: &Outlier) -> f64 {
+    outlier.seconds - outlier.queued_s
+}
+
 /// The longest of some outliers, unless the next is nearly as long.
-fn clear_longest<'a>(mut longest_first: impl Iterator<Item = &'a Outlier>) -> Option<&'a Outlier> {
-    let longest = longest_first.next()?;
-    longest_first.next().is_none_or(|next| longest.seconds >= MIN_RATIO * next.seconds).then_some(longest)
+fn clear_longest<'a>(outliers: impl Iterator<Item = &'a Outlier>) -> Option<&'a Outlier> {
+    let mut outliers = Vec::from_iter(outliers);
+    outliers.sort_by(|one, other| own_s(other).total_cmp(&own_s(one)));
+    let longest = *outliers.first()?;
+    outliers.get(1).is_none_or(|next| own_s(longest) >= MIN_RATIO * own_s(next)).then_some(longest)
 }
 
 /// Whether each late rank has one interval that stands out, and those overlap.
@@ -54,7 +61,7 @@ pub fn start_of_the_only_long_interval(run: &Run, lead: &Lead, code: Code, is_ex
         && interval.start_s > MARGIN * run.wall_s
         && interval.start_s + interval.seconds < (1.0 - MARGIN) * run.wall_s;
     let is_in_a_loop = own.site(site)?.calls >= MIN_CALLS || interrupts_a_loop;
-    (is_in_a_loop && interval.seconds >= MIN_EXPLAINED * lead.lead_s).then_some(interval.start_s)
+    (is_in_a_loop && own_s(interval) >= MIN_EXPLAINED * lead.lead_s).then_some(interval.start_s)
 }
 
 /// One long call that all ranks were inside at the same time, so that none of them was late with its work.
