@@ -141,12 +141,23 @@ impl Ledger {
         self.records.code.status.as_ref().map_or(Nanos::ZERO, |status| status.cost_ns.get())
     }
 
+    /// The longest that the rank's threads can have been ready to run without a core, by the kernel's totals. What a
+    /// thread books as queueing is an estimate wherever it has also slept, and may be far more.
+    pub(crate) fn most_queued_ns(&self) -> Nanos {
+        let Some(cores) = &self.records.code.cores else { return Nanos(u64::MAX) };
+        let since_the_totals_ns = self.clock.wall_ns().saturating_sub(cores.observed_ns.get());
+        let totals = [&cores.queued_ns, &cores.others_queued_ns, &cores.stolen_ns, &cores.throttled_ns];
+        totals.iter().map(|total| total.get()).fold(since_the_totals_ns, Nanos::saturating_add)
+    }
+
     pub(crate) fn core_use(&self) -> Option<CoreUse> {
         let cores = self.records.code.cores.as_ref().filter(|cores| cores.observed_ns.get() != Nanos::ZERO)?;
         let seconds = Nanos::seconds;
         let (running, queued) = (cores.running_ns.get(), cores.queued_ns.get());
         let blocked = cores.observed_ns.get().saturating_sub(running).saturating_sub(queued);
         let stolen = cores.stolen_ns.get().min(blocked);
+        let overestimate = cores.compute_queued_ns.get().saturating_sub(self.most_queued_ns());
+        let compute_blocked = cores.compute_blocked_ns.get().saturating_add(overestimate);
         let is_allowed = |core: &u32| cores.allowed[*core as usize / 64].get() >> (core % 64) & 1 == 1;
         let allowed: Vec<u32> = (0..cores.allowed.len() as u32 * 64).filter(is_allowed).collect();
         let ranges = allowed.chunk_by(|core, next| core + 1 == *next).map(|run| match run {
@@ -159,7 +170,7 @@ impl Ledger {
             queued_s: seconds(queued),
             blocked_s: seconds(blocked),
             compute_queued_s: seconds(cores.compute_queued_ns.get().min(queued)),
-            compute_blocked_s: seconds(cores.compute_blocked_ns.get().min(blocked - stolen)),
+            compute_blocked_s: seconds(compute_blocked.min(blocked - stolen)),
             stolen_s: seconds(stolen),
             others_running_s: seconds(cores.others_running_ns.get()),
             others_queued_s: seconds(cores.others_queued_ns.get()),

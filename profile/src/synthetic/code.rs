@@ -17,8 +17,9 @@ pub struct SampledPath<'a> {
     pub wait_s: f64,
     /// Groups of compute intervals before the calls: how many, and the seconds of each.
     pub intervals: &'a [(u64, f64)],
-    /// The part of them that was blocked.
+    /// The parts of them that were blocked, and queued for a core.
     pub blocked_s: f64,
+    pub queued_s: f64,
     /// The number of the path after which they began, or 0.
     pub previous: u64,
 }
@@ -61,6 +62,7 @@ impl Builder {
             record.time.seen.set(ticks(path.seen_s));
             record.time.sampled.set(ticks(path.sampled_s));
             record.wait_ticks.set(ticks(path.wait_s));
+            record.queued_ticks.set(ticks(path.queued_s));
             record.blocked_ticks.set(ticks(path.blocked_s));
             record.previous.set(path.previous);
             record.compute.seen.set(path.intervals.iter().map(|&(count, each_s)| ticks(each_s) * count).sum());

@@ -47,6 +47,21 @@ fn the_paths_of_a_site_add_up_to_it_and_merge_across_ranks() {
 }
 
 #[test]
+fn sleep_that_a_thread_took_for_queueing_is_corrected_by_the_kernels_total() {
+    let mut ledger = rank(0, 1, Calls { compute_s: 90.0, ..reduction(10.0) });
+    ledger.path(SampledPath { intervals: &[(1, 40.0)], queued_s: 30.0, blocked_s: 10.0, ..through(&[SITE, 2]) });
+    ledger.path(SampledPath { intervals: &[(1, 50.0)], queued_s: 4.0, ..through(&[SITE, 3]) });
+    ledger.cores(0, 56.0, 6.0, 38.0);
+
+    let profile = profile([ledger]);
+    let paths = profile.code.rank(0).unwrap().paths.iter();
+    let mut rows =
+        Vec::from_iter(paths.map(|path| [path.queued_s, path.blocked_s].map(|seconds| seconds.round() as u32)));
+    rows.sort();
+    assert_eq!(rows, [[2, 38], [4, 0]]);
+}
+
+#[test]
 fn ranks_that_take_turns_show_the_function_of_their_long_stretches() {
     let mut ledger = rank(0, 1, Calls { compute_s: 6.0, ..reduction(1.0) });
     let path = ledger.path(SampledPath { intervals: &[(300, 0.01), (100, 0.03)], ..through(&[SITE, 9]) });

@@ -23,6 +23,27 @@ pub fn share_out<W: Copy + Into<u128>>(total: Nanos, known: &[Nanos], weights: &
     known.into_iter().zip(apportion(total.saturating_sub(known_sum), weights)).collect()
 }
 
+/// The time without a core in the compute intervals before one path.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct OffCpu {
+    pub queued_ns: Nanos,
+    pub blocked_ns: Nanos,
+}
+
+/// Turns queueing into blocking where the paths together have more than `most_ns` of it. The two can only have been
+/// confused in a path that has both.
+pub fn limit_queueing(paths: &mut [OffCpu], most_ns: Nanos) {
+    let all_ns = paths.iter().map(|path| path.queued_ns).fold(Nanos::ZERO, Nanos::saturating_add);
+    let doubts = Vec::from_iter(paths.iter().map(|path| path.queued_ns.min(path.blocked_ns)));
+    for (path, excess_ns) in paths.iter_mut().zip(apportion(all_ns.saturating_sub(most_ns), &doubts)) {
+        if path.blocked_ns != Nanos::ZERO {
+            let moved_ns = excess_ns.min(path.queued_ns);
+            *path =
+                OffCpu { queued_ns: path.queued_ns - moved_ns, blocked_ns: path.blocked_ns.saturating_add(moved_ns) };
+        }
+    }
+}
+
 /// The compute intervals of about one length.
 #[derive(Clone, Copy)]
 pub struct Group {

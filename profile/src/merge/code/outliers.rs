@@ -50,7 +50,8 @@ fn rows(ledger: &Ledger, spans: Vec<OutlierSpan>) -> ByRank {
     let row = |span: OutlierSpan| {
         let (site, node) = (span.site.map(key), add_stack(&mut FrameTable::default(), ledger.path_frames(span.path)));
         let path = site.zip(node).map(|(site, node)| path_key(site, node));
-        let (queued_ns, previous_site) = (span.queued_ns.min(span.ns), span.previous_site.map(key));
+        let (queued_ns, previous_site) =
+            (span.queued_ns.min(span.ns).min(ledger.most_queued_ns()), span.previous_site.map(key));
         OutlierRow { start_ns: span.start_ns, ns: span.ns, queued_ns, site, path, previous_site }
     };
     let rows: Vec<_> = spans.into_iter().map(row).collect();

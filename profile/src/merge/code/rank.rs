@@ -1,6 +1,6 @@
 //! One rank's paths and functions, from its ledger.
 
-use super::estimate::{Group, Unevenness, share_out};
+use super::estimate::{Group, OffCpu, Unevenness, limit_queueing, share_out};
 use super::frames::{FrameTable, Key, NO_CALLER, key_of};
 use super::shares::{CallSums, ComputingSums, FunctionSums, Heaviest, Shares};
 use crate::ledger::code::numbered;
@@ -43,6 +43,7 @@ struct Found<'a> {
     node: Key,
     intervals: f64,
     intervals_ns: f64,
+    off_cpu: OffCpu,
     unevenness: Option<Unevenness>,
 }
 
@@ -80,8 +81,14 @@ impl RankCode {
             nodes.push(rank.frame_table.add_node(caller_of(&nodes, &caller.caller), frame));
         }
         let mut groups = intervals_by_path(ledger);
-        let found: Vec<_> = ((1..).zip(&code.paths))
-            .map(|(number, record)| {
+        let off_cpu_of = |path: &Path| OffCpu {
+            queued_ns: ledger.clock.ns(path.queued_ticks.get()),
+            blocked_ns: ledger.clock.ns(path.blocked_ticks.get()),
+        };
+        let mut off_cpu = Vec::from_iter(code.paths.iter().map(off_cpu_of));
+        limit_queueing(&mut off_cpu, ledger.most_queued_ns());
+        let found: Vec<_> = ((1..).zip(&code.paths).zip(off_cpu))
+            .map(|((number, record), off_cpu)| {
                 let frame = frame(&mut rank.frame_table, &record.module, &record.offset);
                 let groups = groups.remove(&number).unwrap_or_default();
                 Found {
@@ -90,6 +97,7 @@ impl RankCode {
                     node: rank.frame_table.add_node(caller_of(&nodes, &record.caller), frame),
                     intervals: groups.iter().map(|group| group.count).sum(),
                     intervals_ns: groups.iter().map(|group| group.ns).sum(),
+                    off_cpu,
                     unevenness: Unevenness::of(&groups),
                 }
             })
@@ -161,9 +169,9 @@ impl RankCode {
 
         for (index, path) in paths.iter().enumerate() {
             let (time, compute) = (time_of(index), computes[index].0 + computes[index].1);
-            let blocked = ns(&path.record.blocked_ticks).min(compute);
+            let blocked = path.off_cpu.blocked_ns.min(compute);
             let parts = CallSums {
-                queued: ns(&path.record.queued_ticks).min(compute - blocked).into(),
+                queued: path.off_cpu.queued_ns.min(compute - blocked).into(),
                 blocked: blocked.into(),
                 uneven: Nanos(path.unevenness.map_or(0, |uneven| uneven.extra_ns as u64)).min(compute).into(),
                 long_intervals: path.unevenness.map_or(0, |uneven| uneven.long_count.round() as u64),

@@ -150,6 +150,7 @@ impl Recorder {
                 wait_s: total(|calls| calls.wait_s),
                 intervals: &intervals,
                 blocked_s: path.blocked_s,
+                queued_s: 0.0,
                 previous: path.previous.and_then(number_of).unwrap_or(0),
             });
             ids.insert(at, (site, number));
