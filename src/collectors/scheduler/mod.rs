@@ -105,7 +105,7 @@ impl Collector for Scheduler {
         if let Some(now_ns) = self.own_thread().and_then(scheduler::running_ns) {
             self.collectors.status.add_cost(now_ns.saturating_sub(std::mem::replace(&mut self.own_running_ns, now_ns)));
         }
-        if self.read_threads().is_some() {
+        if self.read_threads() {
             self.write_threads();
             self.write_limits();
         }
@@ -134,8 +134,8 @@ impl Scheduler {
         threads
     }
 
-    /// `None` if the first thread has ended, or no file can be opened, and the last figures must stand.
-    fn read_threads(&mut self) -> Option<()> {
+    /// False if the first thread has ended, or no file can be opened, and the last figures must stand.
+    fn read_threads(&mut self) -> bool {
         if let Some(thread) = self.own_thread() {
             self.threads.forget(thread);
         }
@@ -145,9 +145,9 @@ impl Scheduler {
             others.retain(|&thread| !scheduler::is_ending(thread));
         }
         let others = Vec::from_iter(others.into_iter().map(|thread| (thread, scheduler::times(thread))));
-        let first = scheduler::times(self.collectors.first_thread)?;
+        let Some(first) = scheduler::times(self.collectors.first_thread) else { return false };
         self.threads.update(first, &others, monotonic_ns() - self.start_ns);
-        Some(())
+        true
     }
 
     fn write_threads(&self) {
