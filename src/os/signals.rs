@@ -4,7 +4,7 @@
 //! sets or asks about a disposition, its own is put back for that moment.
 
 use super::lock::Mutex;
-use super::{fork, loader, stack};
+use super::{fork, loader, scheduler, stack};
 use once_cell::race::{OnceNonZeroUsize, OnceRef};
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
@@ -136,6 +136,9 @@ extern "C-unwind" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
     let Some(index) = ENDING.iter().position(|ending| *ending == signal) else { return };
     let handler = WATCH.handlers[index].load(SeqCst);
     let before_the_program = || {
+        if handler == libc::SIG_DFL {
+            pass_to_the_first_thread(signal);
+        }
         if let Some(notice) = WATCH.notice.get() {
             notice(signal, handler == libc::SIG_DFL);
         }
@@ -152,6 +155,16 @@ extern "C-unwind" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
         // SAFETY: the program's handler gets what the kernel would have passed to it, and one that takes only the
         // signal ignores the other two registers.
         unsafe { std::mem::transmute::<usize, Handler>(handler)(signal, info, context) };
+    }
+}
+
+/// The kernel gives a signal to another thread while the first one blocks it, as the library has it do for moments. The
+/// first thread would then go on with the program, and with MPI calls, while the ledger is saved.
+fn pass_to_the_first_thread(signal: c_int) {
+    let first = std::process::id();
+    if scheduler::this_thread() != first {
+        // SAFETY: this has no preconditions.
+        unsafe { libc::syscall(libc::SYS_tgkill, first, first, signal) };
     }
 }
 

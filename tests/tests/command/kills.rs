@@ -98,6 +98,11 @@ each_mpi! {
     fn a_few_kills(mpi) {
         kill_for_each(mpi, 0..9);
     }
+
+    fn a_signal_that_another_thread_takes_loses_no_call(mpi) {
+        let run = under_run(doomed(mpi, "jobs/tally.c", RANKS).args([&u32::MAX.to_string(), "signal"])).outcome();
+        check_results(&run, &run.to_string());
+    }
 }
 
 #[test]
