@@ -43,9 +43,10 @@ impl Process {
     fn read(pid: u32) -> Option<Self> {
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
-        // proc(5): after the name come the state, the parent and, as field 22, the start time.
+        // proc(5): after the name come the state, the parent, and as fields 20 and 22 the threads and the start time.
         let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        (fields[0] != "Z").then_some(Self {
+        // A killed process keeps its files and locks until its last thread has ended, which a slow disk can delay.
+        (fields[0] != "Z" || fields[17] != "1").then_some(Self {
             pid,
             parent: fields[1].parse().ok()?,
             start_ticks: fields[19].parse().ok()?,
