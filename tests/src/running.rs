@@ -45,7 +45,7 @@ impl Process {
         let stat = String::from_utf8_lossy(&stat);
         // proc(5): after the name come the state, the parent, and as fields 20 and 22 the threads and the start time.
         let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        // A killed process keeps its files and locks until its last thread has ended, which a slow disk can delay.
+        // A killed process is gone only when its last thread has ended.
         (fields[0] != "Z" || fields[17] != "1").then_some(Self {
             pid,
             parent: fields[1].parse().ok()?,

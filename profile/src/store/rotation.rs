@@ -101,7 +101,8 @@ fn move_aside(names: &Pair<PathBuf>) -> io::Result<()> {
 /// Gives drafts their names, after moving an earlier profile aside if `is_kept` says so of its JSON.
 pub fn publish(drafts: Pair<Draft>, names: Pair<PathBuf>, is_kept: impl Fn(&Path) -> bool) -> io::Result<Saved> {
     let Some(_lock) = Lock::acquire(&names.text, drafts.json.path())? else {
-        let reason = format!("another job holds the lock on {}", words::safe(&names.text.to_string_lossy()));
+        let name = words::safe(&names.text.to_string_lossy()).into_owned();
+        let reason = format!("another job holds the lock on {name}, or one was killed just now while it held it");
         let Pair { text, json } = fill_claim(drafts, claim_number(&names.text)?)?;
         return Ok(Saved { text, json, fallback_reason: Some(reason) });
     };

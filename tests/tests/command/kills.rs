@@ -51,7 +51,20 @@ fn kill_at_random(mpi: &Mpi, seed: u64) {
     let recovery = fpmpi(&scratch, &["recover"]).outcome();
     let story = format!("seed {seed}, {signal:?} to {victim:?} or everything ({everything}): {run}\n{recovery}");
     assert!(!story.contains("panicked") && matches!(recovery.status.code(), Some(0 | 1)), "{story}");
+    if run.path(".fpmpi.lock").exists() {
+        use_the_numbered_profile(&run);
+    }
     check_results(&run, &story);
+}
+
+/// A process that is killed while it renames its files leaves their lock. For a minute, profiles then get numbered names.
+fn use_the_numbered_profile(run: &Outcome) {
+    for extension in ["json", "txt"] {
+        let numbered = run.path(format!("fpmpi_profile.1.{extension}"));
+        if numbered.exists() {
+            fs::rename(numbered, run.path(format!("fpmpi_profile.{extension}"))).unwrap();
+        }
+    }
 }
 
 fn check_results(run: &Outcome, story: &str) {
